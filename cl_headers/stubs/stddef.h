@@ -1,0 +1,1 @@
+/* Stands in for the system's header. cffi knows size_t. */

@@ -1,0 +1,1 @@
+"""Turns the Khronos headers into `cffi_cl._generated`: readers, one model, emitters."""
