@@ -1,0 +1,5 @@
+import sys
+
+from cffi_cl.cli import main
+
+sys.exit(main())

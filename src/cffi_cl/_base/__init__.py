@@ -1,0 +1,1 @@
+"""The base classes that the generated code rests on."""

@@ -1,0 +1,30 @@
+"""The root of the exception tree, and the exceptions that no status stands for."""
+
+
+class Error(Exception):
+    """An OpenCL call failed, or would have."""
+
+    code: int | None = None
+    """The OpenCL status, if there is one."""
+    function: str | None = None
+    """The C function that returned the status."""
+
+    def __init__(
+        self, message: str = "", *, code: int | None = None, function: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.function = function
+        if code is not None:
+            self.code = code
+
+
+class ClosedError(Error):
+    """An object was used after its `close()`."""
+
+
+class UnsupportedError(Error):
+    """The platform or device lacks a version, extension or capability."""
+
+
+class ForkError(Error):
+    """OpenCL was used in a child that was forked after its parent had used it."""

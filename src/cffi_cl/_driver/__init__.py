@@ -1,0 +1,1 @@
+"""Finding drivers, and calling them only where that is safe."""

@@ -1,0 +1,66 @@
+"""The platforms of this machine, found once, and the one that a handle belongs to."""
+
+import os
+import threading
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
+from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
+from cffi_cl._driver.signals import handlers_kept
+from cffi_cl.errors import Error
+
+
+class Installed:
+    def __init__(self) -> None:
+        self.attempts: list[Attempt] = []
+        self.natives: list[Native] = []
+        with handlers_kept():
+            self.attempts = open_libraries()
+            for attempt in self.attempts:
+                if attempt.library is not None:
+                    attempt.outcome = self._add_platforms(Library(attempt.library, attempt.path))
+
+    def _add_platforms(self, loader: Library) -> str:
+        try:
+            handles = platform_handles(loader)
+        except Error as error:
+            return str(error)
+        known = [native.platform for native in self.natives]
+        self.natives += [Native(loader, handle) for handle in handles if handle not in known]
+        return f"{len(handles)} platform(s)" if handles else "loaded, but it found no driver"
+
+    def owner_of(self, handle: CData) -> Native | None:
+        """The platform whose driver made an object."""
+        for native in self.natives:
+            if native.platform == handle:
+                return native
+        table = dispatch_table_of(handle)
+        return next((n for n in self.natives if n.dispatch_table == table), None)
+
+    def explain(self) -> str:
+        tried = "".join(f"  {attempt}\n" for attempt in self.attempts)
+        return f"No OpenCL device was found. Tried:\n{tried}{INSTALL_ADVICE}"
+
+
+_lock = threading.RLock()
+_installed: Installed | None = None
+
+
+def installed() -> Installed:
+    global _installed
+    with _lock:
+        if _installed is None:
+            _installed = Installed()
+        return _installed
+
+
+def _disown() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for native in _installed.natives if _installed else ():
+        native.disown()
+        native.loader.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

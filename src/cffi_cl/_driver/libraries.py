@@ -1,0 +1,90 @@
+"""Finds and opens the libraries that export the `cl*` functions."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from cffi_cl._generated.cdefs import ffi
+
+# Intel's library looks for these in the current directory, unless they are loaded already.
+_SYSTEM_LIBRARIES = "libz.so.1 libm.so.6 libdl.so.2 librt.so.1 libgcc_s.so.1 libpthread.so.0"
+
+INSTALL_ADVICE = """\
+Install a driver:
+  any x86-64 Linux or Windows:  pip install "intel-opencl-rt" "intel-cmplr-lib-rt"
+                                (this package's [cpu] extra; under Intel's licence)
+  Debian, Ubuntu:               apt install pocl-opencl-icd
+  Fedora:                       dnf install pocl
+  conda:                        conda install -c conda-forge pocl
+  a GPU:                        its vendor's driver, and a loader such as ocl-icd-libopencl1
+or set CFFI_CL_LIBRARY to the path of an OpenCL library."""
+
+# cffi closes a library with its last reference, which no driver survives.
+_opened: list[Any] = []
+
+
+class Attempt:
+    """One library that was looked for, and what came of it."""
+
+    def __init__(self, role: str, path: str, outcome: str = "") -> None:
+        self.role = role
+        self.path = path
+        self.outcome = outcome
+        self.library: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.role} ({self.path}): {self.outcome}"
+
+
+def open_libraries() -> list[Attempt]:
+    if sys.platform == "linux":
+        for name in _SYSTEM_LIBRARIES.split():
+            with contextlib.suppress(OSError):
+                _opened.append(ffi.dlopen(name))
+    attempts = list(_candidates())
+    for attempt in attempts:
+        if not attempt.outcome:
+            try:
+                attempt.library = ffi.dlopen(attempt.path)
+                _opened.append(attempt.library)
+            except OSError as error:
+                attempt.outcome = str(error).removeprefix(f"cannot load library '{attempt.path}': ")
+    return attempts
+
+
+def _candidates() -> Iterator[Attempt]:
+    if override := os.environ.get("CFFI_CL_LIBRARY"):
+        yield Attempt("CFFI_CL_LIBRARY", override)
+        return
+    yield Attempt("the system's loader", system_loader(sys.platform))
+    path = _pip_driver()
+    yield Attempt("the [cpu] extra", path or "intel-opencl-rt", "" if path else "not installed")
+
+
+def system_loader(system: str) -> str:
+    if system == "win32":
+        # A bare name would be looked for in the current directory too.
+        return os.environ.get("SYSTEMROOT", r"C:\Windows") + r"\System32\OpenCL.dll"
+    if system == "darwin":
+        return "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+    return "libOpenCL.so.1"
+
+
+def _pip_driver() -> str | None:
+    # The current directory is no place to load a library from.
+    folders = [folder for folder in sys.path if os.path.isdir(folder) and folder != os.getcwd()]
+    if not any(name.startswith("intel_opencl_rt-") for f in folders for name in _listing(f)):
+        return None
+    import importlib.metadata  # Slower to import than all of this package.
+
+    for distribution in importlib.metadata.distributions(name="intel-opencl-rt", path=folders):
+        for file in distribution.files or ():
+            if file.name in ("libintelocl.so", "intelocl64.dll"):
+                return os.path.realpath(str(file.locate()))
+    return None
+
+
+def _listing(folder: str) -> list[str]:
+    return os.listdir(folder) if os.access(folder, os.R_OK) else []

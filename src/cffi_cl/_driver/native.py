@@ -1,0 +1,185 @@
+"""The Implementation that calls a real driver."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._base.query import Version
+from cffi_cl._driver import calls
+from cffi_cl._driver.signals import handlers_kept
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.needs import NEEDS
+from cffi_cl.errors import ForkError, UnsupportedError
+
+# The clCommand*KHR functions gained a parameter in this version, under the same names.
+_COMMAND_PROPERTIES_SINCE = Version.of(0, 9, 5)
+# Drivers start their devices and compilers in these.
+_REPLACES_SIGNAL_HANDLERS = (
+    "clGetPlatformIDs",
+    "clGetDeviceIDs",
+    "clCreateContext",
+    "clCreateProgram",
+    "clBuildProgram",
+    "clCompileProgram",
+    "clLinkProgram",
+)
+
+
+class Library(Implementation):
+    """A loader, or a driver that exports its functions. Each binds on first use."""
+
+    forked = False
+
+    def __init__(self, library: Any, path: str) -> None:
+        self.library = library
+        self.path = path
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        return self._bind(name)(*arguments)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        try:
+            return vars(self).get(name) or self._bind(name)
+        except (UnsupportedError, ForkError):
+            return super().function(name)  # Which raises the same when it is called.
+
+    def disown(self) -> None:
+        """Refuse every call from now on: the driver's threads did not survive a fork."""
+        self.forked = True
+        for name in NEEDS:
+            vars(self).pop(name, None)
+
+    def _bind(self, name: str) -> Callable[..., Any]:
+        if self.forked:
+            raise ForkError(
+                "OpenCL cannot be used in a process that was forked after its parent used it. "
+                'Start workers with multiprocessing.get_context("spawn").',
+                function=name,
+            )
+        function = self._resolve(name)
+        if name.startswith(_REPLACES_SIGNAL_HANDLERS):
+            function = handlers_kept()(function)
+        setattr(self, name, function)
+        return function
+
+    def _resolve(self, name: str) -> Callable[..., Any]:
+        try:
+            function: Callable[..., Any] = getattr(self.library, name)
+        except (AttributeError, ffi.error):
+            raise UnsupportedError(
+                f"{self.path} does not export {name}, of {calls.needs_text(NEEDS[name])}. "
+                "Install a newer OpenCL loader, or name one in CFFI_CL_LIBRARY.",
+                function=name,
+            ) from None
+        return function
+
+
+class Native(Library):
+    """One platform's functions. What the platform does not cover raises `UnsupportedError`.
+
+    A loader exports every symbol, and calling one that the driver lacks ends the process.
+    """
+
+    def __init__(self, loader: Library, platform: CData) -> None:
+        super().__init__(loader.library, loader.path)
+        self.loader = loader
+        self.platform = platform
+
+    def __repr__(self) -> str:
+        return f"<Implementation of {self._name}>"
+
+    def _resolve(self, name: str) -> Callable[..., Any]:
+        if name == "clGetPlatformIDs":
+            return partial(list_platforms, [self.platform])
+        needs = NEEDS[name]
+        if needs[0].isdigit():
+            if calls.version_of(needs) > self._version:
+                raise self._lacks(name, "it is OpenCL {}.{}".format(*self._version))
+            if self._slot_is_empty(name):
+                raise self._lacks(name, "its driver leaves the function out")
+            return super()._resolve(name)
+        if needs != "cl_loader_info" and needs not in self._extensions:
+            raise self._lacks(name, "it does not list it")
+        if name.startswith("clCommand") and not self._command_signatures_agree():
+            raise self._lacks(name, "its version of it has other signatures than the headers")
+        pointer = self.clGetExtensionFunctionAddressForPlatform(self.platform, name.encode())
+        return ffi.cast(f"{name}_pointer", pointer) if pointer else super()._resolve(name)
+
+    def _lacks(self, name: str, reason: str) -> UnsupportedError:
+        needs = calls.needs_text(NEEDS[name])
+        message = f"{name} needs {needs}, which {self._name} lacks: {reason}"
+        return UnsupportedError(message, function=name)
+
+    def _slot_is_empty(self, name: str) -> bool:
+        table = self.dispatch_table
+        # Under cl_khr_icd 2 the first slot holds a tag, and the loader keeps the real table.
+        if not table or calls.address_of(table.clGetPlatformIDs) == vars(c).get("CL_ICD2_TAG_KHR"):
+            return False
+        return not getattr(table, name, True)
+
+    def _command_signatures_agree(self) -> bool:
+        ours = getattr(c, "CL_KHR_COMMAND_BUFFER_EXTENSION_VERSION", 0)
+        theirs = [
+            extension.version
+            for answer in self._device_answers(c.CL_DEVICE_EXTENSIONS_WITH_VERSION)
+            for extension in ffi.from_buffer("cl_name_version[]", answer)
+            if ffi.string(extension.name) == b"cl_khr_command_buffer"
+        ]
+        return len({version >= _COMMAND_PROPERTIES_SINCE for version in (ours, *theirs)}) == 1
+
+    @cached_property
+    def dispatch_table(self) -> CData:
+        return dispatch_table_of(self.platform)
+
+    @cached_property
+    def _name(self) -> str:
+        return self._text(c.CL_PLATFORM_NAME)
+
+    @cached_property
+    def _version(self) -> tuple[int, int]:
+        return calls.version_of(self._text(c.CL_PLATFORM_VERSION))
+
+    @cached_property
+    def _extensions(self) -> frozenset[str]:
+        of_devices = map(calls.text_of, self._device_answers(c.CL_DEVICE_EXTENSIONS))
+        return frozenset(" ".join([self._text(c.CL_PLATFORM_EXTENSIONS), *of_devices]).split())
+
+    def _text(self, query: int) -> str:
+        answer = calls.query_bytes(self.loader, "clGetPlatformInfo", self.platform, query)
+        return calls.text_of(answer)
+
+    def _device_answers(self, query: int) -> list[bytes]:
+        devices = device_handles(self.loader, self.platform, c.CL_DEVICE_TYPE_ALL)
+        return [calls.query_bytes(self.loader, "clGetDeviceInfo", d, query) for d in devices]
+
+
+def list_platforms(handles: list[CData], capacity: int, platforms: CData, count: CData) -> int:
+    """`clGetPlatformIDs`, answered from a list."""
+    if (platforms and not capacity) or not (platforms or count):
+        return c.CL_INVALID_VALUE
+    for index, handle in enumerate(handles[:capacity] if platforms else ()):
+        platforms[index] = handle
+    if count:
+        count[0] = len(handles)
+    return c.CL_SUCCESS if handles else c.CL_PLATFORM_NOT_FOUND_KHR
+
+
+def platform_handles(api: Implementation) -> list[CData]:
+    none = c.CL_PLATFORM_NOT_FOUND_KHR
+    return list(calls.listed(api, "clGetPlatformIDs", "cl_platform_id", none=none))
+
+
+def device_handles(api: Implementation, platform: CData, device_type: int) -> list[CData]:
+    none = c.CL_DEVICE_NOT_FOUND
+    return list(
+        calls.listed(api, "clGetDeviceIDs", "cl_device_id", platform, device_type, none=none)
+    )
+
+
+def dispatch_table_of(handle: CData) -> CData:
+    """The first word of a driver's every object. Apple's framework has no such tables."""
+    return ffi.NULL if sys.platform == "darwin" else ffi.cast("cl_icd_dispatch **", handle)[0]

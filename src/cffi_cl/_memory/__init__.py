@@ -1,0 +1,1 @@
+"""Host arrays, buffers, images, shared memory, and the transfers between them."""

@@ -1,0 +1,102 @@
+"""Enqueues commands that use memory, with whatever must go before and after them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from cffi_cl._memory.storage import Shuttle, Storage
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import Keeper
+from cffi_cl._runtime.lane import MARKER, Lane, as_events
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.recorder import Recorder
+
+Step: TypeAlias = "tuple[str, tuple[Any, ...]]"
+"""A `clEnqueue*` function, and its arguments between the queue and the wait list."""
+
+
+class Mapped(NamedTuple):
+    storage: Storage
+    start: int
+    stop: int
+    is_written: bool
+
+
+class Command:
+    """Steps that run in order, and the memory that they read and write."""
+
+    __slots__ = ("label", "reads", "steps", "writes")
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        reads: Sequence[Storage] = (),
+        writes: Sequence[Storage] = (),
+        label: str = "",
+    ) -> None:
+        self.steps, self.reads, self.writes, self.label = steps, reads, writes, label
+
+    def submit(self, lane: Lane, wait_for: WaitFor = None) -> None:
+        """Enqueue it with no event, if it can do without."""
+        if len(self.steps) == 1 and not self._check(lane):
+            lane.submit(*self.steps[0], wait_for, self.label)
+        elif self.steps or wait_for:
+            self.enqueue(lane, wait_for)
+
+    def enqueue(self, lane: Lane, wait_for: WaitFor = None) -> Event:
+        if not self.steps:
+            return lane.enqueue(MARKER, (), wait_for)
+        shuttles = self._check(lane)
+        if len(self.steps) == 1 and not shuttles:
+            return lane.enqueue(*self.steps[0], wait_for, self.label)
+        after = as_events(wait_for)
+        sent = []
+        last = None
+        try:
+            for shuttle in shuttles:
+                after = shuttle.send(lane, after)
+                sent.append(shuttle)
+            for step in self.steps:
+                main = lane.enqueue(*step, after, self.label)
+                after = [main]
+        finally:
+            for shuttle in sent:
+                if fetched := shuttle.fetch(lane, after, shuttles[shuttle]):
+                    last, after = fetched, [fetched]
+        if last is None:
+            return main
+        last = last.new_ref()  # The shuttle may go on holding its own.
+        last._timed = main
+        return last
+
+    def run(self, queue: Queue | Recorder, keeper: Keeper, wait_for: WaitFor) -> None:
+        """Submit it to a user's queue, or add it to their recording."""
+        if isinstance(queue, Recorder):
+            queue._lane_in(keeper, "memory")
+            queue._record(self, wait_for)
+        else:
+            self.submit(lane_of(queue, keeper, "memory"), wait_for)
+
+    def _check(self, lane: Lane) -> dict[Shuttle, bool]:
+        """Its shuttles, each with whether its memory is written."""
+        if lane.track.mappings:
+            check_unmapped(lane, self.reads, self.writes)
+        shuttles = {}
+        for storage in self.reads:
+            if storage.shuttle:
+                shuttles[storage.shuttle] = False
+        for storage in self.writes:
+            if storage.shuttle:
+                shuttles[storage.shuttle] = True
+        return shuttles
+
+
+def check_unmapped(lane: Lane, reads: Sequence[Storage], writes: Sequence[Storage]) -> None:
+    for mapped in list(lane.track.mappings):
+        for storage in (*writes, *reads) if mapped.is_written else writes:
+            if storage.overlaps(0, storage.nbytes, mapped.storage, mapped.start, mapped.stop):
+                raise ValueError(
+                    "this memory is mapped, and a device may not see the host's changes or may "
+                    "lose its own. Move the command after the `with ... map()` block."
+                )

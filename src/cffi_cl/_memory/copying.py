@@ -1,0 +1,53 @@
+"""Copies on the device. OpenCL refuses or scrambles overlapping ones; these go as NumPy's do."""
+
+from __future__ import annotations
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import NULL, create, query_value
+from cffi_cl._generated.constants import CL_MEM_CONTEXT
+from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.storage import Storage, kind_of
+from cffi_cl._runtime.keeper import Keeper, on_death
+
+
+def copy_command(
+    keeper: Keeper,
+    source: Storage,
+    source_offset: int,
+    dest: Storage,
+    dest_offset: int,
+    nbytes: int,
+) -> Command:
+    def step(from_handle: CData, start: int, to_handle: CData, target: int) -> Step:
+        return "clEnqueueCopyBuffer", (from_handle, to_handle, start, target, nbytes)
+
+    check_same_context(source, dest)
+    if not nbytes:
+        return Command(())
+    if not source.overlaps(
+        source_offset, source_offset + nbytes, dest, dest_offset, dest_offset + nbytes
+    ):
+        return Command(
+            [step(source.handle, source_offset, dest.handle, dest_offset)], [source], [dest]
+        )
+    between = scratch(keeper, source, nbytes)
+    steps = [
+        step(source.handle, source_offset, between.handle, 0),
+        step(between.handle, 0, dest.handle, dest_offset),
+    ]
+    return Command(steps, [source], [dest, between])
+
+
+def check_same_context(source: Storage, dest: Storage) -> None:
+    if source.kind.context is not dest.kind.context:
+        raise ValueError("the destination belongs to another context than the source")
+
+
+def scratch(keeper: Keeper, beside: Storage, nbytes: int) -> Storage:
+    """Temporary device memory in the context of `beside`."""
+    api = keeper.api
+    context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, CL_MEM_CONTEXT)
+    raw = keeper.allocate(create, api, "clCreateBuffer", context, 0, nbytes, NULL)
+    storage = Storage(keeper.own("MemObject", raw), kind_of(keeper.identity, "buffer"), nbytes, raw)
+    on_death(storage, keeper.retire, storage.handle, nbytes)
+    return storage

@@ -1,0 +1,173 @@
+"""OpenCL C's types as NumPy dtypes: scalars, vectors, and structs laid out as devices do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+DType: TypeAlias = "np.dtype[Any]"
+
+SCALARS: dict[str, DType] = {
+    name: np.dtype(code)
+    for name, code in zip(
+        "char uchar short ushort int uint long ulong half float double".split(),
+        "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split(),
+        strict=True,
+    )
+}
+C_NAMES: dict[DType, str] = {dtype: name for name, dtype in SCALARS.items()}
+LANES = (2, 3, 4, 8, 16)
+
+_METADATA = "opencl"
+
+
+def parse_type(name: str) -> tuple[str, int] | None:
+    """`"float4"` gives `("float", 4)`, and `"int"` gives `("int", 1)`."""
+    scalar = name.rstrip("0123456789")
+    lanes = name[len(scalar) :]
+    if scalar in SCALARS and (not lanes or lanes in map(str, LANES)):
+        return scalar, int(lanes or 1)
+    return None
+
+
+def stored_lanes(lanes: int) -> int:
+    return 4 if lanes == 3 else lanes
+
+
+def c_type_of(dtype: DType) -> tuple[str, int] | None:
+    """The scalar or vector that holds a NumPy scalar: complex is a pair, and bool a byte."""
+    if dtype.kind == "c":
+        part = C_NAMES.get(np.dtype(f"f{dtype.itemsize // 2}"))
+        return (part, 2) if part else None
+    name = "uchar" if dtype.kind == "b" else C_NAMES.get(dtype)
+    return (name, 1) if name else None
+
+
+def vector_dtype(name: str) -> DType:
+    """The dtype of an OpenCL C vector, such as `"float4"`.
+
+    An array or buffer of it has a last axis of that length: 4 for the 3-vectors, which are padded.
+    """
+    parsed = parse_type(name) if isinstance(name, str) else None
+    if parsed is None or parsed[1] == 1:
+        raise ValueError(
+            f"{name!r} is no OpenCL vector: that is one of {', '.join(SCALARS)}, "
+            "followed by 2, 3, 4, 8 or 16"
+        )
+    scalar, lanes = SCALARS[parsed[0]], stored_lanes(parsed[1])
+    about = (name, scalar.itemsize * lanes, ())
+    return np.dtype((scalar, (lanes,)), metadata={_METADATA: about})
+
+
+def struct_dtype(name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any, ...]]) -> DType:
+    """A structured dtype with the offsets and size that the struct has on a device.
+
+    A field is `(name, type)` or `(name, type, shape)`. Its type is a NumPy scalar type, an
+    OpenCL C name such as `"float3"`, a `vector_dtype` or another `struct_dtype`.
+    """
+    _check_identifier(name)
+    names, formats, offsets, lines = [], [], [], []
+    nested: dict[str, str] = {}
+    size, alignment = 0, 1
+    for field, ctype, *shape in fields.items() if isinstance(fields, Mapping) else fields:
+        _check_identifier(field)
+        dtype = _field_dtype(field, ctype)
+        dtype = np.dtype((dtype, shape[0])) if shape else dtype
+        if not dtype.itemsize:
+            raise ValueError(f"field {field} is empty, which C does not allow")
+        element, extents = dtype, ""
+        while element.subdtype and not _about(element):
+            extents += "".join(f"[{extent}]" for extent in element.shape)
+            element = element.subdtype[0]
+        c_name, field_alignment, declarations = _about(element) or _about_scalar(field, element)
+        for inner, text in declarations:
+            if inner == name or nested.setdefault(inner, text) != text:
+                raise ValueError(f"two different structs are named {inner}")
+        offset = -(-size // field_alignment) * field_alignment
+        size, alignment = offset + dtype.itemsize, max(alignment, field_alignment)
+        names.append(field)
+        formats.append(dtype)
+        offsets.append(offset)
+        lines.append(f"    {c_name} {field}{extents};\n")
+    if not names:
+        raise ValueError(f"struct {name} has no field, which C does not allow")
+    # Guarded, so that the declarations of two structs that share a third can be joined.
+    guard = f"CFFI_CL_STRUCT_{name}"
+    own = (
+        f"#ifndef {guard}\n#define {guard}\ntypedef struct {name} {{\n{''.join(lines)}}} {name};\n"
+    )
+    about = (name, alignment, (*nested.items(), (name, own + "#endif\n")))
+    itemsize = -(-size // alignment) * alignment
+    layout: Any = {"names": names, "formats": formats, "offsets": offsets, "itemsize": itemsize}
+    struct: DType = np.dtype(layout, metadata={_METADATA: about})
+    return struct
+
+
+def struct_declaration(dtype: DType) -> str:
+    """The OpenCL C `typedef` of a `struct_dtype`, after those of the structs in it."""
+    about = _about(np.dtype(dtype))
+    if not about or not about[2]:
+        raise TypeError(f"{dtype} was not made by struct_dtype(), so it has no name in C")
+    return "".join(text for _, text in about[2])
+
+
+def leaves(dtype: DType, offset: int = 0, path: str = "") -> Iterator[tuple[int, DType, str]]:
+    """The offset, dtype and path of each real scalar in a dtype, lazily."""
+    if dtype.subdtype:
+        element = dtype.subdtype[0]
+        for start in range(0, dtype.itemsize, element.itemsize or 1):
+            yield from leaves(element, offset + start, path)
+    elif dtype.names and dtype.fields:
+        for name in dtype.names:
+            field, start = dtype.fields[name][:2]
+            yield from leaves(field, offset + start, f"{path}.{name}".lstrip("."))
+    elif parsed := c_type_of(dtype):
+        scalar = SCALARS[parsed[0]]
+        yield from ((offset + i * scalar.itemsize, scalar, path) for i in range(parsed[1]))
+
+
+def describe(dtype: DType | None) -> str:
+    if dtype is None:
+        return "bytes"
+    about = _about(dtype)
+    return about[0] if about else f"{dtype.itemsize}-byte records" if dtype.names else str(dtype)
+
+
+def _about(dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]] | None:
+    """A vector's or struct's name in C, its alignment, and the declarations that it needs."""
+    return dtype.metadata.get(_METADATA) if dtype.metadata else None
+
+
+def _about_scalar(field: str, dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]]:
+    parsed = c_type_of(dtype) if dtype.isnative else None
+    if parsed is None:
+        cure = "; make it with struct_dtype()" if dtype.names else ""
+        raise TypeError(f"field {field} is {dtype}, which OpenCL C does not have{cure}")
+    return parsed[0] + "2" * (parsed[1] == 2), dtype.itemsize, ()
+
+
+def _field_dtype(field: str, ctype: Any) -> DType:
+    if not isinstance(ctype, str) or not (parsed := parse_type(ctype)):
+        dtype: DType = np.dtype(ctype)
+        return dtype
+    if parsed[1] > 1 and hasattr(np, ctype):
+        raise ValueError(
+            f"field {field}: {ctype!r} is a scalar in NumPy and a vector in OpenCL C. "
+            f"Write np.{ctype} or vector_dtype({ctype!r})."
+        )
+    return vector_dtype(ctype) if parsed[1] > 1 else SCALARS[ctype]
+
+
+def is_identifier(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) is not None
+
+
+def _check_identifier(name: object) -> None:
+    if not is_identifier(name):
+        raise ValueError(f"{name!r} is not a name in C")

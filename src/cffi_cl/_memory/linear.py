@@ -1,0 +1,115 @@
+"""Reads and writes a contiguous range of a buffer, each by the quickest safe route."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from cffi_cl._memory import arrays, mapping, staging, transfers
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.commands import Mapped, check_unmapped
+from cffi_cl._memory.pinned import is_pinned
+from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._runtime.event import WaitFor
+from cffi_cl._runtime.lane import Lane
+
+SNAPSHOT_BYTES = 64 << 10
+"""Up to this size a write copies the data and returns, where a larger one waits."""
+STAGED_BYTES = 1 << 20
+
+
+def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfers.Steps:
+    return lambda pointer: [(function, (storage.handle, False, offset, nbytes, pointer))]
+
+
+def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFor) -> None:
+    if not _copy_specially(lane, storage, offset, out, wait_for, to_device=False):
+        direct = steps("clEnqueueReadBuffer", storage, offset, out.nbytes)
+        transfers.download_now(lane, storage, direct, out, wait_for)
+
+
+def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: WaitFor) -> None:
+    keeper, nbytes = lane.keeper, source.nbytes
+    if 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None and _has_no_witness(lane):
+        data = arrays.plain(source).tobytes()
+        keeper.has_unwaited_write = True
+        try:
+            lane.submit(
+                "clEnqueueWriteBuffer", (storage.handle, False, offset, nbytes, data), wait_for
+            )
+        finally:
+            keeper.retire(data, nbytes)
+        keeper.sweep()
+    elif not _copy_specially(lane, storage, offset, source, wait_for, to_device=True):
+        direct = steps("clEnqueueWriteBuffer", storage, offset, nbytes)
+        transfers.upload_now(lane, storage, direct, source, wait_for)
+
+
+@contextlib.contextmanager
+def mapped(
+    lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
+) -> Iterator[Array]:
+    """A range's bytes in memory that stays valid for as long as the array lives."""
+    window = mapping.free_window(lane, storage, offset, nbytes, access)
+    reservation = mapping.reserved(lane, Mapped(storage, offset, offset + nbytes, access != "r"))
+    if storage.host is not None:
+        if access != "r":
+            writable(storage)
+        lane.catch_up(wait_for)
+        yield storage.host[offset : offset + nbytes]
+    elif nbytes and lane.device.shares_host_memory:
+        in_place = mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for)
+        with in_place as memory, reservation:
+            yield memory
+    else:
+        # Where the driver would map through a copy, make it one of ours.
+        memory = np.empty(nbytes, arrays.BYTE)
+        read(lane, window, offset, memory, wait_for)
+        try:
+            with reservation:
+                yield memory
+        finally:
+            if access != "r":
+                write(lane, window, offset, memory, None)
+
+
+def _has_no_witness(lane: Lane) -> bool:
+    """Whether only later commands of this queue could tell that a write has not happened yet."""
+    track, keeper = lane.track, lane.keeper
+    is_lent = track.is_lent or keeper.is_lent
+    return track.in_order and len(keeper.tracks) == 1 and not is_lent and not track.mappings
+
+
+def _copy_specially(
+    lane: Lane, storage: Storage, offset: int, array: Array, wait_for: WaitFor, to_device: bool
+) -> bool:
+    """Copy by a better route than the driver's own, if there is one."""
+    nbytes = array.nbytes
+    if not nbytes:
+        return False
+    if storage.host is not None:
+        lane.catch_up(wait_for)
+        _copy(array, storage.host[offset : offset + nbytes], to_device)
+        return True
+    if lane.track.mappings:
+        check_unmapped(lane, [storage], [storage] * to_device)
+    device = lane.device
+    if device.host_unified_memory:
+        if nbytes < STAGED_BYTES or arrays.is_plain(array) or not device.shares_host_memory:
+            return False
+        access = "w" if to_device else "r"
+        with mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for) as memory:
+            _copy(array, memory, to_device)
+        return True
+    if (is_pinned(array) and arrays.is_plain(array)) or array.itemsize > staging.BLOCK_BYTES:
+        return False
+    if nbytes >= STAGED_BYTES:
+        return staging.Transfer(lane, storage.handle, offset, array, to_device).run(wait_for)
+    return not to_device and staging.read_small(lane, storage.handle, offset, array, wait_for)
+
+
+def _copy(array: Array, memory: Array, to_device: bool) -> None:
+    typed = memory.view(arrays.native(array.dtype)).reshape(array.shape)
+    np.copyto(*((typed, array) if to_device else (array, typed)))

@@ -1,0 +1,93 @@
+"""Maps device memory into the host's address space."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import new
+from cffi_cl._generated import constants as c
+from cffi_cl._memory import arrays
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.commands import Mapped, check_unmapped
+from cffi_cl._memory.storage import Storage
+from cffi_cl._runtime.event import WaitFor
+from cffi_cl._runtime.lane import Lane
+
+# "w" does not invalidate: what the user leaves unwritten keeps its value.
+MAP_FLAGS = {"r": c.CL_MAP_READ, "w": c.CL_MAP_WRITE, "rw": c.CL_MAP_READ | c.CL_MAP_WRITE}
+
+
+def check_access(access: str) -> None:
+    if access not in MAP_FLAGS:
+        raise ValueError(f'access is "r", "w" or "rw", not {access!r}')
+
+
+@contextlib.contextmanager
+def driver_mapping(
+    lane: Lane,
+    function: str,
+    storage: Storage,
+    access: str,
+    where: tuple[Any, ...],
+    wait_for: WaitFor,
+) -> Iterator[CData]:
+    """The pointer from a `clEnqueueMap*` function, valid inside the block."""
+    pointers = []
+
+    def map_it(*arguments: Any) -> int:
+        status = new("cl_int *")
+        pointer = getattr(lane.keeper.api, function)(*arguments, status)
+        pointers.extend([] if status[0] else [pointer])
+        return int(status[0])
+
+    arguments = (storage.handle, False, MAP_FLAGS[access], *where)
+    event = lane.enqueue(function, arguments, lane.before_wait(wait_for), through=map_it)
+    try:
+        lane.wait(event)
+        yield pointers[0]
+    finally:
+        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointers[0]))
+    # Other queues must see the changes. A lone queue orders its own commands.
+    if access != "r" and (len(lane.keeper.tracks) > 1 or not lane.track.in_order):
+        unmapped.wait()
+
+
+@contextlib.contextmanager
+def mapped_in_place(
+    lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
+) -> Iterator[Array]:
+    """A buffer's own bytes, on a device that shares the host's memory.
+
+    There the mapping is the buffer's storage, which the array keeps alive, so the array stays
+    harmless after the block.
+    """
+    where = (offset, nbytes)
+    with driver_mapping(lane, "clEnqueueMapBuffer", storage, access, where, wait_for) as pointer:
+        yield np.asarray(arrays.Foreign(pointer, nbytes, storage))
+
+
+@contextlib.contextmanager
+def reserved(lane: Lane, mapped: Mapped) -> Iterator[None]:
+    """Refuse commands that would clash with a mapping while it is open."""
+    keeper = lane.keeper
+    keeper.mappings.append(mapped)
+    try:
+        for track in list(keeper.tracks):
+            track.direct = False
+        yield
+    finally:
+        keeper.mappings.remove(mapped)
+
+
+def free_window(lane: Lane, storage: Storage, offset: int, nbytes: int, access: str) -> Storage:
+    """The storage as if it were only this range, which must clash with no open mapping."""
+    check_access(access)
+    window = Storage(storage.handle, storage.kind, nbytes, storage.root)
+    window.offset, window.owner = storage.offset + offset, storage
+    check_unmapped(lane, [window], [window] * (access != "r"))
+    return window

@@ -1,0 +1,157 @@
+"""What buffers, images and pipes have in common."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, Self, cast
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import MemQueries
+from cffi_cl._memory.commands import Command
+from cffi_cl._memory.mapping import check_access
+from cffi_cl._memory.storage import Kind, Storage
+from cffi_cl._runtime import notifications
+from cffi_cl._runtime.context import Context, Member
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.properties import Properties, PropertyList
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.wrapper import closed
+from cffi_cl.errors import MemObjectAllocationFailure
+
+ACCESS_FLAGS = {"rw": c.CL_MEM_READ_WRITE, "r": c.CL_MEM_READ_ONLY, "w": c.CL_MEM_WRITE_ONLY}
+_ACCESS_BITS = sum(ACCESS_FLAGS.values())
+_HOST_POINTER_BITS = c.CL_MEM_USE_HOST_PTR | c.CL_MEM_COPY_HOST_PTR
+
+
+class MemoryObject(Member, MemQueries):
+    """A `cl_mem`. Its `from_int_ptr` gives a `Buffer`, `Image` or `Pipe`, whichever it is."""
+
+    _CTYPE = "cl_mem"
+    _NOUN = "MemObject"
+    _CONTEXT_QUERY = ("clGetMemObjectInfo", c.CL_MEM_CONTEXT)
+    _CLASSES: ClassVar[dict[int, type[MemoryObject]]] = {}
+    __slots__ = ("_argument",)
+    _argument: Storage
+    _loan: list[bool] | None = None
+
+    def __init_subclass__(cls, types: tuple[int, ...] = ()) -> None:
+        cls._CLASSES.update(dict.fromkeys(types, cls))
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        object_type = calls.query_value(api, "clGetMemObjectInfo", "cl_uint", raw, c.CL_MEM_TYPE)
+        for module in ("buffer", "image", "pipe"):  # Each joins the table as it loads.
+            importlib.import_module(f"cffi_cl._memory.{module}")
+        self = cls._CLASSES[object_type]._retained(cls._context_of(api, raw), raw)
+        self._learn()
+        return cast("Self", self)
+
+    def _learn(self) -> None:
+        """Find out from the driver what a constructor would have known."""
+        raise NotImplementedError
+
+    def _store(self, kind: Kind, nbytes: int, borrowed: Any = None) -> Storage:
+        """Make its `Storage`. `borrowed` is memory that the handle depends on."""
+        storage = self._argument = Storage(self._handle, kind, nbytes, self._raw)
+        if borrowed is not None:
+            self._loan = []
+            will = (self._keeper, self._handle, borrowed, nbytes, self._loan)
+            on_death(storage, _retire_borrower, *will)
+        elif not self._context._is_cpu:
+            # NVIDIA's release waits for the whole device, which a finalizer must not.
+            on_death(storage, self._keeper.retire, self._handle, nbytes)
+        return storage
+
+    def close(self) -> None:
+        self._argument = closed(type(self).__name__)
+        super().close()
+
+    def _lend(self) -> None:
+        if self._loan is not None:
+            self._loan[:] = [True]
+        self._keeper.is_lent = True
+
+    def _lane(self, queue: Queue) -> Lane:
+        return lane_of(queue, self._context._keeper, "memory")
+
+    def migrate(
+        self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
+    ) -> None:
+        """Start moving it to the queue's device, or to the host, ahead of its use there.
+
+        With `discard` its contents become undefined, and need not be moved. Does not wait.
+        """
+        self._migration(to_host, discard).submit(self._lane(queue), wait_for)
+
+    def enqueue_migrate(
+        self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
+    ) -> Event:
+        """As `migrate`, with an event."""
+        return self._migration(to_host, discard).enqueue(self._lane(queue), wait_for)
+
+    def _migration(self, to_host: bool, discard: bool) -> Command:
+        flags = c.CL_MIGRATE_MEM_OBJECT_HOST * to_host
+        flags |= c.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED * discard
+        storage = self._argument
+        return Command([("clEnqueueMigrateMemObjects", (1, [storage.handle], flags))], [storage])
+
+    def add_destroyed_callback(self, callback: Callable[[], object]) -> None:
+        """Call a function, on a thread of the library's, once the driver frees the memory."""
+        notifications.when_destroyed(self, "clSetMemObjectDestructorCallback", callback)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is device memory; .read(queue) gives an array")
+
+
+def _retire_borrower(
+    keeper: Keeper, handle: CData, borrowed: object, nbytes: int, loan: list[bool]
+) -> None:
+    # A list lets go of its items last to first, so the handle goes before its memory.
+    holding = [borrowed, handle]
+    if loan:
+        keeper.retire_on_return(handle, functools.partial(_is_last, keeper.api, handle), holding)
+    else:
+        keeper.retire(holding, nbytes)
+
+
+def _is_last(api: Implementation, handle: CData) -> bool:
+    count = calls.query_value(
+        api, "clGetMemObjectInfo", "cl_uint", handle, c.CL_MEM_REFERENCE_COUNT
+    )
+    return bool(count == 1)
+
+
+def memory_flags(access: str, flags: int) -> int:
+    if access not in ACCESS_FLAGS:
+        check_access(access)
+    if not flags:
+        return ACCESS_FLAGS[access]
+    if flags & _HOST_POINTER_BITS:
+        raise ValueError("USE_HOST_PTR and COPY_HOST_PTR are spelled wrap() and copy_of()")
+    return flags if flags & _ACCESS_BITS and access == "rw" else flags | ACCESS_FLAGS[access]
+
+
+def access_of(flags: int) -> str:
+    return "r" if flags & c.CL_MEM_READ_ONLY else "w" if flags & c.CL_MEM_WRITE_ONLY else "rw"
+
+
+def creation(function: str, properties: Properties) -> tuple[Any, ...]:
+    """A `clCreate*` function and its leading arguments, for memory with these properties."""
+    if properties is None:
+        return (function,)
+    return f"{function}WithProperties", PropertyList("cl_mem_properties", properties).to_c()
+
+
+def check_size(context: Context, nbytes: int) -> None:
+    if nbytes > context.max_mem_alloc_size:
+        raise MemObjectAllocationFailure(
+            f"{nbytes} bytes is above the device's limit for one allocation, "
+            f"{context.max_mem_alloc_size} bytes (max_mem_alloc_size). Split the data."
+        )

@@ -1,0 +1,56 @@
+"""Makes `wrap` mean the same on a device that does not share the host's memory.
+
+The host's array is the truth. The device has a copy, refreshed before each command and copied
+back after each that may write.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._memory import arrays
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.storage import Storage
+from cffi_cl._memory.transfers import Download, after_downloads, note_download, pending_downloads
+from cffi_cl._runtime.event import Event
+from cffi_cl._runtime.lane import Lane
+
+
+class Mirror:
+    def __init__(self, handle: CData, array: Array) -> None:
+        self._span = arrays.address_range(array)
+        self._transfer = (handle, False, 0, array.nbytes, arrays.pointer_to(array))
+        self._token = object()
+
+    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+        pending = pending_downloads(lane, self._span)
+        if pending and pending[-1].source is self._token:
+            # The device's copy is on its way to the host, so it is the newer of the two.
+            return [*after, pending[-1].event]
+        after = after_downloads(lane, self._span, after)
+        return [lane.enqueue("clEnqueueWriteBuffer", self._transfer, after)]
+
+    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
+        if not written:
+            return None
+        event = lane.enqueue("clEnqueueReadBuffer", self._transfer, after)
+        note_download(lane, self._span, Download(event, self._token))
+        return event
+
+
+def aliased(uses: list[tuple[Storage, bool]]) -> Iterator[list[Storage]]:
+    """The sets of a launch's mirrored arguments that overlap on the host, one being written.
+
+    With a copy each, the kernel would not see them as the same memory.
+    """
+    written = {storage for storage, writes in uses if writes}
+    mirrored = {storage for storage, _ in uses if isinstance(storage.shuttle, Mirror)}
+    groups: list[list[Storage]] = []
+    end = 0
+    for storage in sorted(mirrored, key=lambda storage: storage.offset):
+        if storage.offset >= end:
+            groups.append([])
+        groups[-1].append(storage)
+        end = max(end, storage.offset + storage.nbytes)
+    return (group for group in groups if len(group) > 1 and written.intersection(group))

@@ -1,0 +1,62 @@
+"""Host memory that a device can reach directly."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import NULL, create
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory import arrays
+from cffi_cl._memory.arrays import Array, Shape
+from cffi_cl._memory.memory_object import check_size
+from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.keeper import Keeper, on_death
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+class Pinned(arrays.Foreign):
+    """A driver's `CL_MEM_ALLOC_HOST_PTR` buffer, mapped for as long as it lives."""
+
+    def __init__(self, keeper: Keeper, context: CData, device: Device, nbytes: int) -> None:
+        api = keeper.api
+        # A queue of its own, so that mapping waits for nothing.
+        queue = keeper.own(
+            "CommandQueue", create(api, "clCreateCommandQueue", context, device._handle, 0)
+        )
+        flags = c.CL_MEM_READ_WRITE | c.CL_MEM_ALLOC_HOST_PTR
+        memory = keeper.own(
+            "MemObject", create(api, "clCreateBuffer", context, flags, nbytes, NULL)
+        )
+        access = c.CL_MAP_READ | c.CL_MAP_WRITE
+        self.pointer = create(
+            api, "clEnqueueMapBuffer", queue, memory, True, access, 0, nbytes, 0, NULL, NULL
+        )
+        super().__init__(self.pointer, nbytes)
+
+        def unmap(pointer: CData) -> None:
+            api.clEnqueueUnmapMemObject(queue, memory, pointer, 0, NULL, NULL)
+
+        on_death(self, keeper.retire, ffi.gc(self.pointer, unmap), nbytes)
+
+
+def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
+    """An uninitialised array that transfers at the link's full speed, and overlaps with kernels."""
+    check_context(context)
+    extents, element = arrays.layout(shape, dtype)
+    nbytes = math.prod(extents) * element.itemsize
+    if context._is_cpu or not nbytes:
+        return arrays.aligned_empty(extents, element)
+    check_size(context, nbytes)
+    keeper = context._keeper
+    block = keeper.allocate(Pinned, keeper, context._handle, context.devices[0], nbytes)
+    return block.as_array(extents, element)
+
+
+def is_pinned(array: Array) -> bool:
+    return array.base is not None and isinstance(arrays.base_of(array), Pinned)

@@ -1,0 +1,197 @@
+"""Rectangles of a buffer, spelled with NumPy's slices."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._memory import arrays, transfers
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.copying import check_same_context, scratch
+from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import Keeper
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.recorder import Recorder
+
+_Side = tuple[int, tuple[int, ...]]
+"""One side of a copy: its byte offset and its strides."""
+
+
+class Region:
+    """Part of a buffer, as `buffer[2:5, ::2]` gives. It keeps the buffer's memory alive."""
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        storage: Storage,
+        shape: tuple[int, ...],
+        dtype: DType | None,
+        side: _Side,
+    ) -> None:
+        self._keeper, self._storage, self._shape, self._dtype = keeper, storage, shape, dtype
+        self._side = side
+        self._itemsize = 1 if dtype is None else dtype.itemsize
+
+    @classmethod
+    def of(
+        cls, keeper: Keeper, storage: Storage, shape: tuple[int, ...], dtype: DType | None
+    ) -> Region:
+        """All of a buffer."""
+        return cls(keeper, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def __getitem__(self, index: Any) -> Region:
+        parts = list(index) if isinstance(index, tuple) else [index]
+        gaps = [at for at, part in enumerate(parts) if part is Ellipsis] or [len(parts)]
+        given = len(parts) - (gaps[0] < len(parts))
+        if given > len(self._shape) or len(gaps) > 1:
+            raise IndexError(f"too many indices for shape {self._shape}")
+        parts[gaps[0] : gaps[0] + 1] = [slice(None)] * (len(self._shape) - given)
+        offset = self._side[0]
+        shape, strides = [], []
+        for part, extent, stride in zip(parts, self._shape, self._side[1], strict=True):
+            if isinstance(part, slice):
+                taken = range(extent)[part]
+                if taken.step < 0:
+                    raise ValueError("a region cannot step backwards; reverse the host's array")
+                offset += taken.start * stride
+                shape.append(len(taken))
+                strides.append(taken.step * stride)
+            elif isinstance(part, bool) or not isinstance(part, int | np.integer):
+                raise TypeError(
+                    f"a buffer is indexed by ints and slices, not {type(part).__name__}"
+                )
+            elif -extent <= part < extent:
+                offset += operator.index(part) % extent * stride
+            else:
+                raise IndexError(f"index {part} is outside an axis of {extent}")
+        side = (offset, tuple(strides))
+        return Region(self._keeper, self._storage, tuple(shape), self._dtype, side)
+
+    __iter__ = None
+
+    def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> Array:
+        """Wait, and return its elements: in a new array, or in `out`, of the same shape."""
+        lane = lane_of(queue, self._keeper, "buffer")
+        new = np.empty(self._shape, self._dtype or arrays.BYTE) if out is None else out
+        array = self._fitting(arrays.destination_for(new, self._dtype or arrays.BYTE))
+        transfers.download_now(lane, self._storage, self._steps("Read"), array, wait_for)
+        return array
+
+    def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
+        lane = lane_of(queue, self._keeper, "buffer")
+        array = self._fitting(arrays.destination_for(out, self._dtype or arrays.BYTE))
+        return transfers.download(lane, self._storage, self._steps("Read"), array, wait_for)
+
+    def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
+        """Copy an array of the same shape and dtype in, and wait."""
+        lane = lane_of(queue, self._keeper, "buffer")
+        lane.wait(self.enqueue_write(queue, host, wait_for=lane.before_wait(wait_for)))
+
+    def enqueue_write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> Event:
+        lane = lane_of(queue, self._keeper, "buffer")
+        array = self._fitting(arrays.source_for(host, self._dtype or arrays.BYTE))
+        return transfers.upload(
+            lane, writable(self._storage), self._steps("Write"), array, wait_for
+        )
+
+    def copy_to(self, queue: Queue | Recorder, dest: Any, *, wait_for: WaitFor = ()) -> None:
+        """Copy into a region or buffer of the same shape; they may overlap. Does not wait."""
+        self._copy(dest).run(queue, self._keeper, wait_for)
+
+    def enqueue_copy_to(self, queue: Queue, dest: Any, *, wait_for: WaitFor = ()) -> Event:
+        return self._copy(dest).enqueue(lane_of(queue, self._keeper, "buffer"), wait_for)
+
+    def __repr__(self) -> str:
+        return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"
+
+    def _fitting(self, array: Array) -> Array:
+        if array.shape != self._shape:
+            raise ValueError(
+                f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the region "
+                f"{self._shape} ({math.prod(self._shape) * self._itemsize} bytes)"
+            )
+        return array
+
+    def _steps(self, verb: str) -> transfers.Steps:
+        def steps(pointer: CData) -> list[Step]:
+            packed = _packed(self._shape, self._itemsize)
+            return [
+                (f"clEnqueue{verb}BufferRect", (self._storage.handle, False, *where, pointer))
+                for where in _rectangles(self._shape, self._itemsize, self._side, packed)
+            ]
+
+        return steps
+
+    def _copy(self, dest: Any) -> Command:
+        if not isinstance(dest, Region):
+            if not hasattr(dest, "sub_buffer"):
+                raise TypeError(f"copy_to() takes a region or a Buffer, not {type(dest).__name__}")
+            dest = dest[...]
+        check_same_context(self._storage, writable(dest._storage))
+        arrays.check_same_dtype(self._dtype or arrays.BYTE, dest._dtype or arrays.BYTE)
+        if dest._shape != self._shape:
+            raise ValueError(
+                f"the source has shape {self._shape} and the destination {dest._shape}"
+            )
+        if not math.prod(self._shape):
+            return Command(())
+        # Within one buffer OpenCL also wants equal pitches, which a detour does without.
+        same_memory = self._storage.overlaps(
+            0, self._storage.nbytes, dest._storage, 0, dest._storage.nbytes
+        )
+        if not same_memory:
+            return Command(self._copy_steps(dest), [self._storage], [dest._storage])
+        spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
+        between = Region.of(self._keeper, spare, self._shape, self._dtype)
+        steps = self._copy_steps(between) + between._copy_steps(dest)
+        return Command(steps, [self._storage], [dest._storage, spare])
+
+    def _copy_steps(self, dest: Region) -> list[Step]:
+        return [
+            ("clEnqueueCopyBufferRect", (self._storage.handle, dest._storage.handle, *where))
+            for where in _rectangles(self._shape, self._itemsize, self._side, dest._side)
+        ]
+
+
+def _packed(shape: tuple[int, ...], itemsize: int) -> _Side:
+    return 0, tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _rectangles(
+    shape: tuple[int, ...], itemsize: int, first: _Side, second: _Side
+) -> Iterator[tuple[Any, ...]]:
+    """The origins, region and pitches of the `*Rect` calls that cover a strided copy."""
+    # Innermost first: (count, stride on the first side, stride on the second).
+    axes = [(itemsize, 1, 1)]
+    for axis in reversed(list(zip(shape, first[1], second[1], strict=True))):
+        count, *inner = axes[-1]
+        if list(axis[1:]) == [count * stride for stride in inner]:
+            axes[-1] = (count * axis[0], inner[0], inner[1])
+        elif axis[0] > 1:
+            axes.append(axis)
+    width = axes.pop(0)[0]
+    height, *rows = axes.pop(0) if axes else (1, width, width)
+    depth, *slices = (1, *(height * row for row in rows))
+    if axes and all(
+        s % row == 0 and s >= height * row for s, row in zip(axes[0][1:], rows, strict=True)
+    ):
+        depth, *slices = axes.pop(0)
+    for index in itertools.product(*(range(axis[0]) for axis in axes)):
+        origins = []
+        for side, (start, _) in enumerate((first, second)):
+            offset = start + sum(i * axis[1 + side] for i, axis in zip(index, axes, strict=True))
+            origins.append([offset % rows[side], offset // rows[side], 0])
+        yield (*origins, [width, height, depth], rows[0], slices[0], rows[1], slices[1])

@@ -1,0 +1,64 @@
+"""Samplers."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.enums import factory
+from cffi_cl._generated.queries import SamplerQueries
+from cffi_cl._memory.storage import Storage, kind_of
+from cffi_cl._runtime.context import Context, Member, check_context
+from cffi_cl._runtime.properties import PropertyList
+
+
+class Sampler(Member, SamplerQueries):
+    """How a kernel reads an image.
+
+    `addressing` is `"none"`, `"clamp_to_edge"`, `"clamp"`, `"repeat"` or `"mirrored_repeat"`,
+    and `filter` is `"nearest"` or `"linear"`; members of their enums serve too.
+    """
+
+    _CTYPE = "cl_sampler"
+    _NOUN = "Sampler"
+    _CONTEXT_QUERY = ("clGetSamplerInfo", c.CL_SAMPLER_CONTEXT)
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        normalized_coords: bool = False,
+        addressing: str | int = "clamp_to_edge",
+        filter: str | int = "nearest",
+    ) -> None:
+        check_context(context)
+        for device in context.devices:
+            device.require(device.image_support, "images and samplers")
+        settings = {
+            c.CL_SAMPLER_NORMALIZED_COORDS: bool(normalized_coords),
+            c.CL_SAMPLER_ADDRESSING_MODE: _member("cl_addressing_mode", "addressing", addressing),
+            c.CL_SAMPLER_FILTER_MODE: _member("cl_filter_mode", "filter", filter),
+        }
+        repeats = (c.CL_ADDRESS_REPEAT, c.CL_ADDRESS_MIRRORED_REPEAT)
+        if settings[c.CL_SAMPLER_ADDRESSING_MODE] in repeats and not normalized_coords:
+            raise ValueError("OpenCL defines repeating only with normalized_coords=True")
+        if context.platform.opencl_version >= (2, 0):
+            listed = PropertyList("cl_sampler_properties", settings)
+            self._create(context, "clCreateSamplerWithProperties", listed.to_c())
+        else:
+            self._create(context, "clCreateSampler", *settings.values())
+
+    @cached_property
+    def _argument(self) -> Storage:
+        return Storage(self._handle, kind_of(self._keeper.identity, "sampler_t"))
+
+    def _describe(self) -> str:
+        return f"{self.addressing_mode}, {self.filter_mode} {super()._describe()}"
+
+
+def _member(group: str, parameter: str, value: str | int) -> int:
+    members = factory.by_group(group).__members__
+    found = members.get(value.upper()) if isinstance(value, str) else value
+    if found is None or found not in members.values():
+        raise ValueError(f"{parameter} is one of {', '.join(members).lower()}, not {value!r}")
+    return found

@@ -1,0 +1,110 @@
+"""What a command needs of the memory that it uses, apart from the wrapper that users hold."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Protocol
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import new
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.dtypes import DType
+from cffi_cl._runtime.event import Event
+from cffi_cl._runtime.lane import Lane
+
+ALIGNED = 128
+"""What the widest vector needs, and what every driver gives its own allocations."""
+
+_HANDLE_POINTER = ffi.typeof("void **")
+
+
+class Kind:
+    """All that argument checks look at. Equal kinds are one object, so a verdict can be kept."""
+
+    def __init__(
+        self,
+        context: object,
+        form: str,
+        dtype: DType | None = None,
+        row: int = 0,
+        access: str = "rw",
+        alignment: int = ALIGNED,
+        detail: str = "",
+        is_shuttled: bool = False,
+    ) -> None:
+        self.context = context
+        self.form = form
+        """`"buffer"`, `"svm"`, `"usm"`, `"null"`, or the C type of an image, pipe or the like."""
+        self.dtype = dtype
+        self.row = row
+        """The largest power of two, up to 16, in the last axis; negated for a flat shape."""
+        self.access = access
+        """What kernels may do."""
+        self.alignment = alignment
+        self.detail = detail
+        """For an image, the suffix of the `read_image` that suits it."""
+        self.is_shuttled = is_shuttled
+
+
+kind_of = functools.lru_cache(maxsize=4096)(Kind)
+
+
+def row_of(shape: tuple[int, ...]) -> int:
+    last = (shape[-1] if shape else 1) | 16
+    return last & -last if len(shape) > 1 else -(last & -last)
+
+
+class Shuttle(Protocol):
+    """Moves memory to the device before each command, and back after it."""
+
+    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+        """Returns what the next command must wait for."""
+
+    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None: ...
+
+
+class Storage:
+    """An object as a kernel's argument. While it is held, its handle stays valid."""
+
+    __slots__ = (
+        "__weakref__",
+        "handle",
+        "host",
+        "kind",
+        "nbytes",
+        "offset",
+        "owner",
+        "pointer",
+        "root",
+        "shuttle",
+    )
+
+    def __init__(self, handle: CData, kind: Kind, nbytes: int = 0, root: Any = None) -> None:
+        self.handle = handle
+        self.pointer: CData = new(_HANDLE_POINTER, handle)
+        """For `clSetKernelArg`. Its identity is the token of this argument: it owns nothing."""
+        self.kind = kind
+        self.nbytes = nbytes
+        self.root = root
+        """With `offset`, where its bytes are. None is the host's address space."""
+        self.offset = 0
+        self.host: Array | None = None
+        """The bytes of a wrapped array."""
+        self.shuttle: Shuttle | None = None
+        self.owner: Any = None
+
+    def overlaps(
+        self, start: int, stop: int, other: Storage, other_start: int, other_stop: int
+    ) -> bool:
+        return (
+            self.root == other.root
+            and self.offset + start < other.offset + other_stop
+            and other.offset + other_start < self.offset + stop
+        )
+
+
+def writable(storage: Storage) -> Storage:
+    if storage.host is not None and not storage.host.flags.writeable:
+        raise ValueError("this buffer wraps read-only memory; Buffer.copy_of gives a writable one")
+    return storage

@@ -1,0 +1,211 @@
+"""Shared virtual memory, and Intel's unified shared memory, as NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory import arrays
+from cffi_cl._memory.arrays import Array, Shape
+from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.memory_object import check_size
+from cffi_cl._memory.storage import ALIGNED, Storage, kind_of, row_of
+from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.event import Event
+from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.errors import MemObjectAllocationFailure
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_READ_WRITE = c.CL_MAP_READ | c.CL_MAP_WRITE
+_USM = "cl_intel_unified_shared_memory"
+
+
+class Allocation(arrays.Foreign):
+    """Shared memory. It is freed after its last array is gone and pending commands have ended."""
+
+    def __init__(self, keeper: Keeper, block: CData, nbytes: int, form: str) -> None:
+        super().__init__(block, nbytes)
+        self.keeper, self.form = keeper, form
+        self.shuttle: _HandOver | None = None
+        on_death(self, keeper.retire, block, nbytes)
+
+    def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
+        alignment = (address | ALIGNED) & -(address | ALIGNED)
+        about = (dtype, row_of(shape), access, alignment, "", bool(self.shuttle))
+        kind = kind_of(self.keeper.identity, self.form, *about)
+        storage = Storage(ffi.cast("void *", address), kind, math.prod(shape) * dtype.itemsize)
+        storage.offset, storage.owner, storage.shuttle = address, self, self.shuttle
+        return storage
+
+
+class _HandOver:
+    """Coarse-grained memory stays mapped for the host, but for the time of each command."""
+
+    def __init__(self, pointer: CData, nbytes: int) -> None:
+        self._pointer, self._nbytes = pointer, nbytes
+
+    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+        return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
+
+    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event:
+        arguments = (False, _READ_WRITE, self._pointer, self._nbytes)
+        return lane.enqueue("clEnqueueSVMMap", arguments, after)
+
+
+class SharedArray(np.ndarray[Any, Any]):
+    """An array that kernels take as a pointer, as they do its contiguous slices.
+
+    As with a wrapped array, leave it alone while a command that uses it is pending.
+    """
+
+    @cached_property
+    def _argument(self) -> Storage:
+        return storage_of(self)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """The results of arithmetic are ordinary arrays."""
+        return array[()] if return_scalar else array
+
+
+class DeviceMemory:
+    """Unified memory that only the device can touch. `svm_copy` moves data in and out."""
+
+    def __init__(self, allocation: Allocation, shape: tuple[int, ...], dtype: DType) -> None:
+        self._shape, self._dtype = shape, dtype
+        self._argument = allocation.storage(allocation.address, shape, dtype, "rw")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def __repr__(self) -> str:
+        return f"<DeviceMemory {describe(self._dtype)} {self._shape}>"
+
+
+def is_shared(array: object) -> bool:
+    return isinstance(array, np.ndarray) and isinstance(arrays.base_of(array), Allocation)
+
+
+def storage_of(array: Array) -> Storage:
+    allocation = arrays.base_of(array)
+    if not isinstance(allocation, Allocation):
+        raise TypeError(
+            "got a NumPy array, which is host memory. Pass Buffer.wrap(context, array) to share "
+            "it, or Buffer.copy_of(context, array)"
+        )
+    if not arrays.is_plain(array):
+        raise ValueError("got a strided view of shared memory, and a pointer has no strides")
+    address = arrays.address_range(array)[0] if array.size else allocation.address
+    return allocation.storage(
+        address, array.shape, array.dtype, "rw" if array.flags.writeable else "r"
+    )
+
+
+def svm_block(keeper: Keeper, context: CData, flags: int, nbytes: int, alignment: int) -> CData:
+    """An owned pointer from `clSVMAlloc`."""
+
+    def allocate() -> CData:
+        if pointer := keeper.api.clSVMAlloc(
+            context, c.CL_MEM_READ_WRITE | flags, nbytes, alignment
+        ):
+            return pointer
+        raise MemObjectAllocationFailure(
+            f"clSVMAlloc found no {nbytes} bytes", function="clSVMAlloc"
+        )
+
+    free = functools.partial(keeper.api.function("clSVMFree"), context)
+    return ffi.gc(keeper.allocate(allocate), free)
+
+
+def svm_empty(
+    context: Context,
+    shape: Shape,
+    dtype: DTypeLike,
+    *,
+    fine: bool | None = None,
+    atomics: bool = False,
+) -> SharedArray:
+    """An uninitialised array in shared virtual memory: its addresses are the device's too.
+
+    It is fine-grained where the devices allow, unless `fine` says otherwise. Coarse-grained
+    memory is handed to the device and back around each command. `atomics` lets host and device
+    work on fine-grained memory at the same time.
+    """
+    extents, element, nbytes = _layout(context, shape, dtype)
+    able = {d: d._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0)) for d in context.devices}
+    if fine is None:
+        fine = atomics or all(bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER for bits in able.values())
+    for device, bits in able.items():
+        device.require(bits, "shared virtual memory (OpenCL 2.0, optional)")
+        device.require(not fine or bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER, "fine-grained SVM")
+        device.require(not atomics or (fine and bits & c.CL_DEVICE_SVM_ATOMICS), "SVM atomics")
+    flags = c.CL_MEM_SVM_FINE_GRAIN_BUFFER * fine | c.CL_MEM_SVM_ATOMICS * atomics
+    block = svm_block(context._keeper, context._handle, flags, nbytes, ALIGNED)
+    allocation = Allocation(context._keeper, block, nbytes, "svm")
+    if not fine:
+        allocation.shuttle = _HandOver(ffi.cast("void *", block), nbytes)
+        with Queue._private(context) as queue:
+            allocation.shuttle.fetch(queue._lane, [], True).wait()
+    return allocation.as_array(extents, element).view(SharedArray)
+
+
+def usm_empty(
+    context: Context,
+    shape: Shape,
+    dtype: DTypeLike,
+    *,
+    host: bool = False,
+    device: Device | None = None,
+) -> SharedArray:
+    """An uninitialised array in Intel's unified shared memory.
+
+    It migrates between the host and `device`, or with `host` stays in the host's memory.
+    """
+    extents, element, nbytes = _layout(context, shape, dtype)
+    allocation = _usm(context, "Host" if host else "Shared", device, nbytes)
+    return allocation.as_array(extents, element).view(SharedArray)
+
+
+def usm_device_empty(
+    context: Context, shape: Shape, dtype: DTypeLike, *, device: Device | None = None
+) -> DeviceMemory:
+    """Uninitialised unified memory that stays on a device."""
+    extents, element, nbytes = _layout(context, shape, dtype)
+    return DeviceMemory(_usm(context, "Device", device, nbytes), extents, element)
+
+
+def _layout(context: Context, shape: Shape, dtype: DTypeLike) -> tuple[tuple[int, ...], DType, int]:
+    check_context(context)
+    extents, element = arrays.layout(shape, dtype)
+    nbytes = math.prod(extents) * element.itemsize or 1
+    check_size(context, nbytes)
+    return extents, element, nbytes
+
+
+def _usm(context: Context, where: str, device: Device | None, nbytes: int) -> Allocation:
+    keeper, device = context._keeper, context._device(device)
+    device.require(_USM in device.extensions, f"unified shared memory ({_USM})")
+    place = (context._handle,) if where == "Host" else (context._handle, device._handle)
+    function = f"cl{where}MemAllocINTEL"
+    pointer = keeper.allocate(
+        calls.create, keeper.api, function, *place, calls.NULL, nbytes, ALIGNED
+    )
+    free = functools.partial(keeper.api.function("clMemFreeINTEL"), context._handle)
+    return Allocation(keeper, ffi.gc(pointer, free), nbytes, "usm")

@@ -1,0 +1,98 @@
+"""Copies, fills and migrations of shared memory, in a queue's order."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from cffi_cl._driver.calls import NULL
+from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
+from cffi_cl._memory import arrays
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.filling import pattern_of, shortest_period
+from cffi_cl._memory.storage import Storage, kind_of
+from cffi_cl._memory.svm import DeviceMemory, is_shared, storage_of
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.queue import Queue, lane_of
+
+Shared: TypeAlias = "Array | DeviceMemory"
+
+
+def svm_copy(queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()) -> None:
+    """Copy between shared memory and other shared or ordinary contiguous arrays, and wait."""
+    lane = _lane(queue, dest, source)
+    lane.wait(enqueue_svm_copy(queue, dest, source, wait_for=lane.before_wait(wait_for)))
+
+
+def enqueue_svm_copy(
+    queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()
+) -> Event:
+    """As `svm_copy`, without waiting."""
+    lane = _lane(queue, dest, source)
+    if not isinstance(source, DeviceMemory):
+        source = arrays.plain(arrays.as_array(source)[0])
+    arrays.check_same_dtype(source.dtype, dest.dtype)
+    if source.shape != dest.shape:
+        raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
+    reads, writes = _storage(source), _writable(dest)
+    if reads.overlaps(0, reads.nbytes, writes, 0, writes.nbytes):
+        raise ValueError("the source and the destination overlap")
+    is_usm = "usm" in (reads.kind.form, writes.kind.form)
+    function = "clEnqueueMemcpyINTEL" if is_usm else "clEnqueueSVMMemcpy"
+    steps = [(function, (False, writes.handle, reads.handle, reads.nbytes))] * bool(reads.nbytes)
+    try:
+        return Command(steps, [reads], [writes]).enqueue(lane, wait_for)
+    finally:
+        lane.keeper.retire((dest, source), reads.nbytes)
+
+
+def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: WaitFor = ()) -> Event:
+    """Set each element of shared memory to a value."""
+    lane, storage = _lane(queue, dest), _writable(dest)
+    pattern = shortest_period(pattern_of(value, dest.dtype, dest.shape))
+    if storage.kind.alignment % (len(pattern) or 1):
+        raise ValueError(f"a device cannot repeat {len(pattern)} bytes here; assign to the array")
+    function = "clEnqueueMemFillINTEL" if storage.kind.form == "usm" else "clEnqueueSVMMemFill"
+    steps = [(function, (storage.handle, pattern, len(pattern), storage.nbytes))]
+    return Command(steps * bool(storage.nbytes), (), [storage]).enqueue(lane, wait_for)
+
+
+def enqueue_svm_migrate(
+    queue: Queue, memory: Shared, *, to_host: bool = False, wait_for: WaitFor = ()
+) -> Event:
+    """Move shared memory to the queue's device, or to the host, ahead of its use there."""
+    lane, storage = _lane(queue, memory), _storage(memory)
+    flags = CL_MIGRATE_MEM_OBJECT_HOST * to_host
+    step: Step = ("clEnqueueSVMMigrateMem", (1, [storage.handle], [storage.nbytes], flags))
+    if storage.kind.form == "usm":
+        step = ("clEnqueueMigrateMemINTEL", (storage.handle, storage.nbytes, flags))
+    return Command([step] * bool(storage.nbytes), [storage]).enqueue(lane, wait_for)
+
+
+def _lane(queue: Queue, *memories: Shared) -> Lane:
+    shared = [_storage(m) for m in memories if isinstance(m, DeviceMemory) or is_shared(m)]
+    lanes = [lane_of(queue, storage.owner.keeper, "shared memory") for storage in shared]
+    if not lanes:
+        raise TypeError("expected an array from svm_empty(), usm_empty() or usm_device_empty()")
+    return lanes[0]
+
+
+def _storage(memory: Shared) -> Storage:
+    if isinstance(memory, DeviceMemory):
+        return memory._argument
+    if is_shared(memory):
+        return storage_of(memory)
+    if not arrays.is_plain(arrays.as_array(memory)[0]):
+        raise ValueError("the destination must be C-contiguous and in native byte order")
+    kind = kind_of(None, "host", access="rw" if memory.flags.writeable else "r")
+    storage = Storage(arrays.pointer_to(memory) if memory.size else NULL, kind, memory.nbytes)
+    storage.offset = arrays.address_range(memory)[0]
+    return storage
+
+
+def _writable(memory: Shared) -> Storage:
+    storage = _storage(memory)
+    if storage.kind.access == "r":
+        raise ValueError("the destination is read-only")
+    return storage

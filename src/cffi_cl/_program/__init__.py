@@ -1,0 +1,1 @@
+"""Programs, their signatures, and launching their kernels."""

@@ -1,0 +1,116 @@
+"""The driver's side of making programs: create, build, compile and link."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.calls import NULL
+from cffi_cl._generated import constants as c
+from cffi_cl._program.diagnostics import build_error
+from cffi_cl._program.source import Source
+from cffi_cl._runtime.context import Context, create_in
+from cffi_cl._runtime.device import Device
+from cffi_cl.errors import check, error_for
+
+ARGUMENT_INFO = "-cl-kernel-arg-info"
+POCL = "Portable Computing Language"
+
+_USERS_FAULTS = (
+    c.CL_BUILD_PROGRAM_FAILURE,
+    c.CL_COMPILE_PROGRAM_FAILURE,
+    c.CL_LINK_PROGRAM_FAILURE,
+    c.CL_INVALID_BUILD_OPTIONS,
+    c.CL_INVALID_COMPILER_OPTIONS,
+    c.CL_INVALID_LINKER_OPTIONS,
+)
+
+
+def create(context: Context, function: str, *arguments: Any) -> CData:
+    """An owned program from a `clCreateProgram*` function."""
+    return context._keeper.own("Program", create_in(context, function, *arguments))
+
+
+def from_binaries(context: Context, binaries: Sequence[bytes]) -> CData:
+    blocks = [calls.new("unsigned char[]", binary) for binary in binaries]
+    sizes = [len(binary) for binary in binaries]
+    return create(context, "clCreateProgramWithBinary", *device_list(context), sizes, blocks, NULL)
+
+
+def device_list(context: Context) -> tuple[int, list[CData]]:
+    return len(context.devices), [device._handle for device in context.devices]
+
+
+def build(context: Context, program: CData, options: Sequence[str]) -> None:
+    """Build a program that was not made from source."""
+    status = context._api.clBuildProgram(program, 0, NULL, _joined(options), NULL, NULL)
+    _conclude(context, program, status, "clBuildProgram", None, {})
+
+
+def from_source(context: Context, source: Source, link: bool, suffix: str = "") -> CData:
+    """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
+    for device in context.devices:
+        device.require(device.compiler_available, "building from source")
+    program = _from_text(context, source.for_compiler(suffix))
+    with source.include_options() as folders:
+        options = [ARGUMENT_INFO, *source.options, *(f"-I{name}" for name in folders)]
+        arguments: tuple[Any, ...] = (program, 0, NULL, _joined(options + ["-w"] * bool(suffix)))
+        if not link:
+            headers = [_from_text(context, f"{t}\n".encode()) for t in source.headers.values()]
+            names = [calls.new("char[]", name.encode()) for name in source.headers]
+            arguments += (len(headers), headers or NULL, names or NULL)
+        function = "clBuildProgram" if link else "clCompileProgram"
+        status = getattr(context._api, function)(*arguments, NULL, NULL)
+    _conclude(context, program, status, function, source, folders)
+    return program
+
+
+def link(context: Context, programs: Sequence[CData], options: Sequence[str]) -> CData:
+    status = calls.new("cl_int *")
+    # PoCL forgets the arguments' types unless it is asked again here; Intel rejects the option.
+    asks_again = context.platform.name == POCL
+    joined = _joined([*options, *[ARGUMENT_INFO] * asks_again])
+    inputs = (len(programs), list(programs))
+    raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)
+    program = context._keeper.own("Program", raw) if raw else None
+    _conclude(context, program, status[0], "clLinkProgram", None, {})
+    return program
+
+
+def log_of(context: Context, program: CData) -> str:
+    def of(device: Device) -> str:
+        query = (program, device._handle, c.CL_PROGRAM_BUILD_LOG)
+        return calls.text_of(
+            calls.query_bytes(context._api, "clGetProgramBuildInfo", *query)
+        ).strip()
+
+    return "\n".join(dict.fromkeys(map(of, context.devices)))
+
+
+def _from_text(context: Context, text: bytes) -> CData:
+    return create(context, "clCreateProgramWithSource", 1, [calls.new("char[]", text)], NULL)
+
+
+def _joined(options: Sequence[str]) -> bytes:
+    return " ".join(options).encode()
+
+
+def _conclude(
+    context: Context,
+    program: CData,
+    status: int,
+    function: str,
+    source: Source | None,
+    folders: dict[str, str],
+) -> None:
+    if status not in _USERS_FAULTS:
+        check(status, function)
+        return
+    log = log_of(context, program) if program else ""
+    for name, folder in folders.items():
+        log = log.replace(name, folder)
+    if not log or status not in _USERS_FAULTS[:3]:
+        log = f"{error_for(status, function)}\n{log}".strip()
+    raise build_error(log, source, status, function)

@@ -1,0 +1,133 @@
+"""The sizes of a launch, checked against what the device allows the kernel."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, overload
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.calls import NULL
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._runtime.device import Device
+
+Geometry = tuple[int, CData, CData, CData]
+"""Dimensions (0 for no work-items), offsets, global sizes and local sizes, for the driver."""
+
+UNSET: Any = object()
+"""An argument that the caller left out."""
+
+_NVIDIA = 0x10DE
+_SIZES = ffi.typeof("size_t[3]")
+
+
+class Limits:
+    """What a device allows one kernel."""
+
+    def __init__(self, device: Device, kernel: CData, name: str, may_be_ragged: bool) -> None:
+        def ask(query: int, ctype: str) -> list[int]:
+            arguments = ("clGetKernelWorkGroupInfo", kernel, device._handle, query)
+            return list(ffi.from_buffer(f"{ctype}[]", calls.query_bytes(device._api, *arguments)))
+
+        self.checked: dict[tuple[Any, Any, Any], Geometry] = {}
+        """Sizes as users gave them, for launches that come back to the same few."""
+        self._name = name
+        self._group = device.max_work_group_size
+        # NVIDIA answers 256 for kernels that run at 1,024, and refuses cleanly what does not.
+        if device.vendor_id != _NVIDIA:
+            self._group = ask(c.CL_KERNEL_WORK_GROUP_SIZE, "size_t")[0]
+        self._items = device.max_work_item_sizes
+        required = tuple(ask(c.CL_KERNEL_COMPILE_WORK_GROUP_SIZE, "size_t"))
+        self._required = required if any(required) else None
+        self._fixed_local_bytes = ask(c.CL_KERNEL_LOCAL_MEM_SIZE, "cl_ulong")[0]
+        self._local_bytes = device.local_mem_size
+        self._largest = 2 ** min(device.address_bits, 8 * ffi.sizeof("size_t") - 1) - 1
+        self._may_be_ragged = may_be_ragged and (
+            device.non_uniform_work_group_support
+            if device.opencl_version >= (3, 0)
+            else device.opencl_version >= (2, 0)
+        )
+
+    def geometry(self, global_size: Any, local_size: Any, global_offset: Any) -> Geometry:
+        sizes = self._numbers("global_size", global_size, 0)
+        groups = offsets = NULL
+        if local_size is not None or self._required:
+            groups = calls.new(_SIZES, self._groups(sizes, local_size))
+        if global_offset is not None:
+            starts = self._numbers("global_offset", global_offset, len(sizes))
+            if max(map(operator.add, sizes, starts)) > self._largest:
+                raise OverflowError(f"{self._name}(): global ids end at {self._largest}")
+            offsets = calls.new(_SIZES, starts)
+        return 0 if 0 in sizes else len(sizes), offsets, calls.new(_SIZES, sizes), groups
+
+    def _numbers(self, name: str, given: Any, count: int) -> list[int]:
+        try:
+            is_one = type(given) is int or not (
+                isinstance(given, tuple | list) or getattr(given, "ndim", 0) > 0
+            )
+            numbers = [operator.index(given)] if is_one else list(map(operator.index, given))
+        except TypeError:
+            raise TypeError(
+                f"{self._name}() needs global_size=, its number of work-items"
+                if given is UNSET
+                else f"{self._name}(): {name} is an int or a tuple of ints, not {given!r:.60}"
+            ) from None
+        if not 1 <= len(numbers) <= 3 or (count and count != len(numbers)):
+            wanted = f"{count}, as global_size has" if count else "1 to 3"
+            raise ValueError(f"{self._name}(): the dimensions of {name}={given} must be {wanted}")
+        product = 1
+        for number in numbers:
+            if number < 0:
+                raise ValueError(f"{self._name}(): {name}={given} is negative")
+            product *= number or 1
+        if product > self._largest:
+            raise OverflowError(f"{self._name}(): {name}={given} is above {self._largest}")
+        return numbers
+
+    def _groups(self, sizes: Sequence[int], local_size: Any) -> Sequence[int]:
+        required, count = self._required, len(sizes)
+        given = required[:count] if local_size is None and required else local_size
+        groups = self._numbers("local_size", given, count)
+        if required and (*groups, 1, 1)[:3] != required:
+            problem = f"is not the kernel's reqd_work_group_size, {required}"
+        elif 0 in groups:
+            problem = "has no work-item"
+        elif math.prod(groups) > self._group:
+            problem = f"is {math.prod(groups)} work-items, above the limit of {self._group}"
+        elif any(map(operator.gt, groups, self._items)):
+            problem = f"is above the device's max_work_item_sizes, {self._items}"
+        elif any(map(operator.mod, sizes, groups)) and not self._may_be_ragged:
+            problem = (
+                f"does not divide global_size={tuple(sizes)}. Pad that with cl.round_up(), and "
+                "have the kernel skip the extra work-items"
+            )
+        else:
+            return groups
+        raise ValueError(f"{self._name}(): local_size={tuple(groups)} {problem}")
+
+    def check_local_memory(self, nbytes: int) -> None:
+        if nbytes + self._fixed_local_bytes > self._local_bytes:
+            raise ValueError(
+                f"{self._name}() needs {nbytes + self._fixed_local_bytes} bytes of local memory, "
+                f"{nbytes} of them for its arguments, and the device has {self._local_bytes}"
+            )
+
+
+@overload
+def round_up(size: int, local_size: int) -> int: ...
+@overload
+def round_up(size: Sequence[int], local_size: Sequence[int]) -> tuple[int, ...]: ...
+def round_up(size: Any, local_size: Any) -> int | tuple[int, ...]:
+    """The smallest global size that holds `size` and is whole work-groups of `local_size`."""
+    if isinstance(size, Sequence) or isinstance(local_size, Sequence):
+        sizes, groups = (s if isinstance(s, Sequence) else [s] for s in (size, local_size))
+        if len(sizes) != len(groups):
+            raise ValueError(f"{size} and {local_size} differ in their number of dimensions")
+        return tuple(map(round_up, sizes, groups))
+    size, local_size = operator.index(size), operator.index(local_size)
+    if size < 0 or local_size < 1:
+        raise ValueError(f"cannot round {size} up to work-groups of {local_size}")
+    return int(-(-size // local_size) * local_size)

@@ -1,0 +1,144 @@
+"""Reads kernels' signatures from the driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._memory.dtypes import parse_type
+from cffi_cl._program.signature import CType, Parameter, Signature
+from cffi_cl._program.source import Source
+from cffi_cl._program.type_probe import Question, ask_compiler
+from cffi_cl._runtime.context import Context
+from cffi_cl.errors import KernelArgInfoNotAvailable
+
+_SPACES = {
+    c.CL_KERNEL_ARG_ADDRESS_GLOBAL: "global",
+    c.CL_KERNEL_ARG_ADDRESS_CONSTANT: "constant",
+    c.CL_KERNEL_ARG_ADDRESS_LOCAL: "local",
+}
+_ACCESS = {
+    c.CL_KERNEL_ARG_ACCESS_READ_ONLY: ("read_only", "r"),
+    c.CL_KERNEL_ARG_ACCESS_WRITE_ONLY: ("write_only", "w"),
+    c.CL_KERNEL_ARG_ACCESS_READ_WRITE: ("read_write", "rw"),
+}
+
+
+class Unit(NamedTuple):
+    """Source that went into a program, and how to build that program with more text after it."""
+
+    source: Source
+    build_with: Callable[[str], CData]
+
+
+def read_signatures(
+    context: Context, program: CData, units: Sequence[Unit]
+) -> dict[str, Signature]:
+    api = context._api
+    listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
+    drafts = {}
+    for name in filter(None, calls.text_of(listed).split(";")):
+        raw = calls.create(api, "clCreateKernel", program, name.encode())
+        drafts[name] = _draft(api, context._keeper.own("Kernel", raw))
+    signatures = {name: Signature(name, tuple(p for p, _ in ps)) for name, ps in drafts.items()}
+    for unit in units:
+        own = [name for name in drafts if len(units) == 1 or _defines(unit.source, name)]
+        questions = list({q: None for name in own for _, q in drafts[name] if q})
+        answers = ask_compiler(context, unit, questions) if questions else {}
+        for name in own:
+            parameters = (_resolved(p, answers.get(q), unit.source, name) for p, q in drafts[name])
+            signatures[name] = Signature(name, tuple(parameters))
+    return signatures
+
+
+def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question | None]]:
+    count = calls.query_value(api, "clGetKernelInfo", "cl_uint", kernel, c.CL_KERNEL_NUM_ARGS)
+    try:
+        return [_parameter(api, kernel, index) for index in range(count)]
+    except KernelArgInfoNotAvailable:
+        return [(parameter, None) for parameter in Signature.unknown("", count).parameters]
+
+
+def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Parameter, Question | None]:
+    """A parameter as far as the driver describes it, and what only its compiler can tell."""
+
+    def number(query: int, ctype: str = "cl_uint") -> int:
+        return int(calls.query_value(api, "clGetKernelArgInfo", ctype, kernel, index, query))
+
+    def text(query: int) -> str:
+        return calls.text_of(calls.query_bytes(api, "clGetKernelArgInfo", kernel, index, query))
+
+    name, written = text(c.CL_KERNEL_ARG_NAME), text(c.CL_KERNEL_ARG_TYPE_NAME).strip()
+    qualifiers = number(c.CL_KERNEL_ARG_TYPE_QUALIFIER, "cl_ulong")
+    space = _SPACES.get(number(c.CL_KERNEL_ARG_ADDRESS_QUALIFIER))
+    keyword, access = _ACCESS.get(number(c.CL_KERNEL_ARG_ACCESS_QUALIFIER), ("", "rw"))
+    written = re.sub(r"^(__)?(read_only|write_only|read_write) ", "", written)
+    stars = written.count("*")
+    base = written.rstrip("* ")
+
+    if qualifiers & c.CL_KERNEL_ARG_TYPE_PIPE:
+        form, declaration = "pipe", f"{keyword} pipe {base} {name}"
+    elif base in ("sampler_t", "queue_t"):
+        return Parameter(name, f"{base} {name}", base), None
+    elif keyword and not stars:
+        form = base if re.fullmatch(r"image\dd\w*_t", base) else "image"
+        return Parameter(name, f"{keyword} {base} {name}", form, access=access), None
+    elif space:
+        is_const = bool(qualifiers & c.CL_KERNEL_ARG_TYPE_CONST) and space != "constant"
+        access = "r" if is_const or space == "constant" else "rw"
+        form = "local" if space == "local" else "pointer"
+        pointer = f"{space} {'const ' * is_const}{base} {'*' * stars}"
+        declaration = (pointer if stars else f"{base} ") + name
+    else:
+        form, declaration = "value", f"{base} {name}"
+
+    parameter = Parameter(name, declaration, form, access=access)
+    if base == "void" or stars > 1:
+        return parameter, None
+    spelled = re.sub(r"^unsigned |^atomic_", lambda found: "u" * (found[0][0] == "u"), base)
+    if parsed := parse_type("uchar" if spelled == "bool" else spelled):
+        return parameter._replace(ctype=CType.built_in(*parsed)), None
+    return parameter, Question(base, is_pointer=form in ("pointer", "local") and not stars)
+
+
+def _resolved(
+    parameter: Parameter, answer: CType | str | None, source: Source, kernel: str
+) -> Parameter:
+    if parameter.form.startswith("image"):
+        return parameter._replace(sampled_as=_sampled_as(source, kernel, parameter.name))
+    if isinstance(answer, str):
+        return parameter._replace(form=answer)
+    return parameter._replace(ctype=answer) if answer else parameter
+
+
+def _defines(source: Source, kernel: str) -> bool:
+    return bool(_body(source, kernel))
+
+
+def _body(source: Source, kernel: str) -> str:
+    """The text between a kernel's braces, if it is written out exactly once."""
+    code = source.code
+    heads = list(re.finditer(rf"\b{re.escape(kernel)}\s*\([^;{{}}]*\)\s*\{{", code))
+    depth = 1
+    for brace in re.compile(r"[{}]").finditer(code, heads[0].end()) if len(heads) == 1 else ():
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return code[heads[0].end() : brace.end()]
+    return ""
+
+
+def _sampled_as(source: Source, kernel: str, name: str) -> str:
+    """The one `read_image` or `write_image` suffix that the source uses on an image, if any.
+
+    No query tells, and the wrong one for the image's format gives undefined numbers.
+    """
+    call = r"\b(?:read|write)_image(f|h|i|ui)\b"
+    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", _body(source, kernel))
+    suffixes = {suffix.replace("h", "f") for suffix in used or re.findall(call, source.code)}
+    is_certain = len(suffixes) == 1 and (used or "##" not in source.code)
+    return suffixes.pop() if is_certain else ""

@@ -1,0 +1,222 @@
+"""Kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import KernelQueries
+from cffi_cl._memory.svm import DeviceMemory, is_shared, storage_of
+from cffi_cl._program import fast_path
+from cffi_cl._program.bound import Binding, BoundLaunch
+from cffi_cl._program.built import Built
+from cffi_cl._program.kernel_info import ArgumentInfo, SubGroupInfo, WorkGroupInfo
+from cffi_cl._program.launcher import Launcher, Sizes
+from cffi_cl._program.signature import Signature
+from cffi_cl._runtime.context import Context, Member
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.recorder import Recorder
+from cffi_cl._runtime.wrapper import while_open
+from cffi_cl.errors import ClosedError, UnsupportedError
+
+Size: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
+
+
+class Kernel(Member, KernelQueries):
+    """A program's kernel, from `program["name"]`. Any number of threads may launch it at once.
+
+    `kernel(queue, *args, global_size, local_size=None, global_offset=None, wait_for=())` checks
+    and converts the arguments, enqueues the launch and returns None, without waiting.
+    `global_size[i]` is the range of `get_global_id(i)`.
+
+    Launches use `cl_kernel` objects of their own, so they neither see nor change what other code
+    sets on `handle`.
+    """
+
+    _CTYPE = "cl_kernel"
+    _NOUN = "Kernel"
+    _CONTEXT_QUERY = ("clGetKernelInfo", c.CL_KERNEL_CONTEXT)
+    _launcher: Launcher = while_open()
+    _built: Built = while_open()
+
+    if TYPE_CHECKING:
+
+        def __call__(
+            self,
+            queue: Queue | Recorder,
+            /,
+            *args: object,
+            global_size: Size,
+            local_size: Size | None = None,
+            global_offset: Size | None = None,
+            wait_for: WaitFor = (),
+        ) -> None: ...
+
+    else:
+        # A slot, so that each kernel is called through a function made for its signature.
+        __slots__ = ("__call__",)
+
+    def __init__(self) -> None:
+        raise TypeError('a Kernel comes from its program: program["name"]')
+
+    @classmethod
+    def _of(cls, context: Context, program: CData, built: Built, name: str) -> Self:
+        self = object.__new__(cls)
+        self._join(context, calls.create(context._api, "clCreateKernel", program, name.encode()))
+        self._start(program, built, name)
+        return self
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        self = super()._adopt(api, raw)
+        handle = calls.query_value(api, "clGetKernelInfo", "cl_program", raw, c.CL_KERNEL_PROGRAM)
+        program = self._keeper.retain("Program", handle)
+        self._start(program, Built.of(self._context, program), self.function_name)
+        return self
+
+    def _start(self, program: CData, built: Built, name: str) -> None:
+        self._built = built
+        self._launcher = Launcher(
+            self._keeper, program, built.signatures[name], built.may_be_ragged
+        )
+        setattr(self, "__call__", self._function(with_event=False))  # noqa: B010
+        self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
+
+    def _function(self, with_event: bool) -> Any:
+        slowly = functools.partial(_launch, self._launcher)
+        return fast_path.kernel_function(self._launcher, slowly, with_event)
+
+    def close(self) -> None:
+        setattr(self, "__call__", _closed)  # noqa: B010
+        super().close()
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
+
+    @property
+    def signature(self) -> Signature:
+        """Its name and parameters, with typedefs resolved. `str()` gives the C text."""
+        return self._launcher.signature
+
+    def enqueue(
+        self,
+        queue: Queue,
+        /,
+        *args: object,
+        global_size: Size,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+        wait_for: WaitFor = (),
+    ) -> Event:
+        """As calling the kernel, but returns the launch's event."""
+        function = vars(self)["enqueue"] = self._function(with_event=True)
+        sizes = {
+            "global_size": global_size,
+            "local_size": local_size,
+            "global_offset": global_offset,
+        }
+        event: Event = function(queue, *args, **sizes, wait_for=wait_for)
+        return event
+
+    def bind(
+        self,
+        *args: object,
+        global_size: Size,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+        indirect: Iterable[Any] = (),
+    ) -> BoundLaunch:
+        """Check and fix the arguments once, for the cheapest launch: `launch(queue)`.
+
+        `indirect` lists the shared arrays that the kernel reaches through pointers in its data.
+        """
+        reached = []
+        for memory in indirect:
+            if not (is_shared(memory) or isinstance(memory, DeviceMemory)):
+                raise TypeError(
+                    f"indirect takes shared memory, not a plain {type(memory).__name__}"
+                )
+            reached.append(
+                memory._argument if isinstance(memory, DeviceMemory) else storage_of(memory)
+            )
+        sizes = (global_size, local_size, global_offset)
+        binding = Binding(self._launcher, self._launcher.check(args), sizes, reached)
+        if not self._context.closed and len(self._context.devices) == 1:
+            binding.check_on(self._context.devices[0])
+        return BoundLaunch(binding)
+
+    def work_group_info(self, device: Device | None = None) -> WorkGroupInfo:
+        """Its limits on a device: `.size`, `.local_mem_size` and the other work-group queries."""
+        return WorkGroupInfo(self._api, self._handle, self._context._device(device)._handle)
+
+    def sub_group_info(
+        self,
+        device: Device | None = None,
+        *,
+        local_size: Size = (),
+        sub_group_count: int | None = None,
+    ) -> SubGroupInfo:
+        """The sub-group queries. Some need a `local_size`, and one a `sub_group_count`."""
+        sizes = [
+            *map(operator.index, local_size if isinstance(local_size, Sequence) else [local_size])
+        ]
+        return SubGroupInfo(self._handle, self._context._device(device), sizes, sub_group_count)
+
+    def argument_info(self, index: int) -> ArgumentInfo:
+        """The driver's own description of a parameter."""
+        return ArgumentInfo(self._api, self._handle, range(len(self.signature.parameters))[index])
+
+    def suggested_local_size(
+        self, queue: Queue, /, *args: object, global_size: Size, global_offset: Size | None = None
+    ) -> tuple[int, ...]:
+        """The local size that the driver would choose for a launch."""
+        launcher = self._launcher
+        lane = lane_of(queue, self._keeper, "kernel")
+        instance = launcher.new_instance(lane.device)
+        command = launcher.prepare(
+            instance, lane, launcher.check(args), (global_size, None, global_offset)
+        )
+        if not command.steps:
+            raise ValueError(f"global_size={global_size} has no work-item")
+        answer = calls.new("size_t[]", instance.geometry[0])
+        arguments = (lane.track.handle, *instance.launch_arguments()[:4], answer)
+        for function in (
+            "clGetKernelSuggestedLocalWorkSize",
+            "clGetKernelSuggestedLocalWorkSizeKHR",
+        ):
+            with contextlib.suppress(UnsupportedError):
+                if hasattr(self._api, function):  # The older headers lack the first.
+                    calls.call(self._api, function, *arguments)
+                    return tuple(answer)
+        needs = "OpenCL 3.1 or cl_khr_suggested_local_work_size"
+        raise UnsupportedError(f"{lane.device.name} does not suggest local sizes ({needs})")
+
+    def _describe(self) -> str:
+        return str(self.signature)
+
+
+def _launch(
+    launcher: Launcher,
+    queue: Queue | Recorder,
+    values: Sequence[Any],
+    sizes: Sizes,
+    wait_for: WaitFor,
+    with_event: bool,
+) -> Event | None:
+    if isinstance(queue, Recorder):
+        return Binding(launcher, launcher.check(values), sizes).launch(queue, wait_for, with_event)
+    return launcher.launch(queue, values, sizes, wait_for, with_event)
+
+
+def _closed(*_: object, **__: object) -> None:
+    raise ClosedError("this Kernel has been closed")

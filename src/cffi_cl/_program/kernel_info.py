@@ -1,0 +1,73 @@
+"""The queries that are about a kernel or program together with a device or an argument."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._base.query import Query
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import (
+    KernelArgQueries,
+    KernelSubGroupQueries,
+    KernelWorkGroupQueries,
+    ProgramBuildQueries,
+)
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.info import Informative
+
+
+class _Pair(Informative):
+    def __init__(self, api: Implementation, handle: CData, other: Any) -> None:
+        self._api, self._pair = api, (handle, other)
+
+    def _subject(self) -> tuple[Any, ...]:
+        return self._pair
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class BuildInfo(_Pair, ProgramBuildQueries):
+    """A program on one device."""
+
+
+class WorkGroupInfo(_Pair, KernelWorkGroupQueries):
+    """A kernel on one device."""
+
+
+class ArgumentInfo(_Pair, KernelArgQueries):
+    """A kernel's parameter, as the driver describes it."""
+
+
+class SubGroupInfo(_Pair, KernelSubGroupQueries):
+    """A kernel's sub-groups on one device, for a local size or a number of sub-groups."""
+
+    def __init__(
+        self, kernel: CData, device: Device, local_size: Sequence[int], sub_group_count: int | None
+    ) -> None:
+        has_them = device.opencl_version >= (2, 1) and device.max_num_sub_groups
+        device.require(has_them, "sub-groups (OpenCL 2.1, optional)")
+        super().__init__(device._api, kernel, device._handle)
+        self._local_size, self._count = local_size, sub_group_count
+
+    def _answer(self, query: Query[Any]) -> Any:
+        given: Sequence[int] = ()
+        if query.code == c.CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT:
+            given = [] if self._count is None else [self._count]
+            if not given:
+                raise TypeError(f"{query.name} needs sub_group_info(sub_group_count=...)")
+        elif "_FOR_NDRANGE" in query.name or query.name.endswith("_INTEL"):
+            given = self._local_size
+            if not given and "_FOR_NDRANGE" in query.name:
+                raise TypeError(f"{query.name} needs sub_group_info(local_size=...)")
+        question = calls.new("size_t[]", given)
+        # The size of the answer tells the driver how many dimensions are wanted.
+        answer = calls.new("size_t[]", len(self._local_size) or 1 if query.many else 1)
+        arguments = (ffi.sizeof(question), question if given else calls.NULL, ffi.sizeof(answer))
+        calls.call(self._api, query.getter, *self._pair, query.code, *arguments, answer, calls.NULL)
+        return tuple(answer) if query.many else answer[0]

@@ -1,0 +1,81 @@
+"""Native kernels: a Python function as a command of a queue."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory import arrays
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.commands import Command
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.track import Gate
+
+_pending: dict[int, Callable[[CData], None]] = {}
+_serials = itertools.count(1)
+
+
+def enqueue_native(
+    queue: Queue, function: Callable[..., object], *buffers: Buffer, wait_for: WaitFor = ()
+) -> Event:
+    """Run `function(*arrays)` in the queue's order, with an array over each buffer.
+
+    It runs on a thread of the driver's, so it must not wait for OpenCL. What it raises is raised
+    by the event's `wait`, or else by the next wait on the queue.
+    """
+    if not callable(function) or not all(isinstance(buffer, Buffer) for buffer in buffers):
+        raise TypeError("enqueue_native() takes a queue, a function, and Buffers")
+    lane = lane_of(queue, getattr(queue, "_keeper", None), "function")
+    for buffer in buffers:
+        buffer._lane(queue)
+    able = lane.device.execution_capabilities & c.CL_EXEC_NATIVE_KERNEL
+    lane.device.require(able and lane.device.shares_host_memory, "native kernels")
+    storages = [buffer._argument for buffer in buffers]
+    layouts = [(buffer.shape, buffer.dtype or arrays.BYTE) for buffer in buffers]
+    outcome = Gate(None)
+    outcome.status = c.CL_COMPLETE
+    outcome.tracks.add(track := lane.track)
+
+    def run(pointers: CData) -> None:
+        try:
+            views = []
+            for pointer, storage, layout in zip(pointers, storages, layouts, strict=True):
+                views.append(arrays.Foreign(pointer, storage.nbytes, storage).as_array(*layout))
+                views[-1].flags.writeable = storage.kind.access != "r"
+            function(*views)
+        except BaseException as error:
+            outcome.error, outcome.status = error, c.CL_INVALID_OPERATION
+            track.unreported = outcome
+
+    serial = next(_serials)
+    # The driver copies this block, and puts each buffer's address in place of its handle.
+    handles = [storage.handle for storage in storages]
+    block = calls.new("void *[]", [ffi.cast("void *", n) for n in (serial, len(handles))] + handles)
+    places = [block + 2 + index for index in range(len(handles))]
+    listed = (len(handles), handles or calls.NULL, places or calls.NULL)
+    step = ("clEnqueueNativeKernel", (_trampoline(), block, ffi.sizeof(block), *listed))
+    _pending[serial] = run
+    try:
+        event = Command([step], (), storages, getattr(function, "__name__", "")).enqueue(
+            lane, wait_for
+        )
+    except Exception:
+        del _pending[serial]
+        raise
+    event._gates += (outcome,)
+    return event
+
+
+@functools.cache
+def _trampoline() -> CData:
+    def dispatch(argument: CData) -> None:
+        block = ffi.cast("void **", argument)
+        _pending.pop(calls.address_of(block[0]))(block[2 : 2 + calls.address_of(block[1])])
+
+    return ffi.callback(ffi.typeof("clEnqueueNativeKernel_pointer").args[1], dispatch)

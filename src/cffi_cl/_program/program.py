@@ -1,0 +1,254 @@
+"""Programs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Self
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import ProgramQueries
+from cffi_cl._program import binaries as binary_format
+from cffi_cl._program import building, cache
+from cffi_cl._program.built import Built
+from cffi_cl._program.introspection import Unit, read_signatures
+from cffi_cl._program.kernel import Kernel
+from cffi_cl._program.kernel_info import BuildInfo
+from cffi_cl._program.source import (
+    UNNAMED,
+    Defines,
+    Folders,
+    Options,
+    Path,
+    Source,
+    read_text,
+    split_options,
+)
+from cffi_cl._runtime.context import Context, Member, check_context
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.wrapper import while_open
+from cffi_cl.errors import BuildError, Error, InvalidBinary
+
+
+class Program(Member, ProgramQueries):
+    """Kernels built from OpenCL C for each device of a context. Raises `BuildError`.
+
+    `defines` maps macros to C text or numbers. `program["name"]` is a `Kernel`, the same one each
+    time, and iteration gives the names.
+    """
+
+    _CTYPE = "cl_program"
+    _NOUN = "Program"
+    _CONTEXT_QUERY = ("clGetProgramInfo", c.CL_PROGRAM_CONTEXT)
+    _built: Built = while_open()
+    _kernels: dict[str, Kernel] = while_open()
+
+    def __init__(
+        self,
+        context: Context,
+        source: str,
+        *,
+        options: Options = (),
+        defines: Defines = None,
+        include_dirs: Folders = (),
+    ) -> None:
+        self._build(context, Source(source, UNNAMED, options, defines, include_dirs))
+
+    @classmethod
+    def from_file(
+        cls,
+        context: Context,
+        path: Path,
+        *,
+        options: Options = (),
+        defines: Defines = None,
+        include_dirs: Folders = (),
+    ) -> Self:
+        """Build a UTF-8 file. Its includes are looked for beside it first."""
+        source = Source(read_text(path), os.fspath(path), options, defines, include_dirs)
+        source.include_dirs.insert(0, os.path.dirname(os.path.abspath(path)))
+        self = object.__new__(cls)
+        self._build(context, source)
+        return self
+
+    @classmethod
+    def from_binaries(cls, context: Context, binaries: bytes) -> Self:
+        """Load what `binaries` gave. Raises `InvalidBinary` if damaged or for other devices."""
+        check_context(context)
+        if not isinstance(binaries, bytes | bytearray | memoryview):
+            raise TypeError(
+                f"expected the bytes of Program.binaries, not {type(binaries).__name__}"
+            )
+        self = object.__new__(cls)
+        self._load(context, bytes(binaries))
+        return self
+
+    @classmethod
+    def from_unchecked_binaries(
+        cls, context: Context, binaries: Sequence[bytes], *, options: Options = ()
+    ) -> Self:
+        """Load a driver's own binaries, one per device. A damaged one can end the process.
+
+        Where the driver gives no signatures for them, values must be NumPy scalars.
+        """
+        check_context(context)
+        if isinstance(binaries, bytes) or len(binaries) != len(context.devices):
+            raise ValueError(f"expected a list of {len(context.devices)} binaries, one per device")
+        handle = building.from_binaries(context, binaries)
+        words = split_options(options)
+        building.build(context, handle, [building.ARGUMENT_INFO, *words])
+        return cls._around(context, handle, _describe(context, handle, words, []))
+
+    @classmethod
+    def from_built_in(cls, context: Context, names: str | Iterable[str]) -> Self:
+        """Kernels that the devices come with, as `device.built_in_kernels` lists them."""
+        check_context(context)
+        wanted = names.split(";") if isinstance(names, str) else list(names)
+        for device in context.devices:
+            offered = [name.strip() for name in device.built_in_kernels.split(";")]
+            for name in wanted:
+                has = f"it has {device.built_in_kernels or 'none'}"
+                device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
+        listed = (*building.device_list(context), ";".join(wanted).encode())
+        handle = building.create(context, "clCreateProgramWithBuiltInKernels", *listed)
+        if context.platform.name == building.POCL:  # The specification asks for no build.
+            building.build(context, handle, [])
+        return cls._around(context, handle, Built(read_signatures(context, handle, [])))
+
+    @classmethod
+    def compile(
+        cls,
+        context: Context,
+        source: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        options: Options = (),
+        defines: Defines = None,
+        include_dirs: Folders = (),
+    ) -> Self:
+        """Compile without linking, for `Program.link`. `headers` maps #include names to text."""
+        check_context(context)
+        unit = Source(source, UNNAMED, options, defines, include_dirs, headers)
+        handle = building.from_source(context, unit, link=False)
+        built = Built({}, unit.options, building.log_of(context, handle), is_executable=False)
+        built.source = unit
+        return cls._around(context, handle, built)
+
+    @classmethod
+    def link(
+        cls,
+        context: Context,
+        programs: Iterable[Program],
+        *,
+        options: Options = (),
+        library: bool = False,
+    ) -> Self:
+        """Link compiled programs and libraries into kernels, or into a `library` to link later."""
+        check_context(context)
+        inputs = list(programs)
+        for program in inputs:
+            if not isinstance(program, Program) or program._built.is_executable:
+                raise TypeError(f"link() takes what Program.compile gives, not {program!r}")
+            if program._keeper is not context._keeper:
+                raise ValueError(f"{program!r} belongs to another context")
+        words = split_options(options)
+        handles = [program._handle for program in inputs]
+        handle = building.link(context, handles, words + ["-create-library"] * library)
+        parts = [part for p in inputs for part in p._built.parts or [(p._built.source, p._handle)]]
+        if library:
+            built = Built({}, log=building.log_of(context, handle), is_executable=False)
+            built.parts = parts
+            return cls._around(context, handle, built)
+
+        def relink(source: Source, own: CData, suffix: str) -> CData:
+            changed = building.from_source(context, source, False, suffix)
+            return building.link(context, [changed if h is own else h for _, h in parts], words)
+
+        units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
+        return cls._around(context, handle, _describe(context, handle, [], units))
+
+    def _build(self, context: Context, source: Source) -> None:
+        check_context(context)
+        entry = cache.Entry.of(source, context.devices)
+        if entry and (cached := entry.load()):
+            with contextlib.suppress(InvalidBinary, BuildError):
+                self._load(context, cached)
+        if self.closed:
+            handle = building.from_source(context, source, link=True)
+            unit = Unit(source, functools.partial(building.from_source, context, source, True))
+            self._hold(context, handle, _describe(context, handle, source.options, [unit]))
+            if entry and entry.is_due(len(self._built.signatures)) and not source.has_changed():
+                with contextlib.suppress(Error):  # Not every driver gives binaries.
+                    entry.store(self.binaries)
+        self._built.source = source
+        self.source = source.text
+
+    def _load(self, context: Context, data: bytes) -> None:
+        built, binaries = binary_format.unpack(data, context.devices)
+        handle = building.from_binaries(context, binaries)
+        if built.is_executable:
+            building.build(context, handle, [building.ARGUMENT_INFO, *built.options])
+        self._hold(context, handle, built)
+
+    @classmethod
+    def _around(cls, context: Context, handle: CData, built: Built) -> Self:
+        self = object.__new__(cls)
+        self._hold(context, handle, built)
+        return self
+
+    def _hold(self, context: Context, handle: CData, built: Built) -> None:
+        self._belong(context, ffi.cast(self._CTYPE, handle), handle)
+        self._built = self._keeper.shared[self._raw] = built
+        self._kernels = {}
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        context = cls._context_of(api, raw)
+        handle = context._keeper.retain(cls._NOUN, ffi.cast(cls._CTYPE, raw))
+        return cls._around(context, handle, Built.of(context, handle))
+
+    def __getitem__(self, name: str) -> Kernel:
+        kernel = self._kernels.get(name)
+        if kernel is None or kernel.closed:
+            if name not in self._built.signatures:
+                has = ", ".join(self) or (
+                    "none" if self._built.is_executable else "to be linked first"
+                )
+                raise KeyError(f"the program has no kernel {name!r}; it has {has}")
+            if kernel:
+                self._kernels.pop(name, None)
+            made = Kernel._of(self._context, self._handle, self._built, name)
+            kernel = self._kernels.setdefault(name, made)
+        return kernel
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._built.signatures)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._built.signatures
+
+    @property
+    def build_log(self) -> str:
+        """What the compiler said. Some drivers say something even when all is well."""
+        return self._built.log
+
+    @property
+    def binaries(self) -> bytes:
+        """The built program and its signatures, to save and give to `from_binaries`."""
+        return binary_format.pack(self._built, self.devices, self.unchecked_binaries)
+
+    def build_info(self, device: Device | None = None) -> BuildInfo:
+        """The driver's `.status`, `.options`, `.log` and `.binary_type` for a device."""
+        return BuildInfo(self._api, self._handle, self._context._device(device)._handle)
+
+    def _describe(self) -> str:
+        return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"
+
+
+def _describe(context: Context, handle: CData, options: Sequence[str], units: list[Unit]) -> Built:
+    return Built(read_signatures(context, handle, units), options, building.log_of(context, handle))

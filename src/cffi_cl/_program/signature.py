@@ -1,0 +1,59 @@
+"""What a kernel takes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from cffi_cl._memory.dtypes import SCALARS, stored_lanes
+
+
+class CType(NamedTuple):
+    """The type of a value, or of what a pointer points to."""
+
+    scalar: str = ""
+    """The scalar's name if it is one, or a vector of them; empty for a struct."""
+    lanes: int = 1
+    size: int = 0
+    """In bytes; 0 if it is void, or nothing is known."""
+    alignment: int = 1
+    fields: tuple[tuple[int, int, bool], ...] = ()
+    """A struct's first scalars, each as (offset, size, is a float)."""
+
+    @classmethod
+    def built_in(cls, scalar: str, lanes: int = 1) -> CType:
+        size = SCALARS[scalar].itemsize * stored_lanes(lanes)
+        return cls(scalar, lanes, size, size)
+
+
+class Parameter(NamedTuple):
+    name: str
+    declaration: str
+    """As in C: `global const float *x`."""
+    form: str
+    """`value`, `pointer`, `local`, `pipe`, `image`, a C type such as `sampler_t`, or `unknown`."""
+    ctype: CType = CType()
+    access: str = "rw"
+    """What the kernel may do through it."""
+    sampled_as: str = ""
+    """For an image, the suffix of the `read_image` or `write_image` used on it, if known."""
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: tuple[Parameter, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(p.declaration for p in self.parameters)})"
+
+    @classmethod
+    def unknown(cls, name: str, count: int) -> Signature:
+        return cls(name, (Parameter("", "?", "unknown"),) * count)
+
+    @classmethod
+    def from_lists(cls, data: list[Any]) -> Signature:
+        """The reverse of what JSON makes of a signature."""
+        parameters = []
+        for name, declaration, form, (*ctype, fields), *rest in data[1]:
+            described = CType(*ctype)._replace(fields=tuple(map(tuple, fields)))
+            parameters.append(Parameter(name, declaration, form, described, *rest))
+        return cls(data[0], tuple(parameters))

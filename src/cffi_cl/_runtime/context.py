@@ -1,0 +1,214 @@
+"""Contexts, and the base of the objects that belong to one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import ContextQueries
+from cffi_cl._runtime import notifications
+from cffi_cl._runtime.device import Device, Platform, device_type_bits
+from cffi_cl._runtime.keeper import Keeper, keeper_of
+from cffi_cl._runtime.properties import ContextProperties, Properties
+from cffi_cl._runtime.selection import platforms, select_device
+from cffi_cl._runtime.wrapper import Counted, while_open
+from cffi_cl.errors import DeviceNotFound
+
+
+class Context(Counted, ContextQueries):
+    """The devices, of one platform, that share buffers and programs.
+
+    `devices` is a device, several, a platform (all of its devices) or a query for
+    `select_device`; by default the best device. `on_error` gets each message that the driver
+    reports about the context, on a thread of the library's.
+    """
+
+    _CTYPE = "cl_context"
+    _NOUN = "Context"
+
+    def __init__(
+        self,
+        devices: Device | Iterable[Device] | Platform | str | None = None,
+        *,
+        properties: Properties = None,
+        on_error: Callable[[str], object] | None = None,
+    ) -> None:
+        listed = ContextProperties(properties)
+        chosen = _choose_devices(devices, listed)
+        handles = [device._handle for device in chosen]
+        self._create(chosen[0].platform, listed, on_error, "clCreateContext", len(handles), handles)
+        self.devices = tuple(device.new_ref() for device in chosen)
+
+    @classmethod
+    def from_type(
+        cls,
+        device_type: int | str,
+        platform: Platform | None = None,
+        *,
+        properties: Properties = None,
+        on_error: Callable[[str], object] | None = None,
+    ) -> Self:
+        """A context over the devices of a type, on the first platform that has any."""
+        bits = device_type_bits(device_type)
+        for candidate in [platform] if platform else platforms():
+            if candidate.devices(bits):
+                self = object.__new__(cls)
+                listed = ContextProperties(properties)
+                self._create(candidate, listed, on_error, "clCreateContextFromType", bits)
+                return self
+        raise DeviceNotFound(f"there is no device of type {device_type}")
+
+    def _create(
+        self,
+        platform: Platform,
+        properties: ContextProperties,
+        on_error: Callable[[str], object] | None,
+        function: str,
+        *arguments: Any,
+    ) -> None:
+        named = properties.get(c.CL_CONTEXT_PLATFORM)
+        if named not in (None, calls.address_of(platform._raw)):
+            raise ValueError(f"the properties name another platform than {platform!r}")
+        if named is None and (len(properties) or function == "clCreateContextFromType"):
+            properties.add(c.CL_CONTEXT_PLATFORM, platform)
+        notify = notifications.for_errors(on_error) if on_error else (calls.NULL, calls.NULL)
+        api = platform._api
+        self._start(api, calls.create(api, function, properties.to_c(), *arguments, *notify))
+        if on_error:
+            notifications.end_with(self._keeper, notify[1])
+
+    def _start(self, api: Implementation, raw: CData) -> None:
+        self._api, self._raw = api, raw
+        self._keeper = keeper_of(api, raw)
+        self._handle = self._keeper.own(self._NOUN, raw)
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        calls.call(api, "clRetainContext", raw)
+        self = object.__new__(cls)
+        self._start(api, ffi.cast(cls._CTYPE, raw))
+        return self
+
+    @property
+    def platform(self) -> Platform:
+        return self.devices[0].platform
+
+    @property
+    def properties(self) -> ContextProperties:
+        """The properties that it was made with."""
+        flat = self.properties_array
+        return ContextProperties(zip(flat[::2], flat[1::2], strict=False))
+
+    @cached_property
+    def shares_host_memory(self) -> bool:
+        """Whether every one of its devices does."""
+        return all(device.shares_host_memory for device in self.devices)
+
+    @cached_property
+    def max_mem_alloc_size(self) -> int:
+        """The largest buffer that every one of its devices can hold, in bytes."""
+        return min(device.max_mem_alloc_size for device in self.devices)
+
+    @cached_property
+    def _is_cpu(self) -> bool:
+        return all(device.kind == "cpu" and device.host_unified_memory for device in self.devices)
+
+    @cached_property
+    def _image_formats(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
+        return {}
+
+    def add_destroyed_callback(self, callback: Callable[[], object]) -> None:
+        """Call a function, on a thread of the library's, once the driver destroys the context."""
+        notifications.when_destroyed(self, "clSetContextDestructorCallback", callback)
+
+    def _device(self, device: Device | None) -> Device:
+        """One of its devices: by default the first."""
+        if device is None:
+            return self.devices[0]
+        if not isinstance(device, Device):
+            raise TypeError(f"expected a Device, not {type(device).__name__}")
+        if device not in self.devices:
+            raise ValueError(f"{device!r} is not a device of {self!r}")
+        return self.devices[self.devices.index(device)]
+
+    def _lend(self) -> None:
+        self._keeper.is_lent = True
+
+    def _describe(self) -> str:
+        return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"
+
+
+class Member(Counted):
+    """An object of a context."""
+
+    _CONTEXT_QUERY: ClassVar[tuple[str, int]]
+    _keeper: Keeper
+    _context: Context = while_open()
+
+    def _join(self, context: Context, raw: CData) -> None:
+        """Take over a new handle's reference."""
+        self._belong(context, raw, context._keeper.own(self._NOUN, raw))
+
+    def _belong(self, context: Context, raw: CData, handle: CData) -> None:
+        self._api, self._raw, self._keeper, self._handle = (
+            context._api,
+            raw,
+            context._keeper,
+            handle,
+        )
+        self._context = self.__dict__["context"] = context
+
+    def _create(self, context: Context, function: str, *arguments: Any) -> None:
+        self._join(context, create_in(context, function, *arguments))
+
+    @classmethod
+    def _context_of(cls, api: Implementation, raw: CData) -> Context:
+        getter, query = cls._CONTEXT_QUERY
+        return Context._adopt(api, calls.query_value(api, getter, "cl_context", raw, query))
+
+    @classmethod
+    def _retained(cls, context: Context, raw: CData) -> Self:
+        calls.call(context._api, f"clRetain{cls._NOUN}", raw)
+        self = object.__new__(cls)
+        self._join(context, ffi.cast(cls._CTYPE, raw))
+        return self
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        return cls._retained(cls._context_of(api, raw), raw)
+
+
+def check_context(context: object) -> None:
+    if not isinstance(context, Context):
+        cure = "; pass its .context" if isinstance(context, Member) else ""
+        raise TypeError(f"expected a Context, not {type(context).__name__}{cure}")
+
+
+def create_in(context: Context, function: str, *arguments: Any) -> CData:
+    """Call a `clCreate*` function whose first parameter is the context."""
+    return context._keeper.allocate(
+        calls.create, context._api, function, context._handle, *arguments
+    )
+
+
+def _choose_devices(given: object, properties: ContextProperties) -> list[Device]:
+    named = properties.get(c.CL_CONTEXT_PLATFORM)
+    if given is None and isinstance(named, int):
+        given = Platform.from_int_ptr(named)
+    if given is None or isinstance(given, str):
+        given = select_device(given)
+    if isinstance(given, Platform):
+        given = given.devices()
+    chosen: list[Any] = list(dict.fromkeys(given)) if isinstance(given, Iterable) else [given]
+    for device in chosen:
+        if not isinstance(device, Device):
+            raise TypeError(f"a context is made of devices, not of {type(device).__name__}")
+    if len({(device._api, device.platform) for device in chosen}) != 1:
+        raise ValueError(f"a context needs one or more devices of one platform, not {chosen}")
+    return chosen

@@ -1,0 +1,184 @@
+"""Platforms and devices."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self, cast
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.native import device_handles
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import DeviceQueries, PlatformQueries
+from cffi_cl._runtime.properties import PropertyList
+from cffi_cl._runtime.references import Releaser
+from cffi_cl._runtime.sharing import works_in_host_memory
+from cffi_cl._runtime.wrapper import Counted, Wrapper
+from cffi_cl.errors import UnsupportedError
+
+DEVICE_TYPES = {
+    "gpu": c.CL_DEVICE_TYPE_GPU,
+    "accelerator": c.CL_DEVICE_TYPE_ACCELERATOR,
+    "cpu": c.CL_DEVICE_TYPE_CPU,
+}
+
+
+def device_type_bits(device_type: int | str) -> int:
+    if not isinstance(device_type, str):
+        return operator.index(device_type)
+    if device_type.lower() not in DEVICE_TYPES:
+        raise ValueError(f"a device type is one of {', '.join(DEVICE_TYPES)}, not {device_type!r}")
+    return DEVICE_TYPES[device_type.lower()]
+
+
+def _root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
+    wrapper = object.__new__(kind)
+    wrapper._api = api
+    wrapper._handle = wrapper._raw = raw
+    return api._roots.setdefault((kind, raw), wrapper)
+
+
+class Platform(Wrapper, PlatformQueries):
+    """One driver. `cl.platforms()` lists them."""
+
+    _CTYPE = "cl_platform_id"
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        return cast("Self", _root(cls, api, raw))
+
+    @property
+    def api(self) -> Implementation:
+        """This platform's C functions, those of its extensions included."""
+        return self._api
+
+    @cached_property
+    def opencl_version(self) -> tuple[int, int]:
+        """The number in `version`, such as `(3, 0)`."""
+        return calls.version_of(self.version)
+
+    def devices(self, device_type: int | str = c.CL_DEVICE_TYPE_ALL) -> list[Device]:
+        """Its devices of a type (`"gpu"`, or `DeviceType` bits); maybe none."""
+        handles = device_handles(self._api, self._handle, device_type_bits(device_type))
+        return [_root(Device, self._api, handle) for handle in handles]
+
+    def unload_compiler(self) -> None:
+        """Let the driver free its compiler's memory. A later build loads it again."""
+        calls.call(self._api, "clUnloadPlatformCompiler", self._handle)
+
+    def _describe(self) -> str:
+        return f"{self.name!r} OpenCL {'.'.join(map(str, self.opencl_version))}"
+
+
+class Device(Counted, DeviceQueries):
+    """A CPU, GPU or accelerator. Only sub-devices count references and can be closed."""
+
+    _CTYPE = "cl_device_id"
+    _NOUN = "Device"
+    _is_sub_device = False
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        raw = ffi.cast(cls._CTYPE, raw)
+        parent = (api, "clGetDeviceInfo", cls._CTYPE, raw, c.CL_DEVICE_PARENT_DEVICE)
+        if (cls, raw) in api._roots or not calls.query_value(*parent):
+            return cast("Self", _root(cls, api, raw))
+        calls.call(api, "clRetainDevice", raw)
+        return cls._own(api, raw)
+
+    @classmethod
+    def _own(cls, api: Implementation, raw: CData) -> Self:
+        self = object.__new__(cls)
+        self._api, self._raw, self._is_sub_device = api, raw, True
+        self._handle = Releaser(api, cls._NOUN).own(raw)
+        return self
+
+    def close(self) -> None:
+        if self._is_sub_device:
+            super().close()
+
+    @cached_property
+    def opencl_version(self) -> tuple[int, int]:
+        """The number in `version`, such as `(3, 0)`."""
+        return calls.version_of(self.version)
+
+    @cached_property
+    def kind(self) -> str:
+        """`"gpu"`, `"accelerator"`, `"cpu"` or `"custom"`."""
+        bits = self._bits(c.CL_DEVICE_TYPE)
+        return next((name for name, bit in DEVICE_TYPES.items() if bits & bit), "custom")
+
+    @cached_property
+    def shares_host_memory(self) -> bool:
+        """Whether kernels work directly in the host's arrays, so that `wrap` and `map` are free."""
+        may = self.kind == "cpu" and self.host_unified_memory
+        return may and works_in_host_memory(self._api, self._handle)
+
+    def partition(
+        self,
+        *,
+        equally: int | None = None,
+        counts: Sequence[int] | None = None,
+        affinity: int | None = None,
+    ) -> list[Device]:
+        """Split into sub-devices, in one of three ways.
+
+        `equally` gives each that many compute units, `counts` gives each its own number, and
+        `affinity` splits along a `DeviceAffinityDomain`.
+        """
+        ways = {
+            c.CL_DEVICE_PARTITION_EQUALLY: equally,
+            c.CL_DEVICE_PARTITION_BY_COUNTS: counts,
+            c.CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN: affinity,
+        }
+        chosen = [(way, value) for way, value in ways.items() if value is not None]
+        if len(chosen) != 1:
+            raise TypeError("partition() takes exactly one of equally, counts and affinity")
+        properties = PropertyList("cl_device_partition_property", chosen)
+        self.require(chosen[0][0] in self.partition_properties, f"partitioning as {properties}")
+        units = [equally] if equally is not None else [1] if counts is None else list(counts)
+        if min(units, default=0) < 1 or sum(units) > self.max_compute_units:
+            raise ValueError(f"cannot take {units} of {self.max_compute_units} compute units")
+        handles = calls.listed(
+            self._api, "clCreateSubDevices", self._CTYPE, self._handle, properties.to_c()
+        )
+        return [self._own(self._api, handle) for handle in handles]
+
+    def timers(self) -> tuple[int, int]:
+        """The device's and the host's clock at one instant, in nanoseconds."""
+        self._require_timers()
+        device, host = calls.new("cl_ulong *"), calls.new("cl_ulong *")
+        calls.call(self._api, "clGetDeviceAndHostTimer", self._handle, device, host)
+        return device[0], host[0]
+
+    def host_timer(self) -> int:
+        """The host's clock as this device sees it, in nanoseconds."""
+        self._require_timers()
+        host = calls.new("cl_ulong *")
+        calls.call(self._api, "clGetHostTimer", self._handle, host)
+        return int(host[0])
+
+    def require(self, has: object, feature: str) -> None:
+        """Raise `UnsupportedError`, naming the feature, unless `has` is true."""
+        if not has:
+            raise UnsupportedError(f"{self.name} does not support {feature}")
+
+    def _require_timers(self) -> None:
+        resolution = 0
+        with contextlib.suppress(UnsupportedError):
+            resolution = self.platform.host_timer_resolution
+        self.require(resolution, "synchronised device and host timers (OpenCL 2.1, optional)")
+
+    def _bits(self, query: int, since: tuple[int, int] = (1, 0)) -> int:
+        """A bitfield query as a plain int; 0 on a device from before the query's version."""
+        if self.opencl_version < since:
+            return 0
+        return int(calls.query_value(self._api, "clGetDeviceInfo", "cl_ulong", self._handle, query))
+
+    def _describe(self) -> str:
+        return f"{self.name!r} ({self.kind}) on {self.platform.name!r}"

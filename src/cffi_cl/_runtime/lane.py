@@ -1,0 +1,191 @@
+"""Puts commands on a queue: wait lists, events and bookkeeping, in one place for all of them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import NULL, new
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.constants import CL_MEM_OBJECT_ALLOCATION_FAILURE
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.event import Event, UserEvent, WaitFor, failure_of
+from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.track import Gate, Track
+from cffi_cl._runtime.watcher import WATCHER
+from cffi_cl.errors import error_for
+
+_EVENT_POINTER = ffi.typeof("cl_event *")
+MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
+
+
+class Lane:
+    """A queue's way to the driver. Only its `Queue` and the calls in progress hold it."""
+
+    __slots__ = ("__weakref__", "context_handle", "device", "keeper", "queues", "staging", "track")
+
+    def __init__(self, keeper: Keeper, context_handle: CData, device: Device, track: Track) -> None:
+        self.keeper = keeper
+        self.context_handle = context_handle
+        self.device = device
+        self.track = track
+        self.queues: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.staging: Any = None
+        keeper.tracks[track] = None
+        on_death(self, keeper.depart, track)
+
+    def submit(
+        self, function: str, arguments: tuple[Any, ...], wait_for: WaitFor = None, label: str = ""
+    ) -> None:
+        """Enqueue a command. `arguments` are those between the queue and the wait list."""
+        track = self.track
+        if wait_for or not track.direct:
+            self.enqueue(function, arguments, wait_for, label)
+            return
+        arguments = (track.handle, *arguments, 0, NULL, NULL)
+        call = getattr(track.api, function)
+        try:
+            if status := call(*arguments):
+                self.retry(status, function, call, arguments)
+        finally:
+            track.last = None
+
+    def submit_all(self, calls: list[tuple[Any, ...]], functions: list[str]) -> None:
+        """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct track."""
+        try:
+            for index, status in enumerate(itertools.starmap(operator.call, calls)):
+                if status:
+                    self.retry(status, functions[index], calls[index][0], calls[index][1:])
+        finally:
+            self.track.last = None
+
+    def enqueue(
+        self,
+        function: str,
+        arguments: tuple[Any, ...],
+        wait_for: WaitFor = None,
+        label: str = "",
+        through: Callable[..., int] | None = None,
+    ) -> Event:
+        """Enqueue a command, and return its event. `through` adapts a function of another shape."""
+        track = self.track
+        event = object.__new__(Event)
+        event._track = track
+        out = new(_EVENT_POINTER)
+        covers_all = track.in_order or (not wait_for and function in (MARKER, BARRIER))
+        if is_plain := not wait_for and track.direct:
+            arguments = (track.handle, *arguments, 0, NULL, out)
+        else:
+            handles, gates = self._wait_list(wait_for)
+            track.pass_behind(gates)
+            event._gates = track.gates if covers_all else gates
+            arguments = (track.handle, *arguments, len(handles), handles or NULL, out)
+        track.last = event._mark = mark = out if covers_all else None
+        call = through or getattr(track.api, function)
+        try:
+            if status := call(*arguments):
+                self.retry(status, function, call, arguments)
+        finally:
+            if track.last is not mark:
+                track.last = None
+        event._own(self.keeper, out[0])
+        if not is_plain:
+            for gate in track.gates:
+                gate.dependents.append(event._handle)
+            if track.log is not None:
+                track.log.append((function, label, event.new_ref()))
+        return event
+
+    def retry(
+        self, status: int, function: str, call: Callable[..., int], arguments: tuple[Any, ...]
+    ) -> None:
+        """Raise a command's error, unless it was one of memory and a second try succeeds."""
+        # Drivers allocate a buffer's memory when a command first needs it.
+        if status == CL_MEM_OBJECT_ALLOCATION_FAILURE:
+            self.keeper.reclaim()
+            status = call(*arguments)
+        if status:
+            raise error_for(status, function)
+
+    def before_wait(self, wait_for: WaitFor) -> WaitFor:
+        """The wait list of a command that the host is about to wait for.
+
+        On an out-of-order queue it follows all earlier commands, unless told what to follow.
+        """
+        self._fence_others()
+        return wait_for if wait_for or self.track.in_order else [self.enqueue(MARKER, ())]
+
+    def _fence_others(self) -> None:
+        """Make the coming wait enough to free what is retired, though it leaves no idle context."""
+        if self.track.is_lent or len(self.keeper.tracks) > 1:
+            self.keeper.fence()
+
+    def wait(self, event: Event, timeout: float | None = None) -> None:
+        event.wait(timeout)
+        if gate := self.track.unreported:
+            raise failure_of(gate)
+
+    def finish(self, timeout: float | None = None) -> None:
+        if self.track.is_idle and not self.track.unreported:
+            self.keeper.after_wait()
+        else:
+            self._fence_others()
+            self.wait(self.enqueue(MARKER, ()), timeout)
+
+    def catch_up(self, wait_for: WaitFor) -> None:
+        """Wait for what a command with this wait list would wait for."""
+        if wait_for:
+            self.wait(self.enqueue(MARKER, (), wait_for))
+        else:
+            self.finish()
+
+    def relay(self, event: Event | None, action: Callable[[], object] = int) -> UserEvent:
+        """An event that ends once the host has seen `event` end, and has then run `action`."""
+        relay = UserEvent._in(self.keeper, self.context_handle)
+
+        def pass_on() -> None:
+            try:
+                action()
+            finally:
+                relay.complete()
+
+        if event is None:
+            WATCHER.run(pass_on)
+        else:
+            event._when_done(functools.partial(WATCHER.run, pass_on))
+        return relay
+
+    def _wait_list(self, wait_for: WaitFor) -> tuple[list[CData], tuple[Gate, ...]]:
+        handles = []
+        gates: dict[Gate, None] = {}
+        for event in as_events(wait_for):
+            handles.append(event._handle)
+            if event._keeper is not self.keeper:
+                raise ValueError("wait_for holds an event of another context than the queue's")
+            if event._track and event._track is not self.track:
+                event._track.flush()
+            for gate in event._gates:
+                # PoCL 3.1 would hold such a command, and its queue, for ever.
+                if gate.has_failed:
+                    raise failure_of(gate)
+                if gate.status is None:
+                    gates[gate] = None
+        for gate in gates:
+            self.keeper.enter_gate(gate)
+            if gate.status is not None:  # Another thread has set it meanwhile.
+                self.keeper.leave_gate(gate)
+        return handles, tuple(gates)
+
+
+def as_events(wait_for: WaitFor) -> list[Event]:
+    events = [wait_for] if isinstance(wait_for, Event) else list(wait_for or ())
+    for event in events:
+        if not isinstance(event, Event):
+            cure = ": only the enqueue* methods return one" if event is None else ""
+            raise TypeError(f"wait_for takes events, not {type(event).__name__}{cure}")
+    return events

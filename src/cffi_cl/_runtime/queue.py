@@ -1,0 +1,202 @@
+"""Command queues."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._generated.queries import CommandQueueQueries
+from cffi_cl._runtime import waiting
+from cffi_cl._runtime.context import Context, Member, check_context
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import Keeper
+from cffi_cl._runtime.lane import BARRIER, MARKER, Lane
+from cffi_cl._runtime.profile import Profile, profiled
+from cffi_cl._runtime.properties import Properties, PropertyList
+from cffi_cl._runtime.track import Track
+from cffi_cl._runtime.wrapper import Refusal, closed
+
+_OUT_OF_ORDER = c.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+_ON_DEVICE: Any = Refusal(TypeError, "only kernels can enqueue on a device-side queue")
+
+
+class Queue(Member, CommandQueueQueries):
+    """A series of commands for one device, the first argument of every command.
+
+    With no `context` it makes one, for `device` or for the best device. With no `device` it
+    takes the context's first. `properties` are further `cl_queue_properties`.
+    """
+
+    _CTYPE = "cl_command_queue"
+    _NOUN = "CommandQueue"
+    _CONTEXT_QUERY = ("clGetCommandQueueInfo", c.CL_QUEUE_CONTEXT)
+    __slots__ = ("_lane",)
+    _lane: Lane
+
+    def __init__(
+        self,
+        context: Context | None = None,
+        device: Device | None = None,
+        *,
+        profiling: bool = False,
+        out_of_order: bool = False,
+        properties: Properties = None,
+    ) -> None:
+        if isinstance(context, Device):
+            raise TypeError("the first argument is a Context; write Queue(device=device)")
+        if context is None:
+            context = Context(device)
+            device = None
+        flags = c.CL_QUEUE_PROFILING_ENABLE * bool(profiling) | _OUT_OF_ORDER * bool(out_of_order)
+        listed = PropertyList("cl_queue_properties", properties)
+        self._open(context, device, flags, listed)
+        self._start_lane(in_order=not out_of_order)
+        if self._keeper.has_unwaited_write:
+            self._follow_other_queues()
+
+    @classmethod
+    def _private(cls, context: Context) -> Self:
+        """A queue for the library's own transfers, which need follow no other queue."""
+        self = object.__new__(cls)
+        self._open(context, None, 0, PropertyList("cl_queue_properties"))
+        self._start_lane(in_order=True)
+        return self
+
+    @classmethod
+    def on_device(
+        cls,
+        context: Context,
+        device: Device | None = None,
+        *,
+        size: int | None = None,
+        default: bool = False,
+    ) -> Self:
+        """A device-side queue of `size` bytes, for a `queue_t` parameter.
+
+        With `default` it is what `get_default_queue()` gives. The host cannot enqueue on it.
+        """
+        check_context(context)
+        device = context._device(device)
+        has_queues = device._bits(c.CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES, since=(2, 0))
+        device.require(has_queues, "device-side queues (OpenCL 2.0, optional)")
+        flags = _OUT_OF_ORDER | c.CL_QUEUE_ON_DEVICE | c.CL_QUEUE_ON_DEVICE_DEFAULT * default
+        sized = {} if size is None else {c.CL_QUEUE_SIZE: size}
+        self = object.__new__(cls)
+        self._open(context, device, flags, PropertyList("cl_queue_properties", sized))
+        return self
+
+    def _open(
+        self, context: Context, device: Device | None, flags: int, more: PropertyList
+    ) -> None:
+        check_context(context)
+        device = context._device(device)
+        if flags & _OUT_OF_ORDER:
+            offered = device._bits(c.CL_DEVICE_QUEUE_PROPERTIES)
+            device.require(offered & _OUT_OF_ORDER, "out-of-order queues")
+        if more.get(c.CL_QUEUE_PROPERTIES) is not None:
+            raise ValueError("CL_QUEUE_PROPERTIES is set through profiling= and out_of_order=")
+        if device.platform.opencl_version >= (2, 0) or len(more):
+            listed = (more.add(c.CL_QUEUE_PROPERTIES, flags) if flags else more).to_c()
+            self._create(context, "clCreateCommandQueueWithProperties", device._handle, listed)
+        else:
+            self._create(context, "clCreateCommandQueue", device._handle, flags)
+        self.device = device
+        self._lane = _ON_DEVICE
+
+    def _start_lane(self, in_order: bool) -> None:
+        keeper, device = self._keeper, self.device
+        place = keeper.places.setdefault(device._raw, object())
+        poll = waiting.CPU_POLL_SECONDS if device.kind == "cpu" else waiting.GPU_POLL_SECONDS
+        track = Track(
+            self._api, self._handle, keeper.events, keeper.mappings, place, in_order, poll
+        )
+        self._use_lane(Lane(keeper, self._context._handle, device, track))
+
+    def _use_lane(self, lane: Lane) -> None:
+        self._lane = self._keeper.shared[self._raw] = lane
+        lane.queues[id(self)] = self
+
+    def _follow_other_queues(self) -> None:
+        """A lone queue's small writes return early, and must seem finished to this one too."""
+        self._keeper.has_unwaited_write = False
+        others = [q for t in list(self._keeper.shared.values()) for q in _queues_of(t)]
+        markers = [queue.enqueue_marker() for queue in others if queue != self]
+        self._lane.submit(BARRIER, (), markers)
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        self = super()._adopt(api, raw)
+        self._lane = _ON_DEVICE
+        if lane := self._keeper.shared.get(self._raw):
+            self._use_lane(lane)
+        elif not self.properties & c.CL_QUEUE_ON_DEVICE:
+            self._start_lane(in_order=not self.properties & _OUT_OF_ORDER)
+            self._lend()
+        return self
+
+    def close(self) -> None:
+        lane, self._lane = self._lane, closed("Queue")
+        if isinstance(lane, Lane):
+            lane.queues.pop(id(self), None)
+            # The lane goes on with another wrapper's reference, so that this one is given back.
+            for other in _queues_of(lane):
+                if lane.track.handle == other._raw:
+                    lane.track.handle = other._handle
+        super().close()
+
+    def flush(self) -> None:
+        """Send the commands so far to the device, without waiting."""
+        self._lane.track.flush()
+
+    def finish(self, timeout: float | None = None) -> None:
+        """Wait for every command so far.
+
+        Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the commands running.
+        """
+        self._lane.finish(timeout)
+
+    def enqueue_marker(self, *, wait_for: WaitFor = ()) -> Event:
+        """An event that ends after `wait_for`, or after every command so far."""
+        return self._lane.enqueue(MARKER, (), wait_for)
+
+    def enqueue_barrier(self, *, wait_for: WaitFor = ()) -> Event:
+        """As `enqueue_marker`, and no later command starts before it has ended."""
+        return self._lane.enqueue(BARRIER, (), wait_for)
+
+    def make_default(self) -> None:
+        """Make this device-side queue the one that `get_default_queue()` gives."""
+        handles = (self._context._handle, self.device._handle, self._handle)
+        calls.call(self._api, "clSetDefaultDeviceCommandQueue", *handles)
+
+    @contextlib.contextmanager
+    def profile(self) -> Iterator[Profile]:
+        """Time each command of a `with` block on the device. Waits at the start and at the end."""
+        with profiled(self._lane) as profile:
+            yield profile
+
+    def _lend(self) -> None:
+        if isinstance(self._lane, Lane):
+            self._lane.track.is_lent = True
+
+    def _describe(self) -> str:
+        return f"{super()._describe()} on {self.device.name!r}"
+
+
+def _queues_of(shared: object) -> list[Queue]:
+    return list(shared.queues.values()) if isinstance(shared, Lane) else []
+
+
+def lane_of(queue: object, keeper: Keeper | None, what: str) -> Lane:
+    """The lane of a queue that is given to a command on `what`, an object of this keeper."""
+    if not isinstance(queue, Queue):
+        raise TypeError(f"the first argument must be a Queue, not {type(queue).__name__}")
+    lane = queue._lane
+    if lane.keeper is not keeper:
+        raise ValueError(f"the queue belongs to another context than the {what}")
+    return lane

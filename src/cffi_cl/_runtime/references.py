@@ -1,0 +1,46 @@
+"""Owned references: a handle that is released when Python lets go of it.
+
+A reference is a cffi pointer with a destructor. `close()` merely drops the wrapper's hold on
+it, so a call that another thread is making with it finishes first.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+
+_releasers: weakref.WeakSet[Releaser] = weakref.WeakSet()
+
+
+class Releaser:
+    """The destructor of many references, which can be redirected for all of them at once.
+
+    Its `__call__` is a slot that holds a C function. No Python code runs when a reference
+    dies, which is quick, and leaves no place for a Ctrl-C to be raised and lost.
+    """
+
+    __slots__ = ("__call__", "__weakref__", "postponed", "release")
+    __call__: Callable[[CData], object]
+
+    def __init__(self, api: Implementation, noun: str) -> None:
+        self.postponed: list[CData] = []
+        self.release: Callable[[CData], object] = api.function(f"clRelease{noun}")
+        self.__call__ = self.release
+        _releasers.add(self)
+
+    def own(self, handle: CData) -> CData:
+        """Take over one reference count of a handle."""
+        return ffi.gc(handle, self)
+
+    def postpone(self, postpone: bool) -> None:
+        self.__call__ = self.postponed.append if postpone else self.release
+
+
+def abandon_all() -> None:
+    """Release nothing that exists now: at exit, and in a forked child."""
+    for releaser in list(_releasers):
+        releaser.__call__ = releaser.release = id

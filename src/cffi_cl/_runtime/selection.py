@@ -1,0 +1,93 @@
+"""Listing platforms and devices, and choosing one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import re
+import threading
+
+from cffi_cl._driver.installed import installed
+from cffi_cl._driver.native import device_handles, platform_handles
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._runtime.device import DEVICE_TYPES, Device, Platform
+from cffi_cl.errors import DeviceNotFound, Error
+
+_NEEDED_NEXT = ("cffi_cl._program.program", "json")
+
+
+def platforms(implementation: Implementation | None = None) -> list[Platform]:
+    """The installed platforms, or those of an Implementation, which then sees every call."""
+    if implementation is None:
+        _start_drivers()
+        return [Platform._adopt(native, native.platform) for native in installed().natives]
+    return [Platform._adopt(implementation, handle) for handle in platform_handles(implementation)]
+
+
+@functools.cache
+def _start_drivers() -> None:
+    """Loading drivers takes some 20 ms without the GIL: import meanwhile what is needed next."""
+
+    def import_all() -> None:
+        for module in _NEEDED_NEXT:
+            importlib.import_module(module)
+
+    # Now, because no extension module can load while a driver is loading.
+    importlib.import_module("zlib")
+    thread = threading.Thread(target=import_all, name="cffi_cl imports", daemon=True)
+    with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
+        thread.start()
+    for native in installed().natives:
+        with contextlib.suppress(Error):  # Whoever lists its devices will hear of it.
+            device_handles(native, native.platform, c.CL_DEVICE_TYPE_ALL)
+    if thread.is_alive():
+        # Not for ever, in case it needs a module that this thread is in the middle of.
+        thread.join(timeout=1)
+
+
+def devices() -> list[Device]:
+    """Every device of every platform; empty when there is no driver."""
+    return [device for platform in platforms() for device in platform.devices()]
+
+
+def select_device(query: str | None = None) -> Device:
+    """The best device that matches `query`, else `$CFFI_CL_DEVICE`, else the best of all.
+
+    A query is `"gpu"`, `"cpu"`, `"accelerator"`, a position such as `"0:1"` (platform, device),
+    or part of a device's or platform's name, in any case. Discrete GPUs are best, then other
+    GPUs, accelerators and CPUs. Raises `DeviceNotFound`, which lists what there is.
+    """
+    origin = "CFFI_CL_DEVICE=" if query is None else ""
+    query = os.environ.get("CFFI_CL_DEVICE", "") if query is None else query
+    if not isinstance(query, str):
+        raise TypeError(f'a device query is text such as "gpu" or "0:1", not {query!r}')
+    found = {
+        f"{platform_index}:{index}": device
+        for platform_index, platform in enumerate(platforms())
+        for index, device in enumerate(platform.devices())
+    }
+    wanted = query.strip().lower()
+    matches = [d for position, d in found.items() if _matches(d, position, wanted) and d.available]
+    if matches:
+        return min(matches, key=_rank)
+    listing = "".join(f"\n  {position}  {device!r}" for position, device in found.items())
+    message = f"no available device matches {origin}{query!r}. There are:{listing}"
+    raise DeviceNotFound(message if found else installed().explain())
+
+
+def _matches(device: Device, position: str, wanted: str) -> bool:
+    if not wanted:
+        return True
+    if wanted in DEVICE_TYPES:
+        return bool(device._bits(c.CL_DEVICE_TYPE) & DEVICE_TYPES[wanted])
+    if re.fullmatch(r"\d+:\d+", wanted):
+        return wanted == position
+    platform = device.platform
+    return any(wanted in name.lower() for name in (device.name, platform.name, platform.vendor))
+
+
+def _rank(device: Device) -> tuple[int, bool]:
+    return [*DEVICE_TYPES, "custom"].index(device.kind), device.host_unified_memory

@@ -1,0 +1,159 @@
+"""What every wrapper of a handle has: identity, `close()`, and ways in from and out to C."""
+
+from __future__ import annotations
+
+import operator
+import os
+from typing import Any, ClassVar, NoReturn, Self
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.installed import installed
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._runtime.info import ADOPTERS, Informative
+from cffi_cl.errors import ClosedError
+
+
+class _WhileOpen:
+    def __get__(self, instance: Wrapper | None, owner: type) -> object:
+        return self if instance is None else closed(type(instance).__name__).handle
+
+
+class Refusal:
+    """Takes the place of something in a slot, and raises when that is used.
+
+    For what every launch reads: a slot is read several times faster than `while_open()`.
+    """
+
+    def __init__(self, kind: type[Exception], message: str) -> None:
+        self._kind, self._message = kind, message
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self._kind(self._message)
+
+
+def closed(name: str) -> Any:
+    return Refusal(ClosedError, f"this {name} has been closed")
+
+
+def while_open() -> Any:
+    """Declare an attribute that `close()` deletes. Checking for that then costs nothing."""
+    return _WhileOpen()
+
+
+class Wrapper(Informative):
+    _CTYPE: ClassVar[str]
+    _handle: CData = while_open()
+    """The owned reference. Hold it for as long as a call uses the handle."""
+    _raw: CData
+    """The bare handle, which outlasts `close()`: for identity only."""
+
+    def __init_subclass__(cls) -> None:
+        if "_CTYPE" in vars(cls):
+            ADOPTERS[cls._CTYPE] = cls._adopt
+
+    @classmethod
+    def _adopt(cls, api: Implementation, raw: CData) -> Self:
+        """Wrap a new reference to a handle."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_int_ptr(
+        cls, address: int, retain: bool = True, *, implementation: Implementation | None = None
+    ) -> Self:
+        """Wrap a handle that other code made. With `retain=False`, take over its reference."""
+        raw = ffi.cast(cls._CTYPE, _readable(operator.index(address)))
+        api = implementation or installed().owner_of(raw)
+        if api is None:
+            raise ValueError(f"{address:#x} is no object of an installed OpenCL platform")
+        wrapper = cls._adopt(api, raw)
+        if not isinstance(wrapper, cls):
+            raise TypeError(f"{address:#x} is a {type(wrapper).__name__}, not a {cls.__name__}")
+        if not retain:
+            wrapper._release_callers_reference()
+        return wrapper
+
+    @property
+    def handle(self) -> CData:
+        """The C handle, for `raw`. It is valid for as long as this object is open."""
+        self._lend()
+        return ffi.cast(self._CTYPE, self._handle)
+
+    @property
+    def int_ptr(self) -> int:
+        """The handle's address, for other libraries."""
+        return calls.address_of(self.handle)
+
+    @property
+    def closed(self) -> bool:
+        return "_handle" not in vars(self)
+
+    def _lend(self) -> None:
+        """Note that code outside this library may now use the handle."""
+
+    def _release_callers_reference(self) -> None:
+        pass
+
+    def _subject(self) -> tuple[Any, ...]:
+        return (self._handle,)
+
+    def _describe(self) -> str:
+        return f"at {calls.address_of(self._raw):#x}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {'closed' if self.closed else self._describe()}>"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Wrapper) or other._CTYPE != self._CTYPE:
+            return NotImplemented
+        # A closed handle's address may be another object's by now.
+        return self is other or (self._raw == other._raw and not (self.closed or other.closed))
+
+    def __hash__(self) -> int:
+        return hash(self._raw)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} lives in one process and cannot be pickled")
+
+
+class Counted(Wrapper):
+    """A wrapper that owns one reference. Being collected closes it."""
+
+    _NOUN: ClassVar[str]
+    """What follows `clRetain` and `clRelease`."""
+
+    def close(self) -> None:
+        """Give up the reference. This never waits, and pending commands are unharmed."""
+        for name in vars(self).copy().keys() - {"_api", "_raw"}:
+            if hasattr(type(self), name):
+                vars(self).pop(name, None)
+
+    def new_ref(self) -> Self:
+        """Another wrapper of the same object, with a reference of its own."""
+        return self._adopt(self._api, self._handle)
+
+    def _release_callers_reference(self) -> None:
+        calls.call(self._api, f"clRelease{self._NOUN}", self._handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _readable(address: int) -> int:
+    if not 0 < address < 1 << 8 * ffi.sizeof("void *"):
+        raise ValueError(f"{address:#x} is not the address of an OpenCL object")
+    if os.name == "posix":
+        # The kernel reports a wild pointer, where reading it would crash.
+        reader, writer = os.pipe()
+        try:
+            os.write(writer, ffi.buffer(ffi.cast("char *", address), ffi.sizeof("void *")))
+        except OSError:
+            raise ValueError(f"{address:#x} is not an address in this process") from None
+        finally:
+            os.close(reader)
+            os.close(writer)
+    return address

@@ -1,0 +1,119 @@
+"""Sharing with OpenGL, through `cl_khr_gl_sharing`.
+
+Tested against a stand-in only: it has not met a real driver.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.image import Image
+from cffi_cl._memory.memory_object import MemoryObject, memory_flags
+from cffi_cl._runtime.context import Context, check_context, create_in
+from cffi_cl._runtime.device import Device, Platform
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.properties import ContextProperties
+from cffi_cl._runtime.queue import Queue
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+TEXTURE_2D = 0x0DE1
+_EXTENSION = "cl_khr_gl_sharing"
+
+
+def context_properties(
+    platform: Platform,
+    gl_context: int,
+    *,
+    glx_display: int | None = None,
+    egl_display: int | None = None,
+    wgl_hdc: int | None = None,
+) -> ContextProperties:
+    """The properties of a `Context` that shares with an OpenGL context, given by its address."""
+    systems = {
+        c.CL_GLX_DISPLAY_KHR: glx_display,
+        c.CL_EGL_DISPLAY_KHR: egl_display,
+        c.CL_WGL_HDC_KHR: wgl_hdc,
+    }
+    given = [(key, address) for key, address in systems.items() if address]
+    if len(given) != 1 or not gl_context:
+        raise ValueError(
+            "give the current OpenGL context and one of glx_display, egl_display, wgl_hdc"
+        )
+    return ContextProperties(platform=platform).add(c.CL_GL_CONTEXT_KHR, gl_context).add(*given[0])
+
+
+def current_device(platform: Platform, properties: ContextProperties) -> Device | None:
+    """The device that OpenGL draws with, if it is one of the platform's."""
+    query = (properties.to_c(), c.CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR)
+    answer = calls.query_bytes(platform.api, "clGetGLContextInfoKHR", *query)
+    handles = ffi.from_buffer("cl_device_id[]", answer)
+    return Device._adopt(platform.api, handles[0]) if len(handles) else None
+
+
+def buffer(
+    context: Context, name: int, dtype: DTypeLike | None = None, *, access: str = "rw"
+) -> Buffer:
+    """A `Buffer` over an OpenGL buffer object."""
+    untyped: Buffer = _share(context, "clCreateFromGLBuffer", access, name)
+    return untyped if dtype is None else untyped.view(dtype)
+
+
+def texture(
+    context: Context, name: int, *, target: int = TEXTURE_2D, level: int = 0, access: str = "rw"
+) -> Image:
+    """An `Image` over a level of an OpenGL texture."""
+    image: Image = _share(context, "clCreateFromGLTexture", access, target, level, name)
+    return image
+
+
+def renderbuffer(context: Context, name: int, *, access: str = "rw") -> Image:
+    """An `Image` over an OpenGL renderbuffer."""
+    image: Image = _share(context, "clCreateFromGLRenderbuffer", access, name)
+    return image
+
+
+def enqueue_acquire(queue: Queue, *objects: MemoryObject, wait_for: WaitFor = ()) -> Event:
+    """Take shared objects over from OpenGL, which must have finished with them."""
+    return _hand_over("clEnqueueAcquireGLObjects", queue, objects, wait_for)
+
+
+def enqueue_release(queue: Queue, *objects: MemoryObject, wait_for: WaitFor = ()) -> Event:
+    """Give shared objects back. OpenGL may use them once the event is done."""
+    return _hand_over("clEnqueueReleaseGLObjects", queue, objects, wait_for)
+
+
+@contextlib.contextmanager
+def acquired(queue: Queue, *objects: MemoryObject) -> Iterator[None]:
+    """Hold shared objects for a `with` block. Call `glFinish` first; leaving the block waits."""
+    enqueue_acquire(queue, *objects)
+    try:
+        yield
+    finally:
+        enqueue_release(queue, *objects, wait_for=queue._lane.before_wait(())).wait()
+
+
+def _share(context: Context, function: str, access: str, *names: int) -> Any:
+    check_context(context)
+    for device in context.devices:
+        device.require(_EXTENSION in device.extensions, f"sharing with OpenGL ({_EXTENSION})")
+    if context.properties.get(c.CL_GL_CONTEXT_KHR) is None:
+        raise ValueError("this context does not share with OpenGL; see gl.context_properties()")
+    raw = create_in(context, function, memory_flags(access, 0), *names)
+    return MemoryObject._adopt(context._api, context._keeper.own("MemObject", raw))
+
+
+def _hand_over(
+    function: str, queue: Queue, objects: tuple[MemoryObject, ...], wait_for: WaitFor
+) -> Event:
+    if not objects or not all(isinstance(shared, MemoryObject) for shared in objects):
+        raise TypeError("expected a queue, and then one or more objects shared with OpenGL")
+    lanes = [shared._lane(queue) for shared in objects]
+    return lanes[0].enqueue(function, (len(objects), [o._handle for o in objects]), wait_for)

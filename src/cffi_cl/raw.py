@@ -1,0 +1,43 @@
+"""OpenCL at the C level: every function and constant under its C name.
+
+Functions take and return what their C prototypes say, through `raw.ffi`, and check nothing
+but that the platform has them. `check(status)` raises a status's exception, and
+`stringFor_<type>(value)` names a value.
+"""
+
+import os as _os
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from cffi_cl._driver.routing import SYSTEM as _SYSTEM
+from cffi_cl._driver.string_for import string_for as _string_for
+from cffi_cl._generated.cdefs import ffi as ffi
+from cffi_cl._generated.constants import *  # noqa: F403
+from cffi_cl._generated.groups import GROUPS as _GROUPS
+from cffi_cl._generated.needs import NEEDS as _NEEDS
+from cffi_cl.errors import check as check
+
+
+def _unbind() -> None:
+    """Bound again, they raise ForkError."""
+    for name in _NEEDS:
+        globals().pop(name, None)
+
+
+if hasattr(_os, "register_at_fork"):
+    _os.register_at_fork(after_in_child=_unbind)
+
+if _TYPE_CHECKING:
+    from cffi_cl._generated.raw_names import *  # noqa: F403
+else:
+    __all__ = [name for name in globals() if not name.startswith("_")]
+    __all__ += [*_NEEDS, *(f"stringFor_{group}" for group in _GROUPS)]
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        group = name.removeprefix("stringFor_")
+        globals()[name] = _SYSTEM.function(name) if name in _NEEDS else _string_for(group)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__
