@@ -35,6 +35,8 @@ def read_declarations(text: str, outline: Outline) -> Declarations:
     functions = {}
     for node in parse(text):
         match node:
+            case c_ast.Decl(type=c_ast.FuncDecl(), name="nanf"):
+                continue  # cl_platform.h declares it, for CL_NAN.
             case c_ast.Decl(type=c_ast.FuncDecl()):
                 functions[node.name] = _function(node, outline)
                 node.storage = []

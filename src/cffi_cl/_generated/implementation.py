@@ -9,9 +9,6 @@ from cffi_cl._base.implementation import CData, ImplementationBase
 class Implementation(ImplementationBase):
     """One method per C entry point. Each that is not overridden goes to `call`."""
 
-    def nanf(self, argument0: CData, /) -> CData:
-        return self.call("nanf", argument0)
-
     def clGetPlatformIDs(self, num_entries: int, platforms: CData, num_platforms: CData, /) -> int:
         return int(self.call("clGetPlatformIDs", num_entries, platforms, num_platforms))
 

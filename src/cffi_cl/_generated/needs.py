@@ -2,7 +2,6 @@
 """The OpenCL version or the extension that provides each function."""
 
 NEEDS = {
-    "nanf": "1.0",
     "clGetPlatformIDs": "1.0",
     "clGetPlatformInfo": "1.0",
     "clGetDeviceIDs": "1.0",

@@ -75,7 +75,8 @@ class BufferStream(io.BufferedIOBase):
         parts = []
         room = self._size if size is None or size < 0 else size
         while room and self._position < self._size:
-            self._position -= len(self.read(1))  # Brings in the block around the position.
+            self.read(1)  # Brings in the block around the position.
+            self._position -= 1
             start = self._position - self._block_start
             end = self._block.find(b"\n", start, start + room) + 1 or len(self._block)
             parts.append(self.read(min(end - start, room)))

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import pytest
+
+from cffi_cl._driver.libraries import system_loader
+from support import HIDDEN_DRIVERS, python, script, tool
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and builds a .so")
+
+
+def build_library(path, source):
+    command = [tool("cc"), "-shared", "-fPIC", "-xc", "-", "-o", path]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+@on_linux
+@pytest.mark.any_driver
+def test_importing_touches_no_driver():
+    script("""
+        import cffi_cl, cffi_cl.raw
+        from cffi_cl import *
+        assert "opencl" not in open("/proc/self/maps").read().lower()""")
+
+
+@pytest.mark.any_driver
+def test_with_no_driver_lists_are_empty_and_the_error_says_what_to_do():
+    code = "import cffi_cl as cl; assert cl.platforms() == cl.devices() == []; cl.Queue()"
+    message = script(code, check=False, **HIDDEN_DRIVERS).stderr
+    for part in (
+        "DeviceNotFound",
+        "Tried:",
+        "/nonexistent/libOpenCL.so",
+        "pocl-opencl-icd",
+        "[cpu]",
+    ):
+        assert part in message
+    demo = python("-m", "cffi_cl", "demo", check=False, **HIDDEN_DRIVERS)
+    assert (demo.returncode, "Traceback" in demo.stderr) == (1, False)
+
+
+@on_linux
+@pytest.mark.any_driver
+def test_an_old_loader_is_named_when_it_lacks_a_symbol(tmp_path):
+    library = tmp_path / "old loader.so"
+    build_library(
+        library,
+        """
+        #include <string.h>
+        static void *no_table;
+        int clGetPlatformIDs(int n, void **out, int *count) {
+            if (out) *out = &no_table;
+            if (count) *count = 1;
+            return 0;
+        }
+        int clGetPlatformInfo(void *p, int query, size_t n, char *out, size_t *size) {
+            if (out) strcpy(out, "OpenCL 3.0 x");
+            if (size) *size = 13;
+            return 0;
+        }""",
+    )
+    code = "import cffi_cl as cl; cl.platforms()[0].unload_compiler()"
+    message = script(code, check=False, CFFI_CL_LIBRARY=library).stderr
+    assert f"UnsupportedError: {library} does not export clUnloadPlatformCompiler" in message
+    assert "Install a newer OpenCL loader" in message
+
+
+@on_linux
+def test_libraries_in_the_current_folder_are_not_loaded(tmp_path):
+    trap = tmp_path / "trap.so"
+    build_library(trap, "void _exit(int); __attribute__((constructor)) void f(void) { _exit(9); }")
+    names = (
+        "libOpenCL.so.1 libz.so.1 librt.so.1 libdl.so.2 libstdc++.so.6 libtbb.so.12 libtinfo.so.6"
+    )
+    for name in f"{names} libtbbmalloc.so.2 libtcm.so.1 libiomp5.so libintelocl.so".split():
+        (tmp_path / name).symlink_to(trap)
+    assert "matches NumPy" in python("-m", "cffi_cl", "demo", cwd=tmp_path).stdout
+
+
+@pytest.mark.any_driver
+def test_other_systems_loaders_are_named_by_absolute_path():
+    assert system_loader("win32").endswith(r":\Windows\System32\OpenCL.dll")
+    assert system_loader("darwin").startswith("/System/Library/Frameworks/OpenCL.framework")

@@ -1,0 +1,140 @@
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cffi_cl as cl
+from cffi_cl import raw
+from support import needs
+
+SOURCE = """
+kernel void sample(global float4 *out, read_only image2d_t image, sampler_t how, float2 at) {
+    *out = read_imagef(image, how, at);
+}
+kernel void count(global uint4 *out, read_only image2d_t image) {
+    *out = read_imageui(image, (int2)(1, 0));
+}
+kernel void paint(write_only image2d_t image) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    write_imagef(image, at, (float4)(at.x, at.y, 0, 1));
+}"""
+program_for = functools.cache(lambda context: cl.Program(context, SOURCE))
+
+
+def pixels(shape, dtype=np.float32):
+    return (np.arange(np.prod(shape)) % 251).astype(dtype).reshape(shape)
+
+
+def sample(queue, image, at, **settings):
+    out = cl.Buffer(queue.context, 4, np.float32)
+    sampler = cl.Sampler(queue.context, **settings)
+    program_for(queue.context)["sample"](queue, out, image, sampler, at, global_size=1)
+    return out.read(queue)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options", "kind"),
+    [
+        ((7, 4), "f4", {"dimensions": 1}, "IMAGE1D"),
+        ((5, 7), "f4", {}, "IMAGE2D"),
+        ((5, 7, 3), "u1", {}, "IMAGE2D"),
+        ((5, 7, 4), "u2", {"normalized": False}, "IMAGE2D"),
+        ((5, 7, 4), "u1", {"order": raw.CL_BGRA}, "IMAGE2D"),
+        ((3, 5, 7, 4), "i4", {}, "IMAGE3D"),
+        ((3, 7, 4), "f4", {"dimensions": 1, "array": True}, "IMAGE1D_ARRAY"),
+        ((3, 5, 7, 4), "f4", {"array": True}, "IMAGE2D_ARRAY"),
+    ],
+)
+def test_every_kind_of_image_reads_writes_fills_maps_and_copies(queue, shape, dtype, options, kind):
+    model = pixels(shape, dtype)
+    image = cl.Image.copy_of(queue.context, np.asfortranarray(model), **options)
+    assert (image.shape, image.dtype, str(image.type)) == (shape, dtype, kind)
+    assert image.width == image.global_size[0] == 7
+    assert_array_equal(image.read(queue), model, strict=True)
+
+    region = (slice(1, 3),) * len(image.global_size)
+    model[region] = model[region] + 3
+    image.write(queue, model[region], region=region)
+    color = [9, 8, 7, 6][: shape[-1]] if shape[-1] < 7 else 9
+    model[:1] = color
+    image.fill(queue, color, region=np.s_[:1])
+    with image.map(queue) as view:
+        assert_array_equal(view, model)
+        view[-1] = model[-1] = 1
+
+    other = cl.Image(queue.context, shape, dtype, **options)
+    stored = cl.Buffer(
+        queue.context, model.size // shape[-1] * 4 if shape[-1] == 3 else model.size, dtype
+    )
+    image.copy_to(queue, stored)
+    other.copy_from(queue, stored)
+    image.copy_to(queue, other, region=np.s_[:1], dest_region=np.s_[1:2])
+    model[1] = model[0]
+    out = np.zeros_like(model)
+    other.enqueue_read(queue, out).wait()
+    assert_array_equal(out, model)
+    adopted = cl.Image.from_int_ptr(other.int_ptr)
+    assert (adopted.global_size, adopted.format) == (other.global_size, other.format)
+
+
+def test_rgb_pictures_sample_as_floats(queue):
+    image = cl.Image.copy_of(queue.context, np.array([[[0, 51, 255], [255, 51, 255]]], np.uint8))
+    assert_allclose(sample(queue, image, (0.5, 0.5)), [0, 0.2, 1, 1], atol=1e-6)
+    assert_allclose(sample(queue, image, (1, 0.5), filter="linear"), [0.5, 0.2, 1, 1], atol=1e-2)
+    wrapped = sample(queue, image, (1.75, 0.5), normalized_coords=True, addressing="repeat")
+    assert wrapped[0] == 1
+
+
+def test_a_kernel_writes_an_image_x_first(queue):
+    image = cl.Image(queue.context, (2, 3, 4), access="w")
+    program_for(queue.context)["paint"](queue, image, global_size=image.global_size)
+    assert image.read(queue)[1, 2].tolist() == [2, 1, 0, 1]
+
+
+def test_a_format_must_suit_the_function_that_reads_it(queue):
+    data, out = pixels((1, 2, 4), np.uint8), cl.Buffer(queue.context, 4, np.uint32)
+    count = program_for(queue.context)["count"]
+    whole = cl.Image.copy_of(queue.context, data, normalized=False)
+    count(queue, out, whole, global_size=1)
+    assert out.read(queue).tolist() == [4, 5, 6, 7]
+    with pytest.raises(TypeError, match="normalized=True"):
+        sample(queue, whole, (0, 0))
+    with pytest.raises(TypeError, match="normalized=False"):
+        count(queue, out, cl.Image.copy_of(queue.context, data), global_size=1)
+    with pytest.raises(TypeError, match=r"got an image3d_t.*image2d_t"):
+        count(queue, out, cl.Image(queue.context, (2, 2, 2, 4), np.uint32), global_size=1)
+    with pytest.raises(TypeError, match="got a Buffer"):
+        count(queue, out, out, global_size=1)
+
+
+def test_mistakes_say_what_would_work(queue):
+    context = queue.context
+    with pytest.raises(TypeError, match=r"float64.*float32"):
+        cl.Image.copy_of(context, np.zeros((2, 2)))
+    with pytest.raises(ValueError, match=f"image2d_max_width of {queue.device.image2d_max_width}"):
+        cl.Image(context, (1, queue.device.image2d_max_width + 1, 4))
+    with pytest.raises(ValueError, match=r"\(16 bytes\).*\(256 bytes\)"):
+        cl.Image(context, (4, 4, 4)).read(queue, np.empty(4, np.float32))
+    with pytest.raises(ValueError, match=r"16 bytes.*256"):
+        cl.Image(context, (4, 4, 4)).copy_to(queue, cl.Buffer(context, 4, np.float32))
+    with pytest.raises(ValueError, match="normalized_coords=True"):
+        cl.Sampler(context, addressing="repeat")
+    with pytest.raises(ValueError, match="nearest, linear"):
+        cl.Sampler(context, filter="cubic")
+    formats = cl.Image.supported_formats(context)
+    assert (cl.enums.ChannelOrder.RGBA, cl.enums.ChannelType.FLOAT) in formats
+    needs((raw.CL_ABGR, raw.CL_FLOAT) not in formats, "a missing format")
+    with pytest.raises(cl.UnsupportedError, match=r"no ABGR/FLOAT.*RGBA/FLOAT"):
+        cl.Image(context, (2, 2, 4), order=raw.CL_ABGR)
+
+
+@pytest.mark.parametrize("shape", [(64, 4), (2, 64, 4)])
+def test_an_image_over_a_buffer_sees_its_changes(queue, shape):
+    needs(len(shape) == 2 or "cl_khr_image2d_from_buffer" in queue.device.extensions, "2D")
+    buffer = cl.Buffer.copy_of(queue.context, pixels(shape))
+    image = cl.Image.from_buffer(buffer, dimensions=len(shape) - 1)
+    buffer.fill(queue, 5, count=4)
+    expected = buffer.read(queue)
+    del buffer
+    assert_array_equal(image.read(queue), expected)

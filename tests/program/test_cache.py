@@ -1,0 +1,101 @@
+import concurrent.futures
+import os
+from pathlib import Path
+
+import pytest
+
+import cffi_cl as cl
+from cffi_cl import raw
+from cffi_cl._program import cache
+from support import Forward, driver, floats, needs, script
+
+SOURCE = "typedef float real;\nkernel void put(global real *x, real a) { *x = a + VALUE; }"
+PLAIN = SOURCE.replace("typedef float real;", "#define real float")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    needs(driver() != "Oclgrind", "a use for the cache")
+    monkeypatch.setenv("CFFI_CL_CACHE_DIR", str(tmp_path / "my cache"))
+    return Path(cache.folder())
+
+
+def build(source=PLAIN, stand_in=Forward, value=1, **options):
+    """What the kernel gives, and whether a compiler was needed."""
+    api = stand_in()
+    queue = api.queue()
+    program = cl.Program(queue.context, source, defines={"VALUE": value}, **options)
+    x = floats(queue.context, 0)
+    program["put"](queue, x, 10, global_size=1)
+    assert program.source == source
+    return x.read(queue)[0], api.counts["clCreateProgramWithSource"] > 0
+
+
+def test_a_second_build_needs_no_compiler_even_for_typedefs(folder):
+    assert [build(SOURCE), build(SOURCE)] == [(11, True), (11, False)]
+    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
+
+
+def test_anything_new_is_built_afresh(tmp_path):
+    class Updated(Forward):
+        def clGetDeviceInfo(self, device, query, *rest):
+            query = raw.CL_DEVICE_VENDOR if query == raw.CL_DRIVER_VERSION else query
+            return self.inner.clGetDeviceInfo(device, query, *rest)
+
+    assert build() == (11, True)
+    assert build(value=2) == (12, True)
+    assert build(options="-w") == (11, True)
+    assert build(stand_in=Updated) == (11, True)
+    including = {"source": f'#include "n.h"\n{PLAIN}', "value": "N", "include_dirs": tmp_path}
+    for number, is_new in [(3, True), (3, False), (4, True)]:
+        (tmp_path / "n.h").write_text(f"#define N {number}\n")
+        assert build(**including) == (10 + number, is_new)
+
+
+def test_includes_that_cannot_be_known_are_not_cached(tmp_path, folder):
+    source = f'#define FILE "n.h"\n#include FILE\n{PLAIN}'
+    for number in (3, 4):
+        (tmp_path / "n.h").write_text(f"#define N {number}\n")
+        assert build(source, value="N", include_dirs=tmp_path) == (10 + number, True)
+    assert not folder.exists()
+
+
+def test_a_damaged_entry_is_silently_rebuilt(folder):
+    build()
+    (entry,) = folder.iterdir()
+    whole = entry.read_bytes()
+    for damaged in (b"", whole[:-100], whole[:-1] + b"\xaa", whole[1:]):
+        entry.write_bytes(damaged)
+        assert build() == (11, True)
+    assert build() == (11, False)
+
+
+def test_a_folder_that_is_unusable_shared_or_off_costs_a_rebuild(folder, tmp_path, monkeypatch):
+    build()
+    folder.chmod(0o777)
+    assert build() == (11, True)
+    (tmp_path / "file").touch()
+    for where in (tmp_path / "file", "off", ""):
+        monkeypatch.setenv("CFFI_CL_CACHE_DIR", str(where))
+        assert [build(), build()] == [(11, True)] * 2
+
+
+def test_the_least_recently_used_are_evicted(folder, monkeypatch):
+    build(value=1)
+    build(value=2)
+    for path in folder.iterdir():
+        os.utime(path, (0, 0))
+    build(value=1)
+    sizes = [max(path.stat().st_size, 4096) for path in folder.iterdir()]
+    monkeypatch.setattr(cache, "SIZE_LIMIT", int(max(sizes) * 2.5))
+    build(value="1 + 2")
+    assert [build(value=1)[1], build(value=2)[1]] == [False, True]
+
+
+def test_eight_processes_fill_it_at_once(folder):
+    code = f"""import cffi_cl as cl
+cl.Program(cl.Context(), {PLAIN!r}, defines={{"VALUE": 1}})["put"]"""
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(script, [code] * 8))
+    assert len(list(folder.iterdir())) == 1
+    assert build() == (11, False)

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+from support import floats, isolated, needs
+
+PUT = "kernel void put(global float *x) { *x = VALUE; }"
+
+
+def value_of(queue, program):
+    x = floats(queue.context, 0)
+    program["put"](queue, x, global_size=1)
+    return x.read(queue)[0]
+
+
+def test_the_example(queue):
+    program = cl.Program(
+        queue.context,
+        """
+        kernel void saxpy(global float *y, global const float *x, float a) {
+            size_t i = get_global_id(0);
+            y[i] += a * x[i];
+        }""",
+    )
+    host = np.ones(100_000, np.float32)
+    x, y = cl.Buffer.wrap(queue.context, host), cl.Buffer.copy_of(queue.context, host)
+    program["saxpy"](queue, y, x, 2.0, global_size=y.size)
+    np.testing.assert_array_equal(y.read(queue), 3 * host, strict=True)
+    assert (list(program), "saxpy" in program) == (["saxpy"], True)
+    assert program["saxpy"] is program["saxpy"]
+    assert program.build_info().status == cl.enums.BuildStatus.SUCCESS
+    with pytest.raises(KeyError, match="it has saxpy"):
+        program["daxpy"]
+
+
+def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
+    folder = tmp_path / "my kernels"
+    folder.mkdir()
+    (folder / "part.h").write_text("\nint helper() { return missing; }\n")
+    (folder / "main.cl").write_text('#include "part.h"\nkernel void f() {\n    int x = 1 +;\n}\n')
+    with pytest.raises(cl.BuildError) as caught:
+        cl.Program.from_file(context, folder / "main.cl", defines={"A": 1, "B": 2})
+    message = str(caught.value)
+    for part in (f"{folder}/main.cl:3:", "int x = 1 +;", f"{folder}/part.h:2:", "return missing;"):
+        assert message.count(part) == 1, message
+    assert "expected expression" in caught.value.log
+    assert "tempfile" not in message
+
+
+def test_bad_options_and_sources_are_named(context, tmp_path):
+    with pytest.raises(cl.BuildError):
+        cl.Program(context, PUT, options="-DVALUE=1 -cl-no-such-option")
+    with pytest.raises(TypeError, match="from_file"):
+        cl.Program(context, tmp_path)
+    (tmp_path / "wide.cl").write_text(PUT, encoding="utf-16")
+    with pytest.raises(ValueError, match=r"wide\.cl is not UTF-8"):
+        cl.Program.from_file(context, tmp_path / "wide.cl")
+    for defines in ({"A": "1\nkernel"}, {"A": "1 \\"}, {"A": "/* 1"}, {"A B": 1}):
+        with pytest.raises(ValueError, match="A"):
+            cl.Program(context, PUT, defines=defines)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"defines": {"VALUE": "sizeof(\"a 'b' \\\"c\") + 'a'"}}, 106),
+        (
+            {
+                "defines": {
+                    "VALUE": "TWICE(N) + F",
+                    "TWICE(x)": "(2 * x)",
+                    "N": -3,
+                    "F": np.float32(0.5),
+                }
+            },
+            -5.5,
+        ),
+        ({"options": ["-DVALUE=1 + A", "-D", "A", "-cl-mad-enable"]}, 2),
+        ({"options": "-D 'VALUE=2 * 4' -w"}, 8),
+    ],
+)
+def test_defines_with_spaces_and_quotes(queue, options, expected):
+    assert value_of(queue, cl.Program(queue.context, PUT, **options)) == expected
+
+
+def test_files_as_people_save_them_and_edited_includes(queue, tmp_path):
+    folder, other = tmp_path / "café kernels", tmp_path / "more headers"
+    folder.mkdir()
+    other.mkdir()
+    text = f'// déjà vu\n#include "near.h"\n{PUT} // no newline'
+    (folder / "k.cl").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (folder / "near.h").write_text("#include <far.h>\n", encoding="utf-8-sig", newline="\r\n")
+    for value in (1, 2, 1):
+        (other / "far.h").write_text(f"#define VALUE {value}\n")
+        program = cl.Program.from_file(queue.context, folder / "k.cl", include_dirs=[other])
+        assert value_of(queue, program) == value
+
+
+def test_compile_and_link_with_embedded_headers(queue):
+    context, headers = queue.context, {"lib/twice.h": "typedef float real; real twice(real x);"}
+    include = '#include "lib/twice.h"\n'
+    helper = cl.Program.compile(
+        context, include + "real twice(real x) { return 2 * x; }", headers=headers
+    )
+    user = cl.Program.compile(
+        context,
+        include + "kernel void f(global real *x, real a) { *x = twice(a); }",
+        headers=headers,
+    )
+    library, x = cl.Program.link(context, [helper], library=True), floats(context, 0)
+    for parts in ([user, helper], [user, library]):
+        cl.Program.link(context, parts)["f"](queue, x, len(parts) + 1, global_size=1)
+        assert x.read(queue).tolist() == [6]
+    with pytest.raises(KeyError, match="linked first"):
+        user["f"]
+    with pytest.raises(cl.BuildError, match="did not link"):
+        cl.Program.link(context, [helper, helper.new_ref(), user])
+
+
+@isolated
+def test_damaged_binaries_never_reach_the_driver(queue):
+    saved = cl.Program(queue.context, PUT, defines={"VALUE": 4}).binaries
+    assert value_of(queue, cl.Program.from_binaries(queue.context, saved)) == 4
+    cuts = [*range(40), *range(40, len(saved), len(saved) // 50)]
+    flipped = [saved[:at] + bytes([saved[at] ^ 1]) + saved[at + 1 :] for at in cuts]
+    for damaged in [*(saved[:at] for at in cuts), *flipped, saved + b"x"]:
+        with pytest.raises(cl.errors.InvalidBinary, match="these binaries"):
+            cl.Program.from_binaries(queue.context, damaged)
+
+
+def test_built_in_kernels(queue):
+    with pytest.raises(cl.UnsupportedError, match="built-in kernel 'none'"):
+        cl.Program.from_built_in(queue.context, "none")
+    needs("pocl.add.i8" in queue.device.built_in_kernels, "a built-in kernel that the test knows")
+    add = cl.Program.from_built_in(queue.context, ["pocl.add.i8"])["pocl.add.i8"]
+    a, out = cl.Buffer.copy_of(queue.context, bytes([1, 2])), cl.Buffer(queue.context, 2)
+    add(queue, a, a, out, global_size=2)
+    assert out.read(queue).tolist() == [2, 4]

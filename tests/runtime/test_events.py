@@ -1,0 +1,184 @@
+import asyncio
+import gc
+import json
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+from cffi_cl import raw
+from support import eventually, floats, isolated, keep_busy, needs, needs_asynchrony
+
+
+@pytest.fixture
+def gate(context):
+    needs_asynchrony()
+    return cl.UserEvent(context)
+
+
+def test_a_gate_holds_commands_and_every_wait_times_out(queue, kernels, gate):
+    x = floats(queue.context, 1)
+    event = kernels["add"].enqueue(queue, x, 1, global_size=1, wait_for=[gate])
+    for wait in (event.wait, queue.finish, gate.wait):
+        for timeout in (0, 0.01):
+            with pytest.raises(TimeoutError):
+                wait(timeout=timeout)
+    assert not event.done
+    gate.complete()
+    event.wait(timeout=30)
+    assert event.done
+    assert (event.command_type, event.command_queue) == (raw.CL_COMMAND_NDRANGE_KERNEL, queue)
+    assert x.read(queue).tolist() == [2]
+    with pytest.raises(cl.errors.InvalidOperation, match="only once"):
+        gate.complete()
+
+
+@isolated
+def test_a_failed_gate_fails_its_commands_and_leaves_the_queue_usable(queue, kernels):
+    needs_asynchrony()
+    x = floats(queue.context, 1)
+    for _ in range(20):
+        gate = cl.UserEvent(queue.context)
+        kernels["add"](queue, x, 1, global_size=1)
+        kernels["add"](queue, x, 1, global_size=1, wait_for=[gate])
+        x.fill(queue, 0)
+        event = queue.enqueue_marker()
+        gate.fail()
+        with pytest.raises(cl.Error, match="UserEvent that failed"):
+            event.wait()
+        with pytest.raises(cl.Error, match="UserEvent that failed"):
+            x.fill(queue, 1, wait_for=[gate])
+        x.fill(queue, 5)
+        assert x.read(queue).tolist() == [5]
+
+
+@isolated
+def test_a_dropped_gate_is_reported_once_and_hangs_nothing(queue, kernels):
+    needs_asynchrony()
+    x = floats(queue.context, 1)
+    kernels["add"](queue, x, 1, global_size=1, wait_for=[cl.UserEvent(queue.context)])
+    gc.collect()
+    with pytest.raises(cl.Error, match="dropped before it was set"):
+        x.read(queue)
+    x.fill(queue, 5)
+    assert x.read(queue).tolist() == [5]
+
+
+@isolated
+def test_ctrl_c_ends_any_wait(queue, kernels):
+    needs_asynchrony()
+    context = queue.context
+    large = np.ones(3_000_000, np.float32)
+    x, wrapped = cl.Buffer.copy_of(context, large), cl.Buffer.wrap(context, large.copy())
+    small = floats(context, 1)
+    waits = [
+        queue.finish,
+        lambda: queue.enqueue_marker().wait(),
+        lambda: small.read(queue),
+        lambda: x.read(queue),
+        lambda: x[::2].read(queue),
+        lambda: x.write(queue, large),
+        lambda: wrapped.read(queue),
+        lambda: x.map(queue).__enter__(),
+    ]
+    running = keep_busy(queue, kernels, 4)
+    for wait in waits:
+        threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            wait()
+        assert not running.done
+    np.testing.assert_array_equal(x.read(queue), large)
+
+
+def test_wait_for_takes_only_events_of_the_context(queue, kernels):
+    x = floats(queue.context, 1)
+    with pytest.raises(TypeError, match="only the enqueue"):
+        x.fill(queue, 1, wait_for=[kernels["add"](queue, x, 1, global_size=1)])
+    with pytest.raises(ValueError, match="another context"):
+        x.fill(queue, 1, wait_for=[cl.Queue().enqueue_marker()])
+    x.fill(queue, 3, wait_for=queue.enqueue_barrier())
+    assert x.read(queue, wait_for=(e for e in [queue.enqueue_marker()])).tolist() == [3]
+
+
+def test_events_order_commands_across_queues(queue, kernels, gate):
+    other, x = cl.Queue(queue.context), floats(queue.context, 1)
+    first = kernels["add"].enqueue(queue, x, 1, global_size=1, wait_for=[gate])
+    kernels["scale"](other, x, x, 10, global_size=1, wait_for=[first])
+    gate.complete()
+    assert x.read(other).tolist() == [20]
+
+
+def test_a_write_is_seen_by_a_queue_that_is_made_later(device):
+    needs_asynchrony()
+    queue = cl.Queue(device=device)
+    x, gate = floats(queue.context, 1), cl.UserEvent(queue.context)
+    x.write(queue, [2], wait_for=[gate])
+    threading.Timer(0.05, gate.complete).start()
+    assert x.read(cl.Queue(queue.context)).tolist() == [2]
+
+
+def test_a_read_on_an_out_of_order_queue_follows_what_came_before(context, device, kernels, gate):
+    needs(device.queue_properties & raw.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, "out-of-order")
+    queue, x = cl.Queue(context, out_of_order=True), floats(context, 1)
+    kernels["add"](queue, x, 1, global_size=1, wait_for=[gate])
+    threading.Timer(0.05, gate.complete).start()
+    assert x.read(queue).tolist() == [2]
+
+
+def test_await_lets_the_loop_run(queue, gate):
+    async def main():
+        event = queue.enqueue_marker(wait_for=[gate])
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(event, 0.01)
+        asyncio.get_running_loop().call_later(0.01, gate.complete)
+        await asyncio.gather(event, gate, queue.enqueue_marker())
+        return event.done
+
+    assert asyncio.run(main())
+
+
+def test_callbacks_may_block_and_raise(queue, gate, monkeypatch):
+    raised, order, release = [], [], threading.Event()
+    monkeypatch.setattr(
+        threading, "excepthook", lambda arguments: raised.append(arguments.exc_type)
+    )
+    first = queue.enqueue_marker(wait_for=[gate])
+    first.add_done_callback(lambda event: order.append(release.wait(30) and event))
+    first.add_done_callback(lambda event: 1 / 0)
+    queue.enqueue_marker().add_done_callback(lambda event: (queue.finish(), release.set()))
+    time.sleep(0.01)
+    assert order == raised == []
+    gate.complete()
+    eventually(lambda: order == [first] and raised == [ZeroDivisionError])
+
+
+def test_duration_needs_a_profiling_queue(queue, kernels):
+    x = floats(queue.context, 1)
+    timed = cl.Queue(queue.context, profiling=True)
+    assert 0 < kernels["spin"].enqueue(timed, x, 10_000, global_size=1).duration < 60
+    needs(queue.device.platform.name != "Oclgrind", "queues that do not profile")
+    with pytest.raises(cl.errors.ProfilingInfoNotAvailable, match="profiling=True"):
+        assert kernels["spin"].enqueue(queue, x, 1, global_size=1).duration
+
+
+def test_any_queue_can_be_profiled(queue, kernels, tmp_path):
+    x = floats(queue.context, 1, 2)
+    launch = kernels["add"].bind(x, 1, global_size=2)
+    launch(queue)
+    with queue.profile() as profile:
+        launch(queue)
+        kernels["add"](queue, x, 1, global_size=2)
+        x.read(queue)
+    launch(queue)
+    assert x.read(queue).tolist() == [5, 6]
+    names = [("add", "kernel"), ("add", "kernel"), ("ReadBuffer", "transfer")]
+    assert [span[:2] for span in profile.spans] == names
+    assert profile.totals()["add"] == sum(span.duration for span in profile.spans[:2]) > 0
+    assert ["add", "2"] in [line.split()[:2] for line in str(profile).splitlines()]
+    profile.save_trace(tmp_path / "trace.json")
+    trace = json.loads((tmp_path / "trace.json").read_text())
+    assert [(span["name"], span["cat"], span["ph"]) for span in trace] == [(*n, "X") for n in names]

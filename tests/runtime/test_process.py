@@ -1,0 +1,108 @@
+import os
+
+import pytest
+
+from support import needs, needs_asynchrony, script
+
+START = """
+import os, signal, sys, time, numpy as np, cffi_cl as cl, support
+queue = cl.Queue()
+context, kernels = queue.context, support.kernels_for(queue.context)
+x = cl.Buffer.copy_of(context, np.ones(1 << 20, np.float32))
+"""
+PENDING = {
+    "copies": "for _ in range(50): x.enqueue_read(queue, np.empty(x.size, np.float32))",
+    "wrapped": "for _ in range(50): x.copy_to(queue, cl.Buffer.wrap(context, np.empty(x.size, 'f')))",
+    "callbacks": "for _ in range(50): x.enqueue_fill(queue, 1).add_done_callback(lambda e: time.sleep(99))",
+    "gate": "gate = cl.UserEvent(context); x.enqueue_read(queue, np.empty(x.size, 'f'), wait_for=gate)",
+    "long kernel": "support.keep_busy(queue, kernels, 600)",
+    "dropped queue": "support.keep_busy(cl.Queue(context), kernels, 600)",
+    "first launch": "cl.Program(context, 'kernel void f(global float *x) { *x = sin(*x + %d); }'"
+    " % os.getpid())['f'](queue, x, global_size=1)",
+}
+
+
+@pytest.mark.parametrize("pending", PENDING)
+def test_exit_is_prompt_and_keeps_status_and_output(pending):
+    needs_asynchrony()
+    result = script(
+        f"{START}{PENDING[pending]}\nprint('bye')\nsys.exit(3)", timeout=40, check=False
+    )
+    assert (result.returncode, result.stdout) == (3, "bye\n"), result.stderr
+    assert "Exception" not in result.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_gets_fork_error_and_leaves_the_parent_alone():
+    script(
+        START
+        + """
+from cffi_cl import raw
+launch = kernels["add"].bind(x, 1, global_size=1)
+with cl.Recording(queue) as recording:
+    launch(recording)
+wrapped = cl.Buffer.wrap(context, np.ones(4, np.float32))
+uses = [
+    lambda: launch(queue), lambda: kernels["add"](queue, x, 1, global_size=1),
+    lambda: recording(queue), lambda: x.fill(queue, 9, start=1), lambda: wrapped.read(queue),
+    lambda: raw.clFinish(queue.handle), lambda: cl.Buffer(context, 4), cl.Queue, queue.finish,
+]
+for use in uses:
+    use()
+if not (child := os.fork()):
+    for use in uses:
+        try:
+            use()
+            os._exit(5)
+        except cl.ForkError as error:
+            assert "spawn" in str(error)
+    del x, wrapped, launch, recording, uses, use, queue, kernels, context
+    sys.exit(0)
+assert os.waitpid(child, 0)[1] == 0
+assert x.read(queue)[:2].tolist() == [4, 9]
+"""
+    )
+
+
+def test_signal_handlers_still_fire():
+    script(
+        """
+import os, signal
+fired, numbers = [], [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGHUP]
+for number in numbers:
+    signal.signal(number, lambda number, frame: fired.append(number))
+"""
+        + START
+        + """
+kernels["add"](queue, x, 1, global_size=3)
+queue.finish()
+for number in numbers * 2:
+    signal.raise_signal(number)
+assert fired == numbers * 2, fired
+""",
+        CFFI_CL_CACHE_DIR="off",
+    )
+
+
+def test_a_kernels_division_by_zero_is_survived(device):
+    needs(device.platform.name != "Oclgrind", "native division")
+    script(
+        START
+        + """
+divide = cl.Program(context, "kernel void f(global int *x, int n) { *x /= n; }")["f"]
+divide(queue, x.view(np.int32), 0, global_size=1)
+queue.finish()
+"""
+    )
+
+
+def test_printf_has_appeared_when_the_queue_is_finished():
+    printed = script(
+        START
+        + r"""
+cl.Program(context, 'kernel void f() { printf("from the kernel\\n"); }')["f"](queue, global_size=1)
+queue.finish()
+os.write(1, b"from the host\n")
+"""
+    ).stdout
+    assert printed == "from the kernel\nfrom the host\n"

@@ -1,0 +1,166 @@
+"""What the tests share: kernels, stand-ins for what no driver here offers, and subprocesses."""
+
+import collections
+import functools
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+from cffi_cl import raw
+from cffi_cl._generated.implementation import Implementation
+
+ROOT = Path(__file__).parent.parent
+KERNELS = Path(__file__).with_name("kernels.cl")
+
+on_both_kinds = pytest.mark.parametrize("context", ["own", "discrete"], indirect=True)
+
+
+class Forward(Implementation):
+    """The selected device's driver, with its calls counted, and failed on request."""
+
+    def __init__(self):
+        device = cl.select_device()
+        self.inner = device.platform.api
+        self.index = device.platform.devices().index(device)
+        self.counts = collections.Counter()
+        self.faults = {}
+
+    def call(self, name, *arguments):
+        self.counts[name] += 1
+        if self.faults.get(name):
+            status = self.faults[name].pop()
+            if not name.startswith("clCreate"):
+                return status
+            arguments[-1][0] = status
+            return raw.ffi.NULL
+        return getattr(self.inner, name)(*arguments)
+
+    def queue(self, **options):
+        return cl.Queue(device=cl.platforms(self)[0].devices()[self.index], **options)
+
+
+class Discrete(Forward):
+    """Describes the device as a GPU with memory of its own, so that the library copies."""
+
+    answers = {raw.CL_DEVICE_TYPE: raw.CL_DEVICE_TYPE_GPU, raw.CL_DEVICE_HOST_UNIFIED_MEMORY: 0}
+
+    def clGetDeviceInfo(self, device, query, size, value, size_out):
+        status = self.inner.clGetDeviceInfo(device, query, size, value, size_out)
+        if value and query in self.answers:
+            raw.ffi.memmove(value, self.answers[query].to_bytes(size, sys.byteorder), size)
+        return status
+
+
+def kernels_for(context):
+    return cl.Program.from_file(context, KERNELS)
+
+
+def driver():
+    return cl.select_device().platform.name
+
+
+def needs(condition, feature):
+    """Skip for a feature that the device lacks."""
+    if not condition:
+        pytest.skip(f"the device lacks {feature}")
+
+
+def needs_asynchrony():
+    needs(driver() != "Oclgrind", "asynchronous commands: it runs them inside clFlush")
+
+
+def needs_tool(found, what):
+    """Skip for a missing tool or input, except in CI, which installs them all."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+def tool(name):
+    needs_tool(shutil.which(name), name)
+    return name
+
+
+def floats(context, *values):
+    return cl.Buffer.copy_of(context, np.array(values, np.float32))
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def keep_busy(queue, kernels, seconds):
+    """Enqueue a kernel that runs for about that long."""
+    out = cl.Buffer(queue.context, 1, np.float32)
+    for rounds in (1, 2_000_000):
+        start = time.perf_counter()
+        kernels["spin"].enqueue(queue, out, rounds, global_size=1).wait()
+    rounds = int(2_000_000 * seconds / (time.perf_counter() - start))
+    return kernels["spin"].enqueue(queue, out, rounds, global_size=1)
+
+
+def python(*arguments, timeout=60, cwd=None, check=True, **variables):
+    path = os.pathsep.join([str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")]).rstrip(
+        os.pathsep
+    )
+    environment = {**os.environ, "PYTHONPATH": path, **variables}
+    environment = {name: str(value) for name, value in environment.items() if value is not None}
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=timeout, cwd=cwd, env=environment
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def script(code, **options):
+    return python("-c", textwrap.dedent(code), **options)
+
+
+def isolated(test):
+    """Run a test in a process of its own, with a time limit, where failing is a crash or a hang.
+
+    It may take `queue` and `kernels`. It must also exit cleanly, with nothing ignored.
+    """
+
+    @functools.wraps(test)
+    def in_subprocess():
+        result = script(
+            f"""
+            import runpy, support
+            test = runpy.run_path({inspect.getfile(test)!r})[{test.__name__!r}].test
+            support.call_with_fixtures(test)""",
+            check=False,
+        )
+        if result.returncode == 77:
+            pytest.skip(result.stdout.strip())
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert "Exception ignored" not in result.stderr
+
+    in_subprocess.test = test
+    in_subprocess.__signature__ = inspect.Signature()
+    return in_subprocess
+
+
+def call_with_fixtures(test):
+    names = inspect.signature(test).parameters
+    queue = cl.Queue() if names else None
+    try:
+        test(**{n: queue if n == "queue" else kernels_for(queue.context) for n in names})
+    except pytest.skip.Exception as reason:
+        print(reason)
+        sys.exit(77)
+
+
+HIDDEN_DRIVERS = {"CFFI_CL_LIBRARY": "/nonexistent/libOpenCL.so"}
