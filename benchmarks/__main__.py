@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import warnings
 
 import cffi_cl as cl
 from benchmarks.harness import Bench
@@ -15,6 +16,7 @@ parser.add_argument("--rounds", type=int, default=9)
 parser.add_argument("--seconds", type=float, default=0.03, help="of each round")
 options = parser.parse_args()
 
+warnings.filterwarnings("ignore", "Non-empty compiler output")
 bench = Bench(cl.Queue(), options.rounds, options.seconds)
 print(f"{bench.device.name}, {bench.device.platform.version}, {os.cpu_count()} host cores")
 print("Each ratio is the rival's time over cffi_cl's.")

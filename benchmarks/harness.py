@@ -97,7 +97,7 @@ def _timed(contender: Contender, count: int) -> float:
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+    return f"{seconds * 1e6:.3g} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
 
 
 def _cupy() -> Any:

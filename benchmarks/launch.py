@@ -1,5 +1,7 @@
 """The cost of a launch: five arguments, 256 work-items."""
 
+import timeit
+
 import numpy as np
 import pyopencl as peer
 
@@ -149,9 +151,10 @@ def run(bench: Bench) -> None:
     bench.compare("write 4 kB, launch, read", contenders, {PEER: 1.5} if bench.is_gpu else {})
     np.testing.assert_array_equal(dest.read(queue), 3 * page)
 
-    device, peer_device = bench.device, bench.peer_context.devices[0]
-    contenders = {
-        OURS: lambda count: [device.max_compute_units for _ in range(count)],
-        PEER: lambda count: [peer_device.max_compute_units for _ in range(count)],
-    }
+    def reads(device: object) -> Contender:
+        # Twenty to a turn, or the loop would cost as much as the read.
+        timer = timeit.Timer("device.max_compute_units;" * 20, globals={"device": device})
+        return lambda count: timer.timeit(count) / 20
+
+    contenders = {OURS: reads(bench.device), PEER: reads(bench.peer_context.devices[0])}
     bench.compare("a fixed device property, again", contenders, {PEER: 2})

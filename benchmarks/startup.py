@@ -8,7 +8,7 @@ import cffi_cl as cl
 from benchmarks.harness import OURS, PEER, Bench, Contender
 
 _TIMED = """
-import time, numpy as np
+import os, time, numpy as np
 SOURCE = "kernel void twice(global float *x) {{ x[get_global_id(0)] *= 2; }}"
 data = np.ones(1024, np.float32)
 start = time.perf_counter()
@@ -24,7 +24,9 @@ assert x.read(queue)[-1] == 2
 """
 _PEER = """
 import pyopencl as cl
-context = cl.create_some_context(interactive=False)
+context = cl.Context([next(
+    d for p in cl.get_platforms() for d in p.get_devices() if d.name == os.environ["DEVICE_NAME"]
+)])
 queue = cl.CommandQueue(context)
 x = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
 cl.Program(context, SOURCE).build().twice(queue, data.shape, None, x)
@@ -36,7 +38,7 @@ assert data[-1] == 2
 def run(bench: Bench) -> None:
     platform = bench.device.platform
     position = f"{cl.platforms().index(platform)}:{platform.devices().index(bench.device)}"
-    environment = {**os.environ, "CFFI_CL_DEVICE": position, "PYOPENCL_CTX": position}
+    environment = {**os.environ, "CFFI_CL_DEVICE": position, "DEVICE_NAME": bench.device.name}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
 
     def process(code: str) -> Contender:

@@ -60,6 +60,15 @@ class Discrete(Forward):
         return status
 
 
+def answer(data, size, value, size_out):
+    """Answer an info query."""
+    if value:
+        raw.ffi.memmove(value, data, len(data))
+    if size_out:
+        size_out[0] = len(data)
+    return 0
+
+
 def kernels_for(context):
     return cl.Program.from_file(context, KERNELS)
 

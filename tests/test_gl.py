@@ -5,17 +5,9 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import gl, raw
-from support import Forward, needs
+from support import Forward, answer, needs
 
 ffi = raw.ffi
-
-
-def answer(data, size, value, size_out):
-    if value:
-        ffi.memmove(value, data, len(data))
-    if size_out:
-        size_out[0] = len(data)
-    return 0
 
 
 class Sharing(Forward):

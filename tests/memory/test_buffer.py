@@ -267,9 +267,10 @@ def test_map_keeps_changes_and_its_view_stays_harmless(queue, kernels):
     buffer = cl.Buffer.copy_of(queue.context, numbers(1000, 1000))
     with buffer.map(queue) as view:
         view[0, 0], row = 5, view[1]
-        for clash in (lambda: buffer.fill(queue, 0), lambda: buffer.view(None).read(queue)):
-            with pytest.raises(ValueError, match="is mapped"):
-                clash()
+        with pytest.raises(ValueError, match="is mapped"):
+            buffer.fill(queue, 0)
+        with pytest.raises(ValueError, match="is mapped"):
+            buffer.view(None).read(queue)
         with pytest.raises(ValueError, match="is mapped"):
             kernels["add"](queue, buffer, 1, global_size=1)
     kernels["add"](queue, buffer, 1, global_size=2)

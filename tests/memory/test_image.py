@@ -63,6 +63,7 @@ def test_every_kind_of_image_reads_writes_fills_maps_and_copies(queue, shape, dt
         assert_array_equal(view, model)
         view[-1] = model[-1] = 1
 
+    needs(kind != "IMAGE1D_ARRAY" or "NVIDIA" not in queue.device.vendor, "copies of 1D arrays")
     other = cl.Image(queue.context, shape, dtype, **options)
     stored = cl.Buffer(
         queue.context, model.size // shape[-1] * 4 if shape[-1] == 3 else model.size, dtype

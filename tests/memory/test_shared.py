@@ -70,7 +70,9 @@ def test_a_pipe_carries_packets_between_kernels(queue):
     pipe = supported(cl.Pipe, queue.context, 8, np.int32)
     source = """
         kernel void put(write_only pipe int p) { int i = get_global_id(0); write_pipe(p, &i); }
-        kernel void take(read_only pipe int p, global int *x) { read_pipe(p, x + get_global_id(0)); }"""
+        kernel void take(read_only pipe int p, global int *x) {
+            read_pipe(p, x + get_global_id(0));
+        }"""
     program, out = (
         cl.Program(queue.context, source, options="-cl-std=CL2.0"),
         cl.Buffer(queue.context, 8, "i4"),
@@ -102,7 +104,8 @@ def test_a_kernel_enqueues_on_a_device_side_queue(queue):
     on_device.make_default()
     assert queue.device_default == on_device
     source = """kernel void parent(global float *x, queue_t q) {
-        enqueue_kernel(q, CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(2), ^{ x[get_global_id(0)] += 5; });
+        enqueue_kernel(q, CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(2),
+                       ^{ x[get_global_id(0)] += 5; });
     }"""
     x = floats(queue.context, 1, 2)
     cl.Program(queue.context, source, options="-cl-std=CL2.0")["parent"](

@@ -283,7 +283,9 @@ def test_names_are_data(queue):
     assert out.read(queue).tolist() == [4321]
 
 
-def test_kernel_queries(queue, kernels):
+def test_kernel_queries(queue, monkeypatch):
+    monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+    kernels = kernels_for(queue.context)
     kernel, x = kernels["scale"], floats(queue.context, 0)
     assert (kernel.function_name, kernel.num_args, kernel.program) == ("scale", 3, kernels)
     assert 1 <= kernel.work_group_info().size <= queue.device.max_work_group_size

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import floats, isolated, needs
+from cffi_cl import raw
+from support import Forward, answer, driver, floats, isolated, needs
 
 PUT = "kernel void put(global float *x) { *x = VALUE; }"
 
@@ -36,12 +37,12 @@ def test_the_example(queue):
 def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
     folder = tmp_path / "my kernels"
     folder.mkdir()
-    (folder / "part.h").write_text("\nint helper() { return missing; }\n")
+    (folder / "part.h").write_text("\nint helper() { return zzqq; }\n")
     (folder / "main.cl").write_text('#include "part.h"\nkernel void f() {\n    int x = 1 +;\n}\n')
     with pytest.raises(cl.BuildError) as caught:
         cl.Program.from_file(context, folder / "main.cl", defines={"A": 1, "B": 2})
     message = str(caught.value)
-    for part in (f"{folder}/main.cl:3:", "int x = 1 +;", f"{folder}/part.h:2:", "return missing;"):
+    for part in (f"{folder}/main.cl:3:", "int x = 1 +;", f"{folder}/part.h:2:", "return zzqq;"):
         assert message.count(part) == 1, message
     assert "expected expression" in caught.value.log
     assert "tempfile" not in message
@@ -113,6 +114,7 @@ def test_compile_and_link_with_embedded_headers(queue):
         assert x.read(queue).tolist() == [6]
     with pytest.raises(KeyError, match="linked first"):
         user["f"]
+    needs(driver() != "Oclgrind", "link errors: it exits")
     with pytest.raises(cl.BuildError, match="did not link"):
         cl.Program.link(context, [helper, helper.new_ref(), user])
 
@@ -129,10 +131,22 @@ def test_damaged_binaries_never_reach_the_driver(queue):
 
 
 def test_built_in_kernels(queue):
+    class WithBuiltIns(Forward):
+        """PoCL lists some, but its packages leave their code out."""
+
+        def clGetDeviceInfo(self, device, query, *rest):
+            if query == raw.CL_DEVICE_BUILT_IN_KERNELS:
+                return answer(b"other; put\0", *rest)
+            return self.inner.clGetDeviceInfo(device, query, *rest)
+
+        def clCreateProgramWithBuiltInKernels(self, context, count, devices, names, status):
+            self.built = cl.Program(
+                cl.Context._adopt(self.inner, context), PUT, options="-DVALUE=6"
+            )
+            self.inner.clRetainProgram(self.built.handle)
+            return self.built.handle if names == b"put" else raw.ffi.NULL
+
     with pytest.raises(cl.UnsupportedError, match="built-in kernel 'none'"):
         cl.Program.from_built_in(queue.context, "none")
-    needs("pocl.add.i8" in queue.device.built_in_kernels, "a built-in kernel that the test knows")
-    add = cl.Program.from_built_in(queue.context, ["pocl.add.i8"])["pocl.add.i8"]
-    a, out = cl.Buffer.copy_of(queue.context, bytes([1, 2])), cl.Buffer(queue.context, 2)
-    add(queue, a, a, out, global_size=2)
-    assert out.read(queue).tolist() == [2, 4]
+    other = WithBuiltIns().queue()
+    assert value_of(other, cl.Program.from_built_in(other.context, ["put"])) == 6

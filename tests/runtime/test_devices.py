@@ -23,6 +23,8 @@ def same_as_clinfo(ours, text):
         return ours == set(text.split())
     if isinstance(ours, cl.Platform | cl.Device):
         return True
+    if hasattr(ours, "pci_bus"):
+        return text == "PCI-E, {:04x}:{:02x}:{:02x}.{}".format(*ours)
     words = [word for word in re.split(r"[\s|]+", text) if word]
     if isinstance(ours, tuple):
         if ours and hasattr(ours[0], "version"):
@@ -32,6 +34,8 @@ def same_as_clinfo(ours, text):
 
 
 def number(word):
+    if word == "CL_COMMAND_BUFFER_CAPABILITY_OUT_OF_ORDER_KHR":
+        return 8  # The headers have dropped the name.
     return getattr(raw, word) if word.startswith("CL_") else int(word, 0)
 
 
@@ -50,9 +54,14 @@ def test_every_query_that_clinfo_prints_has_its_value(device):
     for name, text in listed[0].items():
         # clinfo also prints queries of kernels, vendors' unpublished ones, and errors.
         if name.startswith(("CL_DEVICE", "CL_DRIVER")) and hasattr(raw, name) and "<" not in text:
+            if name == "CL_DEVICE_LUID_KHR" and not device.luid_valid_khr:
+                continue  # NVIDIA's driver then writes nothing.
             ours = device.info(getattr(raw, name))
             if device.kind == "cpu" and re.search("GLOBAL_MEM_SIZE|MEM_ALLOC|CLOCK_FREQ", name):
                 assert ours == pytest.approx(int(text), rel=1), name  # These follow the load.
+            elif name in ("CL_DEVICE_DOUBLE_FP_CONFIG", "CL_DEVICE_HALF_FP_CONFIG"):
+                # clinfo shows this bit for single precision only.
+                assert same_as_clinfo(ours & ~raw.CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, text)
             else:
                 assert same_as_clinfo(ours, text), (name, ours, text)
             compared += 1

@@ -86,6 +86,8 @@ def test_ctrl_c_ends_any_wait(queue, kernels):
         lambda: x.map(queue).__enter__(),
     ]
     running = keep_busy(queue, kernels, 4)
+    kernels["add"](queue, wrapped, 0, global_size=1)
+    x.enqueue_write(queue, large)
     for wait in waits:
         threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):

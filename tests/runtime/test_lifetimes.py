@@ -2,6 +2,8 @@ import gc
 import mmap
 import pickle
 import resource
+import sys
+import threading
 import weakref
 
 import numpy as np
@@ -168,9 +170,7 @@ def test_dropping_the_event_of_a_transfer_neither_waits_nor_loses_it(queue):
 
 @isolated
 def test_closing_an_argument_during_launches_is_harmless(queue, kernels):
-    import sys
-    import threading
-
+    needs_asynchrony()
     sys.setswitchinterval(1e-6)
     current, stop = [floats(queue.context, 1)], threading.Event()
 

@@ -10,11 +10,12 @@ queue = cl.Queue()
 context, kernels = queue.context, support.kernels_for(queue.context)
 x = cl.Buffer.copy_of(context, np.ones(1 << 20, np.float32))
 """
+MANY = "for _ in range(50): "
 PENDING = {
-    "copies": "for _ in range(50): x.enqueue_read(queue, np.empty(x.size, np.float32))",
-    "wrapped": "for _ in range(50): x.copy_to(queue, cl.Buffer.wrap(context, np.empty(x.size, 'f')))",
-    "callbacks": "for _ in range(50): x.enqueue_fill(queue, 1).add_done_callback(lambda e: time.sleep(99))",
-    "gate": "gate = cl.UserEvent(context); x.enqueue_read(queue, np.empty(x.size, 'f'), wait_for=gate)",
+    "copies": MANY + "x.enqueue_read(queue, np.empty(x.size, 'f'))",
+    "wrapped": MANY + "x.copy_to(queue, cl.Buffer.wrap(context, np.empty(x.size, 'f')))",
+    "callbacks": MANY + "x.enqueue_fill(queue, 1).add_done_callback(lambda e: time.sleep(99))",
+    "gate": "x.enqueue_read(queue, np.empty(x.size, 'f'), wait_for=(g := cl.UserEvent(context)))",
     "long kernel": "support.keep_busy(queue, kernels, 600)",
     "dropped queue": "support.keep_busy(cl.Queue(context), kernels, 600)",
     "first launch": "cl.Program(context, 'kernel void f(global float *x) { *x = sin(*x + %d); }'"

@@ -85,7 +85,7 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
         self = object.__new__(cls)
         self._set_layout(array.shape, arrays.native(array.dtype) if typed else None)
         flags = memory_flags(access, flags)
-        is_direct = array.nbytes < linear.STAGED_BYTES or (
+        is_direct = array.nbytes < transfers.LARGE_BYTES or (
             context._is_cpu and arrays.is_plain(array)
         )
         if array.nbytes and (is_direct or flags & _HOST_MAY_NOT_WRITE):

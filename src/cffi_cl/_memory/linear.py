@@ -12,12 +12,14 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Mapped, check_unmapped
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._memory.transfers import LARGE_BYTES
 from cffi_cl._runtime.event import WaitFor
 from cffi_cl._runtime.lane import Lane
 
 SNAPSHOT_BYTES = 64 << 10
 """Up to this size a write copies the data and returns, where a larger one waits."""
-STAGED_BYTES = 1 << 20
+STAGED_BYTES = 16 << 20
+"""From this size on, waking threads to share the copying pays."""
 
 
 def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfers.Steps:
@@ -97,17 +99,28 @@ def _copy_specially(
         check_unmapped(lane, [storage], [storage] * to_device)
     device = lane.device
     if device.host_unified_memory:
-        if nbytes < STAGED_BYTES or arrays.is_plain(array) or not device.shares_host_memory:
+        if nbytes < LARGE_BYTES or arrays.is_plain(array) or not device.shares_host_memory:
             return False
         access = "w" if to_device else "r"
         with mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for) as memory:
             _copy(array, memory, to_device)
         return True
-    if (is_pinned(array) and arrays.is_plain(array)) or array.itemsize > staging.BLOCK_BYTES:
-        return False
-    if nbytes >= STAGED_BYTES:
+    is_plain = arrays.is_plain(array)
+    if nbytes >= (STAGED_BYTES if is_plain else LARGE_BYTES):
+        if (is_plain and is_pinned(array)) or array.itemsize > staging.BLOCK_BYTES:
+            return False
         return staging.Transfer(lane, storage.handle, offset, array, to_device).run(wait_for)
-    return not to_device and staging.read_small(lane, storage.handle, offset, array, wait_for)
+    track = lane.track
+    if wait_for or not track.is_idle:
+        if not to_device and nbytes <= SNAPSHOT_BYTES:
+            return staging.read_small(lane, storage.handle, offset, array, wait_for)
+        lane.catch_up(wait_for)
+    if not (is_plain and track.direct and not track.unreported):
+        return False
+    # With nothing ahead of it, the driver's own blocking call is brief, and needs no event.
+    function = "clEnqueueWriteBuffer" if to_device else "clEnqueueReadBuffer"
+    lane.run_briefly(function, (storage.handle, True, offset, nbytes, arrays.pointer_to(array)))
+    return True
 
 
 def _copy(array: Array, memory: Array, to_device: bool) -> None:

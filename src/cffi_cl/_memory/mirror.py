@@ -12,13 +12,20 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.storage import Storage
-from cffi_cl._memory.transfers import Download, after_downloads, note_download, pending_downloads
+from cffi_cl._memory.transfers import (
+    Download,
+    after_downloads,
+    note_download,
+    pending_downloads,
+    without_blocking,
+)
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.lane import Lane
 
 
 class Mirror:
     def __init__(self, handle: CData, array: Array) -> None:
+        self._array = array
         self._span = arrays.address_range(array)
         self._transfer = (handle, False, 0, array.nbytes, arrays.pointer_to(array))
         self._token = object()
@@ -29,14 +36,17 @@ class Mirror:
             # The device's copy is on its way to the host, so it is the newer of the two.
             return [*after, pending[-1].event]
         after = after_downloads(lane, self._span, after)
-        return [lane.enqueue("clEnqueueWriteBuffer", self._transfer, after)]
+        return [self._move(lane, "clEnqueueWriteBuffer", after)]
 
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
         if not written:
             return None
-        event = lane.enqueue("clEnqueueReadBuffer", self._transfer, after)
+        event = self._move(lane, "clEnqueueReadBuffer", after)
         note_download(lane, self._span, Download(event, self._token))
         return event
+
+    def _move(self, lane: Lane, function: str, after: list[Event]) -> Event:
+        return lane.enqueue(function, self._transfer, without_blocking(lane, self._array, after))
 
 
 def aliased(uses: list[tuple[Storage, bool]]) -> Iterator[list[Storage]]:

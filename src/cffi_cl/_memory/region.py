@@ -127,10 +127,10 @@ class Region:
 
     def _steps(self, verb: str) -> transfers.Steps:
         def steps(pointer: CData) -> list[Step]:
-            packed = _packed(self._shape, self._itemsize)
+            packed, limits = _packed(self._shape, self._itemsize), (self._storage.nbytes, math.inf)
             return [
                 (f"clEnqueue{verb}BufferRect", (self._storage.handle, False, *where, pointer))
-                for where in _rectangles(self._shape, self._itemsize, self._side, packed)
+                for where in _rectangles(self._shape, self._itemsize, self._side, packed, limits)
             ]
 
         return steps
@@ -160,9 +160,10 @@ class Region:
         return Command(steps, [self._storage], [dest._storage, spare])
 
     def _copy_steps(self, dest: Region) -> list[Step]:
+        limits = (self._storage.nbytes, dest._storage.nbytes)
         return [
             ("clEnqueueCopyBufferRect", (self._storage.handle, dest._storage.handle, *where))
-            for where in _rectangles(self._shape, self._itemsize, self._side, dest._side)
+            for where in _rectangles(self._shape, self._itemsize, self._side, dest._side, limits)
         ]
 
 
@@ -171,7 +172,7 @@ def _packed(shape: tuple[int, ...], itemsize: int) -> _Side:
 
 
 def _rectangles(
-    shape: tuple[int, ...], itemsize: int, first: _Side, second: _Side
+    shape: tuple[int, ...], itemsize: int, first: _Side, second: _Side, limits: tuple[float, float]
 ) -> Iterator[tuple[Any, ...]]:
     """The origins, region and pitches of the `*Rect` calls that cover a strided copy."""
     # Innermost first: (count, stride on the first side, stride on the second).
@@ -190,8 +191,37 @@ def _rectangles(
     ):
         depth, *slices = axes.pop(0)
     for index in itertools.product(*(range(axis[0]) for axis in axes)):
-        origins = []
-        for side, (start, _) in enumerate((first, second)):
-            offset = start + sum(i * axis[1 + side] for i, axis in zip(index, axes, strict=True))
-            origins.append([offset % rows[side], offset // rows[side], 0])
-        yield (*origins, [width, height, depth], rows[0], slices[0], rows[1], slices[1])
+        offsets = [
+            start + sum(i * axis[1 + side] for i, axis in zip(index, axes, strict=True))
+            for side, (start, _) in enumerate((first, second))
+        ]
+        yield from _within(limits, offsets, [width, height, depth], rows, slices)
+
+
+def _within(
+    limits: tuple[float, float],
+    offsets: list[int],
+    size: list[int],
+    rows: list[int],
+    slices: list[int],
+) -> Iterator[tuple[Any, ...]]:
+    """One box, split so that even the padding after its last row lies inside the buffers.
+
+    NVIDIA's driver refuses a box whose padding does not.
+    """
+    width, height, depth = size
+    if depth == 1:
+        rows = rows if height > 1 else [width, width]
+        slices = [height * row for row in rows]
+    if all(
+        at + depth * pitch <= end for at, pitch, end in zip(offsets, slices, limits, strict=True)
+    ):
+        origins = [[at % row, at // row, 0] for at, row in zip(offsets, rows, strict=True)]
+        yield (*origins, size, rows[0], slices[0], rows[1], slices[1])
+        return
+    count, pitches = (depth, slices) if depth > 1 else (height, rows)
+    last = [at + (count - 1) * pitch for at, pitch in zip(offsets, pitches, strict=True)]
+    for starts, n in ((offsets, count - 1), (last, 1)):
+        yield from _within(
+            limits, starts, [width, height, n] if depth > 1 else [width, n, 1], rows, slices
+        )

@@ -20,10 +20,10 @@ from cffi_cl._memory.pinned import Pinned
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
 
+# Threads take turns with the GIL at each call, so fewer, larger blocks beat more threads.
 BLOCK_BYTES = 4 << 20
 MOST_BLOCKS = 16
 _MOST_THREADS = 8
-_SMALLEST_CHUNK = 512 << 10
 
 
 class Block:
@@ -110,13 +110,12 @@ class Transfer:
         self._lane, self._memory, self._offset, self._array = lane, memory, offset, array
         self._to_device = to_device
         self._dtype = arrays.native(array.dtype)
-        threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // (2 * _SMALLEST_CHUNK))
-        self._threads = max(threads, 1)
-        chunk = min(max(array.nbytes // (4 * self._threads), _SMALLEST_CHUNK), BLOCK_BYTES)
+        threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES)
+        # Oclgrind runs commands on the thread that flushes, and does not survive two.
+        self._threads = 1 if lane.device.platform.name == "Oclgrind" else max(threads, 1)
+        chunk = min(array.nbytes // (2 * self._threads), BLOCK_BYTES)
         self._chunk = max(chunk // array.itemsize, 1)
         self._failures: list[BaseException] = []
-        # Not every driver survives two threads that flush one queue.
-        self._turn = threading.Lock()
 
     def run(self, wait_for: WaitFor) -> bool:
         """Wait for earlier commands, then copy. Returns False if no block could be had."""
@@ -177,9 +176,7 @@ class Transfer:
         nbytes = min(self._chunk, self._array.size - start) * size
         arguments = (self._memory, False, self._offset + start * size, nbytes, block.pointer)
         function = "clEnqueueWriteBuffer" if self._to_device else "clEnqueueReadBuffer"
-        with self._turn:
-            block.event = self._lane.enqueue(function, arguments)
-            self._lane.track.flush()
+        block.event = self._lane.enqueue(function, arguments)
 
     def _land(self, block: Block, start: int) -> None:
         if event := block.event:

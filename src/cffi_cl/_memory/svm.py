@@ -83,6 +83,8 @@ class SharedArray(np.ndarray[Any, Any]):
 class DeviceMemory:
     """Unified memory that only the device can touch. `svm_copy` moves data in and out."""
 
+    __slots__ = ("_argument", "_dtype", "_shape")
+
     def __init__(self, allocation: Allocation, shape: tuple[int, ...], dtype: DType) -> None:
         self._shape, self._dtype = shape, dtype
         self._argument = allocation.storage(allocation.address, shape, dtype, "rw")

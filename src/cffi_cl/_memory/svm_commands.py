@@ -65,9 +65,12 @@ def enqueue_svm_migrate(
     lane, storage = _lane(queue, memory), _storage(memory)
     flags = CL_MIGRATE_MEM_OBJECT_HOST * to_host
     step: Step = ("clEnqueueSVMMigrateMem", (1, [storage.handle], [storage.nbytes], flags))
+    is_needed = storage.nbytes > 0
     if storage.kind.form == "usm":
         step = ("clEnqueueMigrateMemINTEL", (storage.handle, storage.nbytes, flags))
-    return Command([step] * bool(storage.nbytes), [storage]).enqueue(lane, wait_for)
+        # Intel's CPU runtime refuses the call, and has nowhere to move the memory to.
+        is_needed = is_needed and not lane.device.shares_host_memory
+    return Command([step] * is_needed, [storage]).enqueue(lane, wait_for)
 
 
 def _lane(queue: Queue, *memories: Shared) -> Lane:

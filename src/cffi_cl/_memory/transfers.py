@@ -12,12 +12,17 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
+from cffi_cl._runtime.device import NVIDIA
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import BARRIER, Lane, as_events
+from cffi_cl._runtime.lane import BARRIER, MARKER, Lane, as_events
 
 Steps: TypeAlias = "Callable[[CData], Sequence[Step]]"
 """Gives a transfer's steps for a pointer to contiguous host memory."""
+
+
+LARGE_BYTES = 1 << 20
 
 
 class Download(NamedTuple):
@@ -30,6 +35,7 @@ def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: 
     source = arrays.plain(source)
     if lane.keeper.downloads and source.size:
         wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
+    wait_for = without_blocking(lane, source, wait_for)
     try:
         return _command(steps, source, writes=[storage]).enqueue(lane, wait_for)
     finally:
@@ -39,6 +45,7 @@ def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: 
 def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> Event:
     """Enqueue a read. The destination is kept alive until the device has written it."""
     landing = out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
+    wait_for = without_blocking(lane, landing, wait_for)
     try:
         event = _command(steps, landing, reads=[storage]).enqueue(lane, wait_for)
     finally:
@@ -58,13 +65,28 @@ def upload_now(
 
 def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> None:
     landing = out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
+    wait_for = without_blocking(lane, landing, lane.before_wait(wait_for))
     try:
-        lane.wait(_command(steps, landing, [storage]).enqueue(lane, lane.before_wait(wait_for)))
+        lane.wait(_command(steps, landing, [storage]).enqueue(lane, wait_for))
     except BaseException:
         lane.keeper.retire(landing, landing.nbytes)
         raise
     if landing is not out:
         np.copyto(out, landing)
+
+
+def without_blocking(lane: Lane, array: Array, wait_for: WaitFor) -> WaitFor:
+    """A wait list with which enqueueing a transfer of this array does not wait for other commands.
+
+    NVIDIA's driver makes a large transfer of ordinary memory inside the call that enqueues it,
+    deaf to Ctrl-C while earlier commands run, unless a user event holds it back.
+    """
+    if array.nbytes <= LARGE_BYTES or lane.device.vendor_id != NVIDIA or is_pinned(array):
+        return wait_for
+    events = as_events(wait_for)
+    if not events and (lane.track.is_idle or not lane.track.in_order):
+        return events
+    return [*events, lane.relay(lane.enqueue(MARKER, (), events))]
 
 
 def finished_by_host(lane: Lane, event: Event, action: Callable[[], object]) -> Event:

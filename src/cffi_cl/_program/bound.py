@@ -46,9 +46,8 @@ class Binding:
         place = lane.track.place
         if place not in self._commands:
             instance = self.launcher.new_instance(lane.device)
-            command = self.launcher.prepare(
-                instance, lane, self._checked, self._sizes, self._indirect
-            )
+            checked = self.launcher.on_device(lane, self._checked)
+            command = self.launcher.prepare(instance, checked, self._sizes, self._indirect)
             if command.steps and not any(s.shuttle for s in (*command.reads, *command.writes)):
                 self.ready[place] = instance
             self._commands[place] = command

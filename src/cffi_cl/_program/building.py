@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,11 @@ from cffi_cl._generated import constants as c
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context, create_in
-from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.device import NVIDIA, Device
 from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
+PADDING = "cffi_cl_padding"
 POCL = "Portable Computing Language"
 
 _USERS_FAULTS = (
@@ -53,7 +55,7 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
-    program = _from_text(context, source.for_compiler(suffix))
+    program = _from_text(context, source.for_compiler(_padding(context, source), suffix))
     with source.include_options() as folders:
         options = [ARGUMENT_INFO, *source.options, *(f"-I{name}" for name in folders)]
         arguments: tuple[Any, ...] = (program, 0, NULL, _joined(options + ["-w"] * bool(suffix)))
@@ -87,6 +89,17 @@ def log_of(context: Context, program: CData) -> str:
         ).strip()
 
     return "\n".join(dict.fromkeys(map(of, context.devices)))
+
+
+def _padding(context: Context, source: Source) -> str:
+    """Macros that give each kernel without parameters one, which signatures leave out.
+
+    Asked for argument info, NVIDIA's compiler writes invalid code for a kernel that has none.
+    """
+    if context.devices[0].vendor_id != NVIDIA:
+        return ""
+    names = re.findall(r"kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)", source.code)
+    return "".join(f"#define {name}(...) {name}(int {PADDING})\n" for name in dict.fromkeys(names))
 
 
 def _from_text(context: Context, text: bytes) -> CData:

@@ -12,7 +12,7 @@ from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.device import NVIDIA, Device
 
 Geometry = tuple[int, CData, CData, CData]
 """Dimensions (0 for no work-items), offsets, global sizes and local sizes, for the driver."""
@@ -20,7 +20,6 @@ Geometry = tuple[int, CData, CData, CData]
 UNSET: Any = object()
 """An argument that the caller left out."""
 
-_NVIDIA = 0x10DE
 _SIZES = ffi.typeof("size_t[3]")
 
 
@@ -37,7 +36,7 @@ class Limits:
         self._name = name
         self._group = device.max_work_group_size
         # NVIDIA answers 256 for kernels that run at 1,024, and refuses cleanly what does not.
-        if device.vendor_id != _NVIDIA:
+        if device.vendor_id != NVIDIA:
             self._group = ask(c.CL_KERNEL_WORK_GROUP_SIZE, "size_t")[0]
         self._items = device.max_work_item_sizes
         required = tuple(ask(c.CL_KERNEL_COMPILE_WORK_GROUP_SIZE, "size_t"))

@@ -11,6 +11,7 @@ from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._memory.dtypes import parse_type
+from cffi_cl._program.building import PADDING
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._program.source import Source
 from cffi_cl._program.type_probe import Question, ask_compiler
@@ -59,7 +60,8 @@ def read_signatures(
 def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question | None]]:
     count = calls.query_value(api, "clGetKernelInfo", "cl_uint", kernel, c.CL_KERNEL_NUM_ARGS)
     try:
-        return [_parameter(api, kernel, index) for index in range(count)]
+        drafts = [_parameter(api, kernel, index) for index in range(count)]
+        return [draft for draft in drafts if draft[0].name != PADDING]
     except KernelArgInfoNotAvailable:
         return [(parameter, None) for parameter in Signature.unknown("", count).parameters]
 

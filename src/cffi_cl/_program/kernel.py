@@ -173,7 +173,7 @@ class Kernel(Member, KernelQueries):
         return SubGroupInfo(self._handle, self._context._device(device), sizes, sub_group_count)
 
     def argument_info(self, index: int) -> ArgumentInfo:
-        """The driver's own description of a parameter."""
+        """The driver's own description of a parameter. `signature` works from binaries too."""
         return ArgumentInfo(self._api, self._handle, range(len(self.signature.parameters))[index])
 
     def suggested_local_size(
@@ -184,7 +184,7 @@ class Kernel(Member, KernelQueries):
         lane = lane_of(queue, self._keeper, "kernel")
         instance = launcher.new_instance(lane.device)
         command = launcher.prepare(
-            instance, lane, launcher.check(args), (global_size, None, global_offset)
+            instance, launcher.check(args), (global_size, None, global_offset)
         )
         if not command.steps:
             raise ValueError(f"global_size={global_size} has no work-item")

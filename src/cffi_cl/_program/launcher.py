@@ -17,7 +17,7 @@ from cffi_cl._program.arguments import LocalMemory
 from cffi_cl._program.geometry import Limits
 from cffi_cl._program.instance import STALE, Instance
 from cffi_cl._program.signature import Signature
-from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.device import NVIDIA, Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import Lane
@@ -51,14 +51,20 @@ class Launcher:
         self, queue: Queue, values: Sequence[Any], sizes: Sizes, wait_for: WaitFor, with_event: bool
     ) -> Event | None:
         lane = lane_of(queue, self.keeper, f"kernel {self.signature.name}")
-        checked = self.check(values)
-        idle = self.idle.setdefault(lane.track.place, []) if lane.track.place else []
+        checked = self.on_device(lane, self.check(values))
+        # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
+        pointers = [
+            i for i, a in enumerate(checked) if isinstance(a, Storage) and a.kind.form == "svm"
+        ]
+        is_apart = pointers and lane.device.vendor_id == NVIDIA
+        pool = (lane.track.place, *pointers) if is_apart else lane.track.place
+        idle = self.idle.setdefault(pool, []) if lane.track.place else []
         try:
             instance = idle.pop()
         except IndexError:
             instance = self.new_instance(lane.device)
         try:
-            command = self.prepare(instance, lane, checked, sizes)
+            command = self.prepare(instance, checked, sizes)
             if with_event:
                 return command.enqueue(lane, wait_for)
             command.submit(lane, wait_for)
@@ -85,12 +91,31 @@ class Launcher:
             raise type(error)(f"{where} {what}.") from None
         return checked
 
+    def on_device(self, lane: Lane, checked: Checked) -> Checked:
+        """The arguments, with stand-ins for wrapped ones that overlap where they are copied."""
+        uses = self._uses(checked)
+        if not any(storage.shuttle for storage, _ in uses):
+            return checked
+        stand_ins = merge_overlaps(lane, uses)
+        return [stand_ins.get(a, a) if isinstance(a, Storage) else a for a in checked]
+
+    def _uses(self, checked: Checked) -> list[tuple[Storage, bool]]:
+        """The memory among the arguments, each with whether the kernel may write it."""
+        return [
+            (argument, parameter.access != "r" and argument.kind.access != "r")
+            for parameter, argument in zip(self.signature.parameters, checked, strict=True)
+            if isinstance(argument, Storage)
+        ]
+
     def new_instance(self, device: Device) -> Instance:
         signature = self.signature
         raw = calls.create(
             self.keeper.api, "clCreateKernel", self._program, signature.name.encode()
         )
         kernel = self.keeper.own("Kernel", raw)
+        if not signature.parameters and device.vendor_id == NVIDIA:
+            # It may have been given a parameter: see `building._padding`.
+            self.keeper.api.clSetKernelArg(kernel, 0, 4, bytes(4))
         if device._raw not in self._limits:
             limits = Limits(device, kernel, signature.name, self._may_be_ragged)
             limits.check_local_memory(0)
@@ -100,7 +125,6 @@ class Launcher:
     def prepare(
         self,
         instance: Instance,
-        lane: Lane,
         checked: Checked,
         sizes: Sizes,
         indirect: Sequence[Storage] = (),
@@ -108,24 +132,18 @@ class Launcher:
         """Set an instance up for a launch, and return the command."""
         instance.shape(*sizes)
         self.set_local_memory(instance, checked)
-        parameters = self.signature.parameters
-        uses = [
-            (argument, parameter.access != "r" and argument.kind.access != "r")
-            for parameter, argument in zip(parameters, checked, strict=True)
-            if isinstance(argument, Storage)
-        ]
-        stand_ins = merge_overlaps(lane, uses) if any(s.shuttle for s, _ in uses) else {}
+        uses = self._uses(checked)
         for index, argument in enumerate(checked):
             if isinstance(argument, Storage):
-                self._set_object(instance, index, stand_ins.get(argument, argument))
+                self._set_object(instance, index, argument)
             elif isinstance(argument, bytes):
                 instance.values[index] = STALE
                 self._set(instance, index, argument, len(argument), argument)
         if indirect:
             self._declare(instance, indirect)
             uses += [(storage, True) for storage in indirect]
-        reads = [stand_ins.get(storage, storage) for storage, writes in uses if not writes]
-        writes = [stand_ins.get(storage, storage) for storage, writes in uses if writes]
+        reads = [storage for storage, writes in uses if not writes]
+        writes = [storage for storage, writes in uses if writes]
         steps = [(LAUNCH, instance.launch_arguments())] if instance.geometry[0] else []
         return Command(steps, reads, writes, self.signature.name)
 

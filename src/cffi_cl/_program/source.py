@@ -122,14 +122,14 @@ class Source:
         """Whether an included file is no longer as it was when it was first read."""
         return bool(vars(self).pop("includes") != self.includes)
 
-    def for_compiler(self, suffix: str = "") -> bytes:
+    def for_compiler(self, prefix: str, suffix: str) -> bytes:
         found, is_complete = self.includes
         salt = ""
         if found or not is_complete:
             # NVIDIA's cache looks at this text alone, and would miss an edit to an included file.
             state = self.identity.encode() if is_complete else os.urandom(8)
             salt = f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
-        return f"{self.prelude}{self.text}\n\n{salt}{suffix}".encode()
+        return f"{prefix}{self.prelude}{self.text}\n\n{salt}{suffix}".encode()
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:

@@ -21,6 +21,9 @@ from cffi_cl._runtime.sharing import works_in_host_memory
 from cffi_cl._runtime.wrapper import Counted, Wrapper
 from cffi_cl.errors import UnsupportedError
 
+NVIDIA = 0x10DE
+"""Its `vendor_id`."""
+
 DEVICE_TYPES = {
     "gpu": c.CL_DEVICE_TYPE_GPU,
     "accelerator": c.CL_DEVICE_TYPE_ACCELERATOR,

@@ -80,9 +80,10 @@ class Event(Counted, EventQueries, ProfilingQueries):
         self._keeper.after_wait()
 
     def _block(self) -> None:
-        """Wait in the driver, for a flushed command that is known to be brief."""
-        self._api.clWaitForEvents(1, [self._handle])
-        self._conclude(self._handle, waiting.status_of(self._api, self._handle))
+        """Wait in the driver, for a command that is known to be brief."""
+        calls.call(self._api, "clWaitForEvents", 1, [self._handle])
+        if self._mark is not None and self._track:
+            self._track.finished = self._mark
 
     def _conclude(self, handle: CData, status: int) -> None:
         for gate in self._gates:

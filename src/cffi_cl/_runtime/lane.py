@@ -18,7 +18,7 @@ from cffi_cl._runtime.event import Event, UserEvent, WaitFor, failure_of
 from cffi_cl._runtime.keeper import Keeper, on_death
 from cffi_cl._runtime.track import Gate, Track
 from cffi_cl._runtime.watcher import WATCHER
-from cffi_cl.errors import error_for
+from cffi_cl.errors import check, error_for
 
 _EVENT_POINTER = ffi.typeof("cl_event *")
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
@@ -101,6 +101,15 @@ class Lane:
                 track.log.append((function, label, event.new_ref()))
         return event
 
+    def run_briefly(self, function: str, arguments: tuple[Any, ...]) -> None:
+        """Make a blocking call on an idle queue, which it leaves idle."""
+        handle, call = self.track.handle, getattr(self.track.api, function)
+        arguments = (handle, *arguments, 0, NULL, NULL)
+        if status := call(*arguments):
+            self.retry(status, function, call, arguments)
+        if "Write" in function:  # That returns once the host's data is read, maybe not yet stored.
+            check(self.track.api.clFinish(handle), "clFinish")
+
     def retry(
         self, status: int, function: str, call: Callable[..., int], arguments: tuple[Any, ...]
     ) -> None:
@@ -144,7 +153,7 @@ class Lane:
         else:
             self.finish()
 
-    def relay(self, event: Event | None, action: Callable[[], object] = int) -> UserEvent:
+    def relay(self, event: Event, action: Callable[[], object] = int) -> UserEvent:
         """An event that ends once the host has seen `event` end, and has then run `action`."""
         relay = UserEvent._in(self.keeper, self.context_handle)
 
@@ -154,10 +163,7 @@ class Lane:
             finally:
                 relay.complete()
 
-        if event is None:
-            WATCHER.run(pass_on)
-        else:
-            event._when_done(functools.partial(WATCHER.run, pass_on))
+        event._when_done(functools.partial(WATCHER.run, pass_on))
         return relay
 
     def _wait_list(self, wait_for: WaitFor) -> tuple[list[CData], tuple[Gate, ...]]:
