@@ -180,7 +180,7 @@ class Transfer:
 
     def _land(self, block: Block, start: int) -> None:
         if event := block.event:
-            event._block()
+            event._doze()
         block.event = None
         if not self._to_device:
             for piece, staged in self._pairs(block, start):

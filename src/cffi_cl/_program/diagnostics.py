@@ -40,9 +40,13 @@ def _readable(log: str, source: Source | None) -> list[str]:
         if text is None and re.search(r"tempfile_\w+\.cl$|^<kernel>$|^input\.cl$|^\d+$", file):
             # The driver ignored the #line, and counted the defines too.
             file, text, number = source.label, source.text, number - source.prelude.count("\n")
+        numbered = (text or "").split("\n")
+        # NVIDIA quotes the right line, under a number that may be a little off.
+        same = [n for n, own in enumerate(numbered, 1) if own.strip() and own == following]
+        number = min([(abs(n - number), n) for n in same], default=(0, number))[1]
         severity = f"{found['early']}: " if found["early"] else ""
         result.append(f"{file}:{number}:{column}: {severity}{found['rest']}")
-        quoted = (text or "").split("\n")[number - 1 : number] if number > 0 else []
+        quoted = numbered[number - 1 : number] if number > 0 else []
         if quoted and quoted[0].strip() not in following:
             indent = re.sub(r"[^\t]", " ", quoted[0][: column - 1])
             result += [f"    {quoted[0]}", f"    {indent}^"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Self, TypeAlias
 
@@ -79,11 +80,15 @@ class Event(Counted, EventQueries, ProfilingQueries):
         self._conclude(handle, status)
         self._keeper.after_wait()
 
-    def _block(self) -> None:
-        """Wait in the driver, for a command that is known to be brief."""
-        calls.call(self._api, "clWaitForEvents", 1, [self._handle])
-        if self._mark is not None and self._track:
-            self._track.finished = self._mark
+    def _doze(self) -> None:
+        """Wait for a brief command by sleeping: NVIDIA's own wait holds up other threads' calls."""
+        status = waiting.status_of(self._api, self._handle)
+        if status > c.CL_COMPLETE and self._track:
+            self._track.flush()
+        while status > c.CL_COMPLETE:
+            time.sleep(1e-5)
+            status = waiting.status_of(self._api, self._handle)
+        self._conclude(self._handle, status)
 
     def _conclude(self, handle: CData, status: int) -> None:
         for gate in self._gates:
@@ -183,7 +188,9 @@ class UserEvent(Event):
 
     def _start(self, keeper: Keeper, context_handle: CData) -> None:
         self._own(keeper, calls.create(keeper.api, "clCreateUserEvent", context_handle))
-        on_death(self._open_gate(), _fail_dropped, keeper, self._gates[0])
+        key = self._open_gate()
+        key.gate.context = context_handle
+        on_death(key, _fail_dropped, keeper, key.gate)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
@@ -256,7 +263,9 @@ def _forget(keeper: Keeper, gate: Gate) -> None:
     gate.handle = ffi.cast("cl_event", gate.handle)  # No longer an owner.
     gate.dependents.clear()
     gate.predecessors.clear()
-    keeper.leave_gate(gate)
+    gate.context = None
+    if gate in keeper.gates:
+        keeper.leave_gate(gate)
 
 
 def _fail_dropped(keeper: Keeper, gate: Gate) -> None:
@@ -269,12 +278,22 @@ def _fail_dropped(keeper: Keeper, gate: Gate) -> None:
     def is_done(event: CData) -> bool:
         return waiting.status_of(keeper.api, event) <= 0
 
-    def note_set() -> None:
-        gate.status = waiting.status_of(keeper.api, gate.handle)
-        _forget(keeper, gate)
+    def is_beyond_others() -> bool:
+        query = ("clGetEventInfo", "cl_uint", gate.handle, c.CL_EVENT_REFERENCE_COUNT)
+        return is_done(gate.handle) or calls.query_value(keeper.api, *query) == 1
 
-    if gate.status is None and gate in keeper.gates:
-        if gate.is_lent:  # Other code may still set it.
-            WATCHER.when(lambda: is_done(gate.handle), note_set)
-        else:
-            WATCHER.when(lambda: all(map(is_done, _running_ahead(gate))), fail)
+    def take_back() -> None:
+        gate.is_lent = False
+        if is_done(gate.handle):
+            gate.status = waiting.status_of(keeper.api, gate.handle)
+            _forget(keeper, gate)
+        _fail_dropped(keeper, gate)
+
+    if gate.status is not None:
+        return
+    if gate.is_lent:  # Other code may still set it.
+        WATCHER.when(is_beyond_others, take_back)
+    elif gate in keeper.gates:
+        WATCHER.when(lambda: all(map(is_done, _running_ahead(gate))), fail)
+    else:
+        fail()

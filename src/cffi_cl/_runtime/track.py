@@ -15,6 +15,8 @@ class Gate:
 
     def __init__(self, handle: CData) -> None:
         self.handle = handle
+        self.context: CData = None
+        """NVIDIA's driver hangs when a context is released while a user event is unset."""
         self.status: int | None = None
         self.is_lent = False
         self.was_dropped = False
