@@ -29,7 +29,7 @@ headers: $(VENV)/.base
 	$(PY) -m codegen.pin
 
 regen: $(VENV)/.dev $(if $(HEADERS),,headers)
-	$(PY) -m codegen $(if $(HEADERS),--headers "$(HEADERS)")
+	$(PY) -m codegen $(if $(HEADERS),--headers "$(HEADERS)") $(if $(GRAMMAR),--grammar "$(GRAMMAR)")
 
 check-generated: $(VENV)/.dev headers
 	$(PY) -m codegen --check

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from codegen import pin, report
 from codegen.emit import emit
+from codegen.grammar import read_grammar
 from codegen.model import InputError
 from codegen.reader import read_headers
 
@@ -17,6 +18,7 @@ OUTPUT = Path(__file__).parent.parent / "src" / "cffi_cl" / "_generated"
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m codegen", description=__doc__)
     parser.add_argument("--headers", type=Path, help="a folder that holds CL/ (default: the pin)")
+    parser.add_argument("--grammar", type=Path, help="a folder that holds the SPIR-V grammars")
     parser.add_argument("--output", type=Path, default=OUTPUT, help="the package to write")
     parser.add_argument("--check", action="store_true", help="write nothing; fail on a change")
     options = parser.parse_args(arguments)
@@ -28,13 +30,17 @@ def main(arguments: list[str] | None = None) -> int:
         if options.headers is None:
             pin.verify()
         model = read_headers(options.headers or pin.INPUTS)
-        inventory = report.inventory(model)
-        new = {**emit(model), report.INVENTORY: report.dump(inventory)}
+        grammars = options.grammar or (None if options.headers else pin.INPUTS / "spirv")
+        grammar = read_grammar(grammars) if grammars else None
+        # Other headers alone leave SPIR-V as it is.
+        before = json.loads(old.get(report.INVENTORY, "{}"))
+        inventory = ({} if grammar else _of_spirv(before)) | report.inventory(model, grammar)
+        new = {**_of_spirv(old), **emit(model, grammar), report.INVENTORY: report.dump(inventory)}
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
 
-    changes = report.changes(json.loads(old.get(report.INVENTORY, "{}")), inventory)
+    changes = report.changes(before, inventory)
     print(*report.untyped_queries(model), *changes, sep="\n")
     stale = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
     if stale and options.check:
@@ -43,6 +49,10 @@ def main(arguments: list[str] | None = None) -> int:
     if stale:
         _replace_folder(options.output, new)
     return 0
+
+
+def _of_spirv(items: dict[str, str]) -> dict[str, str]:
+    return {name: text for name, text in items.items() if name.startswith("spirv")}
 
 
 def _replace_folder(folder: Path, files: dict[str, str]) -> None:

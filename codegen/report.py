@@ -2,13 +2,14 @@
 
 import json
 
+from codegen.grammar import Grammar
 from codegen.model import Model
 
 INVENTORY = "inventory.json"
 Inventory = dict[str, str]
 
 
-def inventory(model: Model) -> Inventory:
+def inventory(model: Model, grammar: Grammar | None) -> Inventory:
     """One line for each thing that users can name."""
     declarations = model.declarations
     items = {f"function {f.name}": f.prototype for f in declarations.functions}
@@ -17,11 +18,13 @@ def inventory(model: Model) -> Inventory:
         items[f"struct {name}"] = "; ".join(f"{field.ctype} {field.name}" for field in fields)
     for constant in model.constants:
         items[f"constant {constant.name}"] = " in ".join([repr(constant.value), *constant.groups])
-    return dict(sorted(items.items()))
+    for kind, table in {"Op": grammar.instructions, **grammar.enums}.items() if grammar else ():
+        items |= {f"spirv {kind}.{name}": str(n) for n, e in table.items() for name in e.names}
+    return items
 
 
 def dump(items: Inventory) -> str:
-    return json.dumps(items, indent=0) + "\n"
+    return json.dumps(items, indent=0, sort_keys=True) + "\n"
 
 
 def changes(old: Inventory, new: Inventory) -> list[str]:

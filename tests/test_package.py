@@ -52,8 +52,7 @@ def test_every_core_function_has_a_pythonic_route():
                     "".join(p.value if isinstance(p, ast.Constant) else verb for p in node.values)
                 )
     core = {name for name, needs in NEEDS.items() if needs[0].isdigit()} - set(DEPRECATED)
-    spirv = {"clCreateProgramWithIL", "clSetProgramSpecializationConstant"}
-    assert core - routed - SERVED_OTHERWISE.keys() == spirv
+    assert core - routed - SERVED_OTHERWISE.keys() == set()
 
 
 def test_every_core_query_is_a_typed_property():

@@ -72,7 +72,10 @@ class OpenFlag(_Open):
 class EnumFactory:
     """Makes each group's enum when it is first asked for."""
 
-    def __init__(self, groups: Mapping[str, tuple[str, bool, Members]]) -> None:
+    def __init__(
+        self, groups: Mapping[str, tuple[str, bool, Members]], module: str = "cffi_cl.enums"
+    ) -> None:
+        self._module = module
         self._groups = groups
         self._group_of = {entry[0]: group for group, entry in groups.items()}
         self._made: dict[str, type[_Open]] = {}
@@ -82,12 +85,12 @@ class EnumFactory:
         if group not in self._made:
             name, is_bitfield, members = self._groups[group]
             base: Any = OpenFlag if is_bitfield else OpenEnum
-            made = base(name, [member[1:] for member in members], module="cffi_cl.enums")
+            made = base(name, [member[1:] for member in members], module=self._module)
             made.__doc__ = f"The constants of `{group}`."
             self._made.setdefault(group, made)
         return self._made[group]
 
     def by_name(self, name: str) -> type[_Open]:
         if name not in self._group_of:
-            raise AttributeError(f"module 'cffi_cl.enums' has no attribute {name!r}")
+            raise AttributeError(f"module {self._module!r} has no attribute {name!r}")
         return self.by_group(self._group_of[name])

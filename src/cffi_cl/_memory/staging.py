@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+from collections import deque
 from collections.abc import Iterator
 from queue import SimpleQueue
 
@@ -138,7 +139,9 @@ class Transfer:
         starts = range(0, self._array.size, self._chunk)
         # Each takes a stretch of its own: threads that fault in the same huge page wait in turn.
         cuts = [len(starts) * i // len(pairs) for i in range(len(pairs) + 1)]
-        shares = [starts[low:high] for low, high in itertools.pairwise(cuts)]
+        shares = [deque(starts[low:high]) for low, high in itertools.pairwise(cuts)]
+        if self._to_device:  # No pages to fault in, so a slow thread need not hold up the end.
+            shares = [deque(starts)] * len(pairs)
         endings = []
         try:
             for pair, share in zip(pairs[1:], shares[1:], strict=True):
@@ -155,11 +158,15 @@ class Transfer:
             self._failures.clear()  # Its traceback would hold this object in a cycle.
             raise failure
 
-    def _work(self, blocks: list[Block], starts: range) -> None:
+    def _work(self, blocks: list[Block], starts: deque[int]) -> None:
         in_flight: list[tuple[Block, int]] = []
-        for turn, start in enumerate(starts):
+        for turn in itertools.count():
             if self._failures:
                 return
+            try:
+                start = starts.popleft()
+            except IndexError:
+                break
             if len(in_flight) == len(blocks):
                 self._land(*in_flight.pop(0))
             block = blocks[turn % len(blocks)]
@@ -194,11 +201,11 @@ class Transfer:
             used += piece.nbytes
 
 
-_Job = tuple[Transfer, list[Block], range, threading.Event]
+_Job = tuple[Transfer, list[Block], deque[int], threading.Event]
 _idle_workers: list[SimpleQueue[_Job]] = []
 
 
-def _on_a_worker(transfer: Transfer, blocks: list[Block], starts: range) -> threading.Event:
+def _on_a_worker(transfer: Transfer, blocks: list[Block], starts: deque[int]) -> threading.Event:
     try:
         jobs = _idle_workers.pop()
     except IndexError:

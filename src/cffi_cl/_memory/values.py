@@ -24,8 +24,8 @@ class Packers(dict[type, Packer]):
     once. The function itself raises for a value out of range.
     """
 
-    def __init__(self, scalar: str, lanes: int) -> None:
-        self.scalar, self.lanes = scalar, lanes
+    def __init__(self, scalar: str, lanes: int, any_sign: bool = False) -> None:
+        self.scalar, self.lanes, self.any_sign = scalar, lanes, any_sign
         self.name = scalar + str(lanes) * (lanes > 1)
         self.is_float = SCALARS[scalar].kind == "f"
         padding = (stored_lanes(lanes) - lanes) * SCALARS[scalar].itemsize
@@ -52,10 +52,13 @@ class Packers(dict[type, Packer]):
             return self._pack_array
         is_number = issubclass(kind, numbers.Real) and not issubclass(kind, np.timedelta64)
         if is_number and (self.is_float or issubclass(kind, numbers.Integral)):
-            return self._pack
+            return self._pack_either_sign if self.any_sign else self._pack
         if is_number:
             raise TypeError(f"got a {kind.__name__}. Use int() or round() if that is what you mean")
         raise TypeError(f"got {_a(kind)}, not a{'' if self.is_float else ' whole'} number")
+
+    def _pack_either_sign(self, value: Any) -> bytes:
+        return self._pack(value) if value < 0 else packers(f"u{self.scalar}", 1)._pack(value)
 
     def _pack_array(self, value: Any) -> bytes:
         if value.ndim:
@@ -76,7 +79,7 @@ class Packers(dict[type, Packer]):
             value = (value[: self.lanes] if is_padded_row else np.atleast_1d(value)).tolist()
         if len(value) != self.lanes:
             raise TypeError(f"got {len(value)} numbers, and {self.name} has {self.lanes}")
-        of_scalar = packers(self.scalar, 1)
+        of_scalar = packers(self.scalar, 1, self.any_sign)
         packed = b"".join([of_scalar[type(item)](item) for item in value])
         return packed + bytes(len(packed) // 3) if self.lanes == 3 else packed
 

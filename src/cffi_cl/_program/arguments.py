@@ -150,7 +150,7 @@ def check_kind(parameter: Parameter, kind: Kind, context: object, shape: object)
 def _check_scalars(ctype: CType, dtype: DType, what: str) -> None:
     given = c_type_of(dtype)
     is_byte = dtype.kind in "bS" and ctype.scalar in ("char", "uchar")
-    if is_byte or (given and given[0] == ctype.scalar):
+    if is_byte or (given and given[0] in (ctype.scalar, "u" * ctype.any_sign + ctype.scalar)):
         return
     cure = "Reinterpret it with .view(dtype) if that is what you mean"
     if given:
@@ -243,7 +243,7 @@ _records = functools.lru_cache(maxsize=256)(_Records)
 
 def packers_for(ctype: CType) -> Packers | _Records:
     """The function that packs each Python type, for a parameter that takes a value."""
-    return packers(ctype.scalar, ctype.lanes) if ctype.scalar else _records(ctype)
+    return packers(ctype.scalar, ctype.lanes, ctype.any_sign) if ctype.scalar else _records(ctype)
 
 
 def _wanted(parameter: Parameter) -> str:

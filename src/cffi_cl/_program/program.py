@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._generated import constants as c
@@ -75,6 +75,26 @@ class Program(Member, ProgramQueries):
         self = object.__new__(cls)
         self._build(context, source)
         return self
+
+    @classmethod
+    def from_il(
+        cls,
+        context: Context,
+        data: object,
+        *,
+        spec_constants: Mapping[Any, object] | None = None,
+        options: Options = (),
+    ) -> Self:
+        """Build a SPIR-V module's bytes. `spec_constants` maps ids or names to Python values.
+
+        Raises `spirv.ParseError` if it is malformed, and `UnsupportedError` if a device lacks
+        its version or one of its capabilities.
+        """
+        from cffi_cl._program import intermediate  # SPIR-V's tables load only when used.
+
+        check_context(context)
+        made = intermediate.build(context, data, spec_constants or {}, split_options(options))
+        return cls._around(context, *made)
 
     @classmethod
     def from_binaries(cls, context: Context, binaries: bytes) -> Self:

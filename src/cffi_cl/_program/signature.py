@@ -18,6 +18,8 @@ class CType(NamedTuple):
     alignment: int = 1
     fields: tuple[tuple[int, int, bool], ...] = ()
     """A struct's first scalars, each as (offset, size, is a float)."""
+    any_sign: bool = False
+    """It is an integer, and nothing tells whether it is signed."""
 
     @classmethod
     def built_in(cls, scalar: str, lanes: int = 1) -> CType:
@@ -53,7 +55,7 @@ class Signature(NamedTuple):
     def from_lists(cls, data: list[Any]) -> Signature:
         """The reverse of what JSON makes of a signature."""
         parameters = []
-        for name, declaration, form, (*ctype, fields), *rest in data[1]:
-            described = CType(*ctype)._replace(fields=tuple(map(tuple, fields)))
+        for name, declaration, form, ctype, *rest in data[1]:
+            described = CType(*ctype)._replace(fields=tuple(map(tuple, ctype[4])))
             parameters.append(Parameter(name, declaration, form, described, *rest))
         return cls(data[0], tuple(parameters))

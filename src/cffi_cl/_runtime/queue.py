@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
@@ -17,10 +17,12 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import BARRIER, MARKER, Lane
-from cffi_cl._runtime.profile import Profile, profiled
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.track import Track
 from cffi_cl._runtime.wrapper import Refusal, closed
+
+if TYPE_CHECKING:
+    from cffi_cl._runtime.profile import Profile
 
 _OUT_OF_ORDER = c.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
 _ON_DEVICE: Any = Refusal(TypeError, "only kernels can enqueue on a device-side queue")
@@ -177,6 +179,8 @@ class Queue(Member, CommandQueueQueries):
     @contextlib.contextmanager
     def profile(self) -> Iterator[Profile]:
         """Time each command of a `with` block on the device. Waits at the start and at the end."""
+        from cffi_cl._runtime.profile import profiled  # Most programs never need it.
+
         with profiled(self._lane) as profile:
             yield profile
 

@@ -36,7 +36,9 @@ def _start_drivers() -> None:
             importlib.import_module(module)
 
     # Now, because no extension module can load while a driver is loading.
-    importlib.import_module("zlib")
+    for extension in ("zlib", "_json"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(extension)
     thread = threading.Thread(target=import_all, name="cffi_cl imports", daemon=True)
     with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
         thread.start()
