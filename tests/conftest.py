@@ -1,11 +1,10 @@
-import functools
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cffi_cl as cl
-from support import Discrete, kernels_for
+from support import CACHES, Discrete, kernels_for, shared_between_tests
 
 settings.register_profile(
     "seeded",
@@ -27,12 +26,19 @@ def _own_cache(tmp_path_factory):
     os.environ["CFFI_CL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@functools.cache
+@pytest.fixture(autouse=True)
+def _nothing_kept_under_the_leak_check(request):
+    yield
+    for cache in CACHES if request.config.getoption("cl_leak_check") else ():
+        cache.cache_clear()
+
+
+@shared_between_tests
 def _context(kind):
     return Discrete().queue().context if kind == "discrete" else cl.Context()
 
 
-_kernels = functools.cache(kernels_for)
+_kernels = shared_between_tests(kernels_for)
 
 
 @pytest.fixture

@@ -15,34 +15,27 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from cffi_cl import raw
-from cffi_cl._generated.implementation import Implementation
+from cffi_cl import proxy, raw
 
 ROOT = Path(__file__).parent.parent
 KERNELS = Path(__file__).with_name("kernels.cl")
+CACHES = []
 
 on_both_kinds = pytest.mark.parametrize("context", ["own", "discrete"], indirect=True)
 
 
-class Forward(Implementation):
-    """The selected device's driver, with its calls counted, and failed on request."""
+class Forward(proxy.FaultInjector):
+    """The selected device's driver, with its calls counted."""
 
     def __init__(self):
         device = cl.select_device()
-        self.inner = device.platform.api
+        super().__init__(device.platform.api)
         self.index = device.platform.devices().index(device)
         self.counts = collections.Counter()
-        self.faults = {}
 
     def call(self, name, *arguments):
         self.counts[name] += 1
-        if self.faults.get(name):
-            status = self.faults[name].pop()
-            if not name.startswith("clCreate"):
-                return status
-            arguments[-1][0] = status
-            return raw.ffi.NULL
-        return getattr(self.inner, name)(*arguments)
+        return super().call(name, *arguments)
 
     def queue(self, **options):
         return cl.Queue(device=cl.platforms(self)[0].devices()[self.index], **options)
@@ -60,13 +53,10 @@ class Discrete(Forward):
         return status
 
 
-def answer(data, size, value, size_out):
-    """Answer an info query."""
-    if value:
-        raw.ffi.memmove(value, data, len(data))
-    if size_out:
-        size_out[0] = len(data)
-    return 0
+def shared_between_tests(function):
+    """Cache what is slow to make. The leak check empties these caches after each test."""
+    CACHES.append(functools.cache(function))
+    return CACHES[-1]
 
 
 def kernels_for(context):

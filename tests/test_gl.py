@@ -5,7 +5,8 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import gl, raw
-from support import Forward, answer, needs
+from cffi_cl.proxy import answer
+from support import Forward, needs
 
 ffi = raw.ffi
 

@@ -18,6 +18,7 @@ _EMITTERS: dict[str, Callable[[Model], Iterator[str]]] = {
     "groups.py": enums.groups,
     "implementation.py": functions.implementation,
     "needs.py": functions.needs,
+    "prototypes.py": functions.prototypes,
     "queries.py": queries.module,
     "raw_names.pyi": functions.raw_stub,
     "structs.py": queries.structs,

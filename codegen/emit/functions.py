@@ -35,6 +35,16 @@ def needs(model: Model) -> Iterator[str]:
     yield ")"
 
 
+def prototypes(model: Model) -> Iterator[str]:
+    yield '"""Each function\'s result, and each parameter as (name, base type, pointer depth)."""\n'
+    yield f"HANDLES = frozenset({model.declarations.handles!r})"
+    yield "PROTOTYPES: dict[str, tuple[str, tuple[tuple[str, str, int], ...]]] = {"
+    for function in model.declarations.functions:
+        parameters = tuple((p.name, p.base, p.depth) for p in function.parameters)
+        yield f"    {function.name!r}: {(function.result.ctype, parameters)!r},"
+    yield "}"
+
+
 def raw_stub(model: Model) -> Iterator[str]:
     yield "from cffi_cl._base.implementation import CData\n"
     yield from (f"{_header(model, function)} ..." for function in model.declarations.functions)

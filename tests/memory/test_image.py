@@ -1,12 +1,10 @@
-import functools
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import needs
+from support import needs, shared_between_tests
 
 SOURCE = """
 kernel void sample(global float4 *out, read_only image2d_t image, sampler_t how, float2 at) {
@@ -19,7 +17,7 @@ kernel void paint(write_only image2d_t image) {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
     write_imagef(image, at, (float4)(at.x, at.y, 0, 1));
 }"""
-program_for = functools.cache(lambda context: cl.Program(context, SOURCE))
+program_for = shared_between_tests(lambda context: cl.Program(context, SOURCE))
 
 
 def pixels(shape, dtype=np.float32):

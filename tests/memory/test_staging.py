@@ -95,7 +95,7 @@ def test_an_error_midway_leaves_everything_usable():
         ("clEnqueueWriteBuffer", buffer.write),
         ("clEnqueueReadBuffer", buffer.read),
     ]:
-        api.faults[function] = [raw.CL_INVALID_VALUE]
+        api.fail(function, raw.CL_INVALID_VALUE)
         with pytest.raises(cl.errors.InvalidValue):
             use(queue, DATA.copy())
         queue.finish()

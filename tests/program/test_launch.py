@@ -201,7 +201,7 @@ def test_unchanged_arguments_are_skipped_and_no_event_is_made():
     assert api.counts == {"clEnqueueNDRangeKernel": 3, "clSetKernelArg": 1}
     assert np.signbit(out.read(queue)[0])
     for function in ("clSetKernelArg", "clEnqueueNDRangeKernel"):
-        api.faults[function] = [raw.CL_INVALID_KERNEL]
+        api.fail(function, raw.CL_INVALID_KERNEL)
         with pytest.raises(cl.errors.InvalidKernel, match=function):
             scale(queue, out, x, 5, global_size=1)
     scale(queue, out, x, 5, global_size=1)

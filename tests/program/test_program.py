@@ -3,7 +3,8 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import Forward, answer, driver, floats, isolated, needs
+from cffi_cl.proxy import answer
+from support import Forward, driver, floats, isolated, needs
 
 PUT = "kernel void put(global float *x) { *x = VALUE; }"
 

@@ -1,12 +1,10 @@
 """Checks see through typedefs, macros and structs, in programs from source and from binaries."""
 
-import functools
-
 import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import Forward, floats, kernels_for, needs
+from support import Forward, floats, kernels_for, needs, shared_between_tests
 
 BODY = cl.struct_dtype(
     "Body", [("tag", "char"), ("at", "float3"), ("mass", "double", 2), ("id", "int")]
@@ -30,7 +28,7 @@ kernel void pairs(global struct pair *p) { p->second = p->first; }
 )
 
 
-@functools.cache
+@shared_between_tests
 def build(context, route):
     program = cl.Program(context, SOURCE, defines={"REAL": "float", "real4_t": "float4"})
     return program if route == "source" else cl.Program.from_binaries(context, program.binaries)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from cffi_cl import raw
+from cffi_cl import proxy, raw
 from cffi_cl._runtime.wrapper import Counted
 from support import (
     Discrete,
@@ -51,23 +51,9 @@ def make(kind, queue):
         needs(False, error)
 
 
-def live_handles(api):
-    """How many more references were taken than given back."""
-    counts = api.counts
-    taken = sum(n for name, n in counts.items() if name.startswith(("clCreate", "clRetain")))
-    given = sum(n for name, n in counts.items() if name.startswith("clRelease"))
-    return taken + api.events - given
-
-
-class Counting(Forward):
-    events = 0
-
-    def call(self, name, *arguments):
-        if name.startswith("clEnqueue"):
-            self.events += bool(arguments[-2 if name == "clEnqueueMapBuffer" else -1])
-        if name == "clCreateSubDevices":  # One call makes many, or only counts them.
-            self.events += arguments[2] - 1
-        return super().call(name, *arguments)
+def checked_queue():
+    api = proxy.LeakChecker(inner := Forward())
+    return api, cl.Queue(device=cl.platforms(api)[0].devices()[inner.index])
 
 
 @pytest.mark.any_driver
@@ -79,8 +65,7 @@ def test_every_class_has_a_release_test():
 
 @pytest.mark.parametrize("kind", MAKERS, ids=lambda kind: kind.__name__)
 def test_each_wrapper_owns_one_reference(kind):
-    api = Counting()
-    queue = api.queue()
+    api, queue = checked_queue()
     first = make(kind, queue)
     second = first.new_ref()
     third = kind.from_int_ptr(first.int_ptr, implementation=api)
@@ -98,7 +83,7 @@ def test_each_wrapper_owns_one_reference(kind):
         assert first.handle
     assert second.reference_count >= 1
     del first, second, third, queue  # With no help from the cycle collector.
-    eventually(lambda: live_handles(api) == 0)
+    eventually(lambda: not api.live)
 
 
 def test_reference_counts(context):
@@ -251,15 +236,15 @@ def test_a_failed_allocation_collects_and_tries_once_more(stand_in):
     cycle = [cl.Buffer(queue.context, 4)]
     cycle.append(cycle)
     del cycle
-    api.faults["clCreateBuffer"] = [raw.CL_MEM_OBJECT_ALLOCATION_FAILURE]
+    api.fail("clCreateBuffer", raw.CL_MEM_OBJECT_ALLOCATION_FAILURE)
     x = floats(queue.context, 1)
     assert api.counts["clReleaseMemObject"] == 1
     add = kernels_for(queue.context)["add"]
     for _ in range(2):  # The whole way, and the fast one.
-        api.faults["clEnqueueNDRangeKernel"] = [raw.CL_MEM_OBJECT_ALLOCATION_FAILURE]
+        api.fail("clEnqueueNDRangeKernel", raw.CL_MEM_OBJECT_ALLOCATION_FAILURE)
         add(queue, x, 1, global_size=1)
     assert x.read(queue).tolist() == [3]
-    api.faults["clCreateBuffer"] = [raw.CL_MEM_OBJECT_ALLOCATION_FAILURE] * 2
+    api.fail("clCreateBuffer", raw.CL_MEM_OBJECT_ALLOCATION_FAILURE, times=2)
     with pytest.raises(MemoryError):
         cl.Buffer(queue.context, 4)
 
@@ -268,8 +253,7 @@ def test_a_failed_allocation_collects_and_tries_once_more(stand_in):
 @isolated
 def test_soak_without_waiting_ends_flat_and_with_no_live_handle():
     needs_asynchrony()
-    api = Counting()
-    queue = api.queue()
+    api, queue = checked_queue()
     add, total = kernels_for(queue.context)["add"], floats(queue.context, 0)
     arrays, peaks = weakref.WeakValueDictionary(), []
     for index in range(100_000):
@@ -282,4 +266,4 @@ def test_soak_without_waiting_ends_flat_and_with_no_live_handle():
     assert peaks[-1] - peaks[0] < 100, f"MiB: {peaks}"  # Leaking the arrays would add 300.
     assert total.read(queue).tolist() == [900_000]
     del queue, add, total, host
-    eventually(lambda: live_handles(api) == 0 and not arrays)
+    eventually(lambda: not api.live and not arrays)

@@ -2,11 +2,13 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._driver.signals import handlers_kept
+from cffi_cl._generated.implementation import Implementation
 from cffi_cl.errors import Error
 
 
@@ -28,6 +30,11 @@ class Installed:
         known = [native.platform for native in self.natives]
         self.natives += [Native(loader, handle) for handle in handles if handle not in known]
         return f"{len(handles)} platform(s)" if handles else "loaded, but it found no driver"
+
+    def interpose(self, wrap: Callable[[Implementation], Implementation]) -> None:
+        """Send every call for an installed platform through a proxy. Do it before any is used."""
+        for native in self.natives:
+            native.front = wrap(native.front)
 
     def owner_of(self, handle: CData) -> Native | None:
         """The platform whose driver made an object."""

@@ -88,6 +88,8 @@ class Native(Library):
         super().__init__(loader.library, loader.path)
         self.loader = loader
         self.platform = platform
+        self.front: Implementation = self
+        """What the library calls for this platform: this, or a proxy that was put before it."""
 
     def __repr__(self) -> str:
         return f"<Implementation of {self._name}>"

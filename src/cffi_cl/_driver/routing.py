@@ -13,7 +13,8 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl.errors import UnsupportedError
 
 _CORE_OBJECTS = "platform_id device_id context command_queue mem program kernel event sampler"
-_DISPATCHABLE = frozenset(ffi.typeof(f"cl_{kind}") for kind in _CORE_OBJECTS.split())
+CORE_HANDLES = frozenset(f"cl_{kind}" for kind in _CORE_OBJECTS.split())
+_DISPATCHABLE = frozenset(map(ffi.typeof, CORE_HANDLES))
 _CONTEXT_PROPERTIES = ffi.typeof("cl_context_properties")
 
 
@@ -30,8 +31,8 @@ class System(Implementation):
     def function(self, name: str) -> Callable[..., Any]:
         natives = installed().natives
         if len(natives) == 1:
-            return natives[0].function(name)
-        functions = [native.function(name) for native in natives]
+            return natives[0].front.function(name)
+        functions = [native.front.function(name) for native in natives]
         # A loader's own symbol, where every platform may take it, does the routing in C.
         is_shared = functions and all(function is functions[0] for function in functions)
         return functions[0] if is_shared else super().function(name)
@@ -42,7 +43,7 @@ class System(Implementation):
         if not installed().natives:
             raise UnsupportedError(installed().explain(), function=name)
         native = self._owner(arguments) or installed().natives[0]
-        result = getattr(native, name)(*arguments)
+        result = getattr(native.front, name)(*arguments)
         is_handle = name.startswith(("clCreate", "clRemap"))
         if is_handle and isinstance(result, ffi.CData) and ffi.typeof(result) not in _DISPATCHABLE:
             self._makers[result] = native

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -209,15 +210,27 @@ class Keeper:
     def depart(self, track: Track) -> None:
         """Let go of a queue that its user has dropped, once its commands have ended."""
 
+        markers: list[CData] = []
+
+        def has_ended() -> bool:
+            if not markers:
+                markers.append(track.marker())
+            return not markers[0] or status_of(self.api, markers[0]) <= 0
+
         def leave() -> None:
             self.tracks.pop(track, None)
             track.handle = None
-            self.after_wait()
+            markers.clear()
+            with contextlib.suppress(Error):  # The next wait or allocation sweeps again.
+                self.after_wait()
+            _DEPARTING.discard(track)
 
-        if marker := track.marker():
-            WATCHER.when(lambda: status_of(self.api, marker) <= 0, leave)
-        else:
-            leave()
+        _DEPARTING.add(track)
+        with contextlib.suppress(Error):  # The watcher tries again.
+            if has_ended():
+                leave()
+                return
+        WATCHER.when(has_ended, leave)
 
     def drain(self, seconds: float) -> bool:
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
@@ -256,3 +269,16 @@ class Keeper:
 
 
 _WITH_LOANS: set[Keeper] = set()
+_DEPARTING: set[Track] = set()
+
+
+def settle(seconds: float) -> None:
+    """Release all that nobody holds any more, as far as that takes no longer than `seconds`."""
+    deadline = time.monotonic() + seconds
+    WATCHER.catch_up(seconds)
+    while _DEPARTING and time.monotonic() < deadline:
+        time.sleep(1e-3)
+    for keeper in list(KEEPERS.values()):
+        for spare in list(keeper.spares):
+            spare.clear()
+        keeper.after_wait()

@@ -23,7 +23,7 @@ def platforms(implementation: Implementation | None = None) -> list[Platform]:
     """The installed platforms, or those of an Implementation, which then sees every call."""
     if implementation is None:
         _start_drivers()
-        return [Platform._adopt(native, native.platform) for native in installed().natives]
+        return [Platform._adopt(native.front, native.platform) for native in installed().natives]
     return [Platform._adopt(implementation, handle) for handle in platform_handles(implementation)]
 
 

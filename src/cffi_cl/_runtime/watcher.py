@@ -45,6 +45,13 @@ class _Watcher:
         self._callbacks.put(callback)
         self.when(lambda: True, self._staff)
 
+    def catch_up(self, seconds: float) -> None:
+        """Wait until what is ready now has been acted on and let go of."""
+        for _ in range(2 * self._started.locked()):
+            seen = threading.Event()
+            self.when(lambda: True, seen.set)
+            seen.wait(seconds)
+
     def stop(self) -> None:
         self._stopped = True
 
@@ -67,7 +74,7 @@ class _Watcher:
 
     def _fire_ready(self, watches: list[_Watch]) -> list[_Watch]:
         # Newest first, so that if a later command is seen to be done, the earlier ones are too.
-        ready = [_reported(is_ready) is not False for is_ready, _ in reversed(watches)][::-1]
+        ready = [_is_ready(is_ready) for is_ready, _ in reversed(watches)][::-1]
         for (_, action), fire in zip(watches, ready, strict=True):
             if fire and not self._stopped:
                 _reported(action)
@@ -87,6 +94,14 @@ class _Watcher:
                 _reported(self._callbacks.get(timeout=_RUNNER_IDLE_SECONDS))
                 self._last_progress = time.monotonic()
         self._runners.discard(threading.current_thread())
+
+
+def _is_ready(is_ready: Callable[[], bool]) -> bool:
+    """One failed poll decides nothing. After two, waiting longer would be waiting for ever."""
+    try:
+        return is_ready()
+    except Exception:
+        return _reported(is_ready) is not False
 
 
 def _reported(function: Callable[[], object]) -> object:

@@ -64,10 +64,11 @@ class Wrapper(Informative):
     ) -> Self:
         """Wrap a handle that other code made. With `retain=False`, take over its reference."""
         raw = ffi.cast(cls._CTYPE, _readable(operator.index(address)))
-        api = implementation or installed().owner_of(raw)
-        if api is None:
-            raise ValueError(f"{address:#x} is no object of an installed OpenCL platform")
-        wrapper = cls._adopt(api, raw)
+        if implementation is None:
+            if not (owner := installed().owner_of(raw)):
+                raise ValueError(f"{address:#x} is no object of an installed OpenCL platform")
+            implementation = owner.front
+        wrapper = cls._adopt(implementation, raw)
         if not isinstance(wrapper, cls):
             raise TypeError(f"{address:#x} is a {type(wrapper).__name__}, not a {cls.__name__}")
         if not retain:

@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from cffi_cl._version import __version__
-from cffi_cl.cli import demo, spirv
+from cffi_cl.cli import demo, spirv, trace
 from cffi_cl.errors import Error
 
-_COMMANDS = (demo, spirv)
+_COMMANDS = (demo, spirv, trace)
 
 
 def main(arguments: list[str] | None = None) -> int:

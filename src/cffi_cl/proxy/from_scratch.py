@@ -1,0 +1,71 @@
+"""Helpers for an Implementation that has no driver behind it."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import address_of, new
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.constants import CL_INVALID_VALUE, CL_SUCCESS
+from cffi_cl.errors import error_for
+
+
+class Handles:
+    """Mints handles for Python objects, and counts their references. `handles[h]` is the object."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, list[Any]] = {}
+        self._lock = threading.RLock()
+
+    def mint(self, ctype: str, value: object = None) -> CData:
+        """A new handle of a C type such as `"cl_mem"`, with one reference."""
+        block = new("void **")
+        self._entries[address_of(block)] = [value, 1, block]
+        return ffi.cast(ctype, block)
+
+    def __getitem__(self, handle: CData) -> Any:
+        return self._entry(handle)[0]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def retain(self, handle: CData) -> int:
+        with self._lock:
+            self._entry(handle)[1] += 1
+        return CL_SUCCESS
+
+    def release(self, handle: CData) -> int:
+        with self._lock:
+            entry = self._entry(handle)
+            entry[1] -= 1
+            if not entry[1]:
+                del self._entries[address_of(handle)]
+        return CL_SUCCESS
+
+    def _entry(self, handle: CData) -> list[Any]:
+        try:
+            return self._entries[address_of(handle)]
+        except KeyError:
+            raise error_for(
+                CL_INVALID_VALUE, f"the use of handle {address_of(handle):#x}"
+            ) from None
+
+
+def answer(value: str | bytes | CData, size: int, out: CData, size_out: CData) -> int:
+    """Answer a `clGet*Info` call, given its last three arguments, and return its status.
+
+    `value` is text, bytes, or what `raw.ffi.new` gives; None is a query that is not known.
+    """
+    if value is None:
+        return CL_INVALID_VALUE
+    data = value.encode() + b"\0" if isinstance(value, str) else value
+    data = data if isinstance(data, bytes) else bytes(ffi.buffer(data))
+    if out:
+        if size < len(data):
+            return CL_INVALID_VALUE
+        ffi.memmove(out, data, len(data))
+    if size_out:
+        size_out[0] = len(data)
+    return CL_SUCCESS

@@ -1,0 +1,107 @@
+"""For users' own suites: the fixtures `cl_device` and `cl_queue`, and `--cl-leak-check`.
+
+pytest loads this in every project, so it imports the library only when it is used.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import cffi_cl as cl
+
+if TYPE_CHECKING:
+    from cffi_cl.proxy import LeakChecker, Live
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cffi_cl")
+    group.addoption("--cl-device", metavar="QUERY", help="use this OpenCL device, not each in turn")
+    group.addoption(
+        "--cl-leak-check", action="store_true", help="fail tests that leave OpenCL handles alive"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("cl_leak_check"):
+        config.pluginmanager.register(_LeakCheck())
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "cl_device" in metafunc.fixturenames:
+        query = metafunc.config.getoption("cl_device")
+        devices = [cl.select_device(query)] if query else cl.devices()
+        metafunc.parametrize("cl_device", devices, ids=[d.name for d in devices], indirect=True)
+
+
+@pytest.fixture
+def cl_device(request: pytest.FixtureRequest) -> cl.Device:
+    """Each OpenCL device in turn. With none, the test is skipped."""
+    device: cl.Device = request.param
+    return device
+
+
+@pytest.fixture
+def cl_queue(cl_device: cl.Device) -> Iterator[cl.Queue]:
+    """A queue on `cl_device`, in a new context. It is finished after the test."""
+    with cl.Queue(device=cl_device) as queue:
+        yield queue
+        if not queue.closed:
+            queue.finish()
+
+
+class _LeakCheck:
+    """What a test makes must be gone after it, unless a fixture of wider scope made it."""
+
+    def __init__(self) -> None:
+        from cffi_cl._driver.installed import installed
+        from cffi_cl.proxy import LeakChecker
+
+        installed().interpose(LeakChecker)
+        fronts = [native.front for native in installed().natives]
+        self._checkers: list[LeakChecker] = [f for f in fronts if isinstance(f, LeakChecker)]
+        self._excused: set[Live] = set()
+
+    def _live(self) -> set[Live]:
+        return {handle for checker in self._checkers for handle in checker.live}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, Any, Any]:
+        self._excused = self._live()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        result = yield
+        if fixturedef.scope != "function":
+            self._excused |= self._live()
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        if call.excinfo:  # Its traceback holds the test's variables.
+            self._excused |= self._live()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        result = yield
+        getattr(item, "funcargs", {}).clear()
+        if self._leaked():
+            gc.collect()
+        problems = [f"leaked: {handle}" for handle in self._leaked()]
+        for checker in self._checkers:
+            problems += [f"released too often: {handle}" for handle in checker.over_released]
+            checker.over_released.clear()
+        if problems:
+            pytest.fail("\n".join(problems), pytrace=False)
+        return result
+
+    def _leaked(self) -> list[Live]:
+        # A program that lives on makes kernels as it is used.
+        keeps_kernels = any(handle.ctype == "cl_program" for handle in self._excused)
+        fresh = self._live() - self._excused
+        return [handle for handle in fresh if not (keeps_kernels and handle.ctype == "cl_kernel")]
