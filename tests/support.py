@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -102,10 +103,9 @@ def eventually(condition, seconds=20):
 def keep_busy(queue, kernels, seconds):
     """Enqueue a kernel that runs for about that long."""
     out = cl.Buffer(queue.context, 1, np.float32)
-    for rounds in (1, 2_000_000):
-        start = time.perf_counter()
-        kernels["spin"].enqueue(queue, out, rounds, global_size=1).wait()
-    rounds = int(2_000_000 * seconds / (time.perf_counter() - start))
+    trial = kernels["spin"].bind(out, 2_000_000, global_size=1)
+    fastest = min(timeit.repeat(lambda: trial.enqueue(queue).wait(), number=1, repeat=5))
+    rounds = int(2_000_000 * seconds / fastest)
     return kernels["spin"].enqueue(queue, out, rounds, global_size=1)
 
 

@@ -71,6 +71,7 @@ def test_a_dropped_gate_is_reported_once_and_hangs_nothing(queue, kernels):
 @isolated
 def test_ctrl_c_ends_any_wait(queue, kernels):
     needs_asynchrony()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     context = queue.context
     large = np.ones(3_000_000, np.float32)
     x, wrapped = cl.Buffer.copy_of(context, large), cl.Buffer.wrap(context, large.copy())
