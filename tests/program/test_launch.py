@@ -1,5 +1,6 @@
 import fractions
 import gc
+import inspect
 import sys
 import threading
 
@@ -289,6 +290,7 @@ def test_kernel_queries(queue, monkeypatch):
     kernel, x = kernels["scale"], floats(queue.context, 0)
     assert (kernel.function_name, kernel.num_args, kernel.program) == ("scale", 3, kernels)
     assert 1 <= kernel.work_group_info().size <= queue.device.max_work_group_size
+    assert "global_size" in inspect.signature(kernel).parameters
     assert kernel.argument_info(-1).type_name == "float"
     adopted = cl.Kernel.from_int_ptr(kernel.int_ptr, implementation=queue.device.platform.api)
     assert adopted.signature == kernel.signature

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import floats, on_both_kinds
+from support import floats, isolated, needs_asynchrony, on_both_kinds
 
 
 @on_both_kinds
@@ -39,6 +39,20 @@ def test_a_command_buffer_is_used_where_its_signatures_are_the_headers(queue, ke
         recording(queue)
     del recording
     assert x.read(queue).tolist() == [2000]
+
+
+@isolated
+def test_a_replay_outlives_its_dropped_recording(queue, kernels):
+    needs_asynchrony()
+    size, gate = 1 << 20, cl.UserEvent(queue.context)
+    out = cl.Buffer(queue.context, size, np.float32)
+    with cl.Recording(queue) as recording:
+        x = cl.Buffer.copy_of(queue.context, np.ones(size, np.float32))
+        kernels["scale"](recording, out, x, 3, global_size=size)
+    recording(queue, wait_for=[gate])
+    del recording, x
+    gate.complete()
+    assert (out.read(queue) == 3).all()
 
 
 def test_misuse_is_explained(queue):

@@ -11,7 +11,7 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import eventually, floats, isolated, keep_busy, needs, needs_asynchrony
+from support import eventually, floats, isolated, keep_busy, kernels_for, needs, needs_asynchrony
 
 
 @pytest.fixture
@@ -122,6 +122,31 @@ def test_a_write_is_seen_by_a_queue_that_is_made_later(device):
     x.write(queue, [2], wait_for=[gate])
     threading.Timer(0.05, gate.complete).start()
     assert x.read(cl.Queue(queue.context)).tolist() == [2]
+
+
+@pytest.mark.parametrize("waited", [False, True])
+def test_a_new_queue_follows_a_write_but_not_the_gate_after_it(device, waited):
+    needs_asynchrony()
+    queue = cl.Queue(device=device)
+    x, gate = floats(queue.context, 1), cl.UserEvent(queue.context)
+    x.write(queue, [2])
+    if waited:
+        queue.finish()
+    queue.enqueue_marker(wait_for=[gate])
+    out = np.empty(1, np.float32)
+    x.enqueue_read(cl.Queue(queue.context), out).wait(timeout=20)
+    gate.complete()
+    assert out.tolist() == [2]
+
+
+def test_a_write_has_happened_before_other_code_gets_the_handle(device):
+    needs_asynchrony()
+    queue = cl.Queue(device=device)
+    x = floats(queue.context, 1)
+    running = keep_busy(queue, kernels_for(queue.context), 0.1)
+    x.write(queue, [2])
+    assert x.int_ptr
+    assert running.done
 
 
 def test_a_read_on_an_out_of_order_queue_follows_what_came_before(context, device, kernels, gate):

@@ -36,11 +36,13 @@ def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: Wa
     keeper, nbytes = lane.keeper, source.nbytes
     if 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None and _has_no_witness(lane):
         data = arrays.plain(source).tobytes()
-        keeper.has_unwaited_write = True
+        step = ("clEnqueueWriteBuffer", (storage.handle, False, offset, nbytes, data))
         try:
-            lane.submit(
-                "clEnqueueWriteBuffer", (storage.handle, False, offset, nbytes, data), wait_for
-            )
+            if wait_for or not lane.track.direct:
+                keeper.unwaited_write = lane.enqueue(*step, wait_for)
+            else:
+                lane.submit(*step)
+                keeper.unwaited_write = True
         finally:
             keeper.retire(data, nbytes)
         keeper.sweep()

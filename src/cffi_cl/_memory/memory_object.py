@@ -49,6 +49,8 @@ class MemoryObject(Member, MemQueries):
         object_type = calls.query_value(api, "clGetMemObjectInfo", "cl_uint", raw, c.CL_MEM_TYPE)
         for module in ("buffer", "image", "pipe"):  # Each joins the table as it loads.
             importlib.import_module(f"cffi_cl._memory.{module}")
+        if object_type not in cls._CLASSES:
+            raise ValueError(f"{calls.address_of(raw):#x} is not a memory object")
         self = cls._CLASSES[object_type]._retained(cls._context_of(api, raw), raw)
         self._learn()
         return cast("Self", self)
@@ -76,7 +78,7 @@ class MemoryObject(Member, MemQueries):
     def _lend(self) -> None:
         if self._loan is not None:
             self._loan[:] = [True]
-        self._keeper.is_lent = True
+        self._keeper.lend()
 
     def _lane(self, queue: Queue) -> Lane:
         return lane_of(queue, self._context._keeper, "memory")

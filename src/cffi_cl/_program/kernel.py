@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias
@@ -98,6 +99,13 @@ class Kernel(Member, KernelQueries):
     def close(self) -> None:
         setattr(self, "__call__", _closed)  # noqa: B010
         super().close()
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """For `inspect` and editors, which cannot see through a slot."""
+        return inspect.signature(functools.partial(Kernel.enqueue, self)).replace(
+            return_annotation=None
+        )
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.commands import Command, check_unmapped
 from cffi_cl._program.command_buffer import record_natively
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import on_death
 from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue, lane_of
 from cffi_cl._runtime.recorder import Recorder
@@ -44,6 +45,8 @@ class Recording(Recorder):
         self._is_plain = not any(storage.shuttle for storage in reads + writes)
         if kind is None and self._is_plain and self._whole.steps and self._target.track.in_order:
             self._native = record_natively(self._target, self._whole.steps)
+            # Unlike a launch, a pending command buffer does not keep its memory alive.
+            on_death(self, self._target.keeper.retire, (self._native, self._whole), 0)
 
     @property
     def is_native(self) -> bool:

@@ -138,7 +138,7 @@ class Context(Counted, ContextQueries):
         return self.devices[self.devices.index(device)]
 
     def _lend(self) -> None:
-        self._keeper.is_lent = True
+        self._keeper.lend()
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import time
 import weakref
 from collections.abc import Callable
@@ -64,7 +65,9 @@ class Keeper:
         self.gates: dict[Gate, None] = {}
         """The unset user events that commands wait for."""
         self.is_lent = False
-        self.has_unwaited_write = False
+        self.unwaited_write: Any = None
+        """A lone queue's small writes return early. This is an event after the last of them, or
+        True if there is no such event yet: what else could see the memory must follow it."""
         self.spares: weakref.WeakSet[Any] = weakref.WeakSet()
         """Caches of memory, each with a `clear()`, to empty when an allocation fails."""
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
@@ -94,6 +97,12 @@ class Keeper:
     def retain(self, noun: str, handle: CData) -> CData:
         calls.call(self.api, f"clRetain{noun}", handle)
         return self.own(noun, handle)
+
+    def lend(self) -> None:
+        """Note that other code may now use the context, on queues of its own."""
+        self.is_lent = True
+        if self.unwaited_write:
+            self.drain(math.inf)
 
     # User events. To release anything but an event while a command waits for one is undefined.
 
@@ -176,14 +185,14 @@ class Keeper:
                 self._fenced.pop(key, None)
 
     def after_wait(self) -> None:
-        if self._retired or self._fenced or self.downloads or _WITH_LOANS:
+        if self._retired or self._fenced or self.downloads or self.unwaited_write or _WITH_LOANS:
             retired, fenced, downloads = (
                 list(self._retired),
                 list(self._fenced),
                 list(self.downloads),
             )
             if self.is_idle():
-                self._retired_bytes = 0
+                self._retired_bytes, self.unwaited_write = 0, None
                 for key in retired:
                     self._retired.pop(key, None)
                 for key in fenced:

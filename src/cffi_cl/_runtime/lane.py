@@ -82,6 +82,9 @@ class Lane:
             arguments = (track.handle, *arguments, 0, NULL, out)
         else:
             handles, gates = self._wait_list(wait_for)
+            if gates and self.keeper.unwaited_write is True:
+                # A later marker would also wait for the gate, which the write does not.
+                self.keeper.unwaited_write = self.enqueue(MARKER, ())
             track.pass_behind(gates)
             event._gates = track.gates if covers_all else gates
             arguments = (track.handle, *arguments, len(handles), handles or NULL, out)

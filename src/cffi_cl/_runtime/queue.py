@@ -59,7 +59,7 @@ class Queue(Member, CommandQueueQueries):
         listed = PropertyList("cl_queue_properties", properties)
         self._open(context, device, flags, listed)
         self._start_lane(in_order=not out_of_order)
-        if self._keeper.has_unwaited_write:
+        if self._keeper.unwaited_write:
             self._follow_other_queues()
 
     @classmethod
@@ -126,10 +126,14 @@ class Queue(Member, CommandQueueQueries):
 
     def _follow_other_queues(self) -> None:
         """A lone queue's small writes return early, and must seem finished to this one too."""
-        self._keeper.has_unwaited_write = False
-        others = [q for t in list(self._keeper.shared.values()) for q in _queues_of(t)]
-        markers = [queue.enqueue_marker() for queue in others if queue != self]
-        self._lane.submit(BARRIER, (), markers)
+        write, self._keeper.unwaited_write = self._keeper.unwaited_write, None
+        if write is True:
+            others = [t for t in list(self._keeper.tracks) if t is not self._lane.track]
+            markers = filter(None, [track.marker() for track in others])
+            write = [Event._adopt(self._api, marker) for marker in markers]
+        elif write and write.done:
+            return
+        self._lane.submit(BARRIER, (), write)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
@@ -147,7 +151,7 @@ class Queue(Member, CommandQueueQueries):
         if isinstance(lane, Lane):
             lane.queues.pop(id(self), None)
             # The lane goes on with another wrapper's reference, so that this one is given back.
-            for other in _queues_of(lane):
+            for other in list(lane.queues.values()):
                 if lane.track.handle == other._raw:
                     lane.track.handle = other._handle
         super().close()
@@ -190,10 +194,6 @@ class Queue(Member, CommandQueueQueries):
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {self.device.name!r}"
-
-
-def _queues_of(shared: object) -> list[Queue]:
-    return list(shared.queues.values()) if isinstance(shared, Lane) else []
 
 
 def lane_of(queue: object, keeper: Keeper | None, what: str) -> Lane:
