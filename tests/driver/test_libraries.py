@@ -1,10 +1,14 @@
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from cffi_cl._driver.libraries import system_loader
-from support import HIDDEN_DRIVERS, python, script, tool
+from support import HIDDEN_DRIVERS, needs, python, script, tool
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and builds a .so")
 
@@ -75,6 +79,19 @@ def test_libraries_in_the_current_folder_are_not_loaded(tmp_path):
     for name in f"{names} libtbbmalloc.so.2 libtcm.so.1 libiomp5.so libintelocl.so".split():
         (tmp_path / name).symlink_to(trap)
     assert "matches NumPy" in python("-m", "cffi_cl", "demo", cwd=tmp_path).stdout
+
+
+@on_linux
+def test_intels_driver_works_from_a_path_with_a_space(tmp_path):
+    library = Path(os.environ.get("CFFI_CL_LIBRARY", ""))
+    needs(library.name == "libintelocl.so", "Intel's library in CFFI_CL_LIBRARY")
+    # Beside it, because hard links stay on one file system.
+    with tempfile.TemporaryDirectory(dir=library.parent.parent) as scratch:
+        moved = shutil.copytree(library.parent, Path(scratch, "my lib"), copy_function=os.link)
+        where = {"CFFI_CL_LIBRARY": moved / library.name, "XDG_CACHE_HOME": scratch}
+        assert "matches NumPy" in python("-m", "cffi_cl", "demo", **where).stdout
+        where["XDG_CACHE_HOME"] = tmp_path / "my cache"
+        assert "path with a space" in python("-m", "cffi_cl", "demo", check=False, **where).stderr
 
 
 @pytest.mark.any_driver

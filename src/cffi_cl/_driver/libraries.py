@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from cffi_cl._driver.folders import is_private, user_cache
 from cffi_cl._generated.cdefs import ffi
 
 # Intel's library looks for these in the current directory, unless they are loaded already.
@@ -47,7 +48,7 @@ def open_libraries() -> list[Attempt]:
     for attempt in attempts:
         if not attempt.outcome:
             try:
-                attempt.library = ffi.dlopen(attempt.path)
+                attempt.library = ffi.dlopen(_without_spaces(attempt.path))
                 _opened.append(attempt.library)
             except OSError as error:
                 attempt.outcome = str(error).removeprefix(f"cannot load library '{attempt.path}': ")
@@ -84,6 +85,35 @@ def _pip_driver() -> str | None:
             if file.name in ("libintelocl.so", "intelocl64.dll"):
                 return os.path.realpath(str(file.locate()))
     return None
+
+
+def _without_spaces(path: str) -> str:
+    """Intel's library under a real path with no space, made of hard links if need be.
+
+    It finds its own folder in /proc/self/maps, reads that only up to the first space, and would
+    load its other libraries from whatever folder is left.
+    """
+    real = os.path.realpath(path)
+    folder, name = os.path.split(real)
+    if not name.startswith("libintelocl.so") or " " not in real:
+        return path
+    home = os.path.join(os.path.realpath(user_cache()), "drivers")
+    status = os.stat(real)
+    links = os.path.join(home, f"{status.st_ino}-{status.st_mtime_ns}")
+    with contextlib.suppress(OSError):
+        if " " not in home:
+            os.makedirs(home, 0o700, exist_ok=True)
+            os.makedirs(links, exist_ok=True)
+            for entry in os.scandir(folder):
+                with contextlib.suppress(FileExistsError):
+                    if entry.is_file():
+                        os.link(os.path.realpath(entry), os.path.join(links, entry.name))
+            if is_private(home):
+                return os.path.join(links, name)
+    raise OSError(
+        f"Intel's driver does not work from a path with a space, and could not be linked into "
+        f"{home}. Install it under another path."
+    )
 
 
 def _listing(folder: str) -> list[str]:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import zlib
 from collections.abc import Sequence
 
+from cffi_cl._driver.folders import is_private, user_cache
 from cffi_cl._program.building import POCL
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.device import Device
@@ -27,19 +27,8 @@ _DRIVER_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_")
 def folder() -> str | None:
     """Where the entries are, or None if the cache is turned off."""
     chosen = os.environ.get("CFFI_CL_CACHE_DIR")
-    if chosen is None:
-        chosen = _default_folder()
+    chosen = user_cache() if chosen is None else chosen
     return None if chosen.lower() in _OFF else os.path.join(chosen, "programs")
-
-
-def _default_folder() -> str:
-    if sys.platform == "linux":
-        # What platformdirs answers. Importing it would add a fifth to the time to a first result.
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        return os.path.join(home, "cffi_cl")
-    import platformdirs
-
-    return platformdirs.user_cache_dir("cffi_cl", appauthor=False)
 
 
 def files() -> list[tuple[float, int, str]]:
@@ -91,7 +80,7 @@ class Entry:
 
     def load(self) -> bytes | None:
         try:
-            if not self._is_private():
+            if not is_private(self._folder):
                 return None
             with open(self._path, "rb") as file:
                 data = file.read()
@@ -109,7 +98,7 @@ class Entry:
         """
         try:
             os.makedirs(self._folder, 0o700, exist_ok=True)
-            if not self._is_private():
+            if not is_private(self._folder):
                 return False
             if not self._is_pocl or kernels <= 2:
                 return os.access(self._folder, os.W_OK)
@@ -133,11 +122,6 @@ class Entry:
                 os.remove(temporary)
                 raise
         evict(SIZE_LIMIT)
-
-    def _is_private(self) -> bool:
-        """Entries are machine code, so a folder that others can write to is not used."""
-        status = os.stat(self._folder)
-        return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
 def _owner_only(path: str, flags: int) -> int:
