@@ -14,7 +14,9 @@ import numpy as np, pyopencl as p, cffi_cl as cl
 from cffi_cl import proxy, raw
 def connect(implementation):
     platform = p.Platform.from_int_ptr(proxy.export(implementation)[0])
-    return p.CommandQueue(p.Context(platform.get_devices()[:1]))
+    contexts.append(p.Context(platform.get_devices()[:1]))
+    return p.CommandQueue(contexts[-1])
+contexts = []
 tracer = proxy.Tracer(cl.select_device().platform.api)
 queue = connect(tracer)
 context, flags = queue.context, p.mem_flags.COPY_HOST_PTR
