@@ -140,6 +140,7 @@ def isolated(test):
             import runpy, support
             test = runpy.run_path({inspect.getfile(test)!r})[{test.__name__!r}].test
             support.call_with_fixtures(test)""",
+            timeout=110,
             check=False,
         )
         if result.returncode == 77:

@@ -140,7 +140,9 @@ def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: 
     api = launcher.keeper.api
     functions = (launcher.set_local_memory, api.function("clSetKernelArg"), api.function(LAUNCH))
     make = _kernel_maker(forms, with_event)
-    return make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
+    function = make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
+    function.__qualname__ = launcher.signature.name  # For Python's own messages about a call.
+    return function
 
 
 def bound_function(

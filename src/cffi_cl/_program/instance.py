@@ -48,7 +48,11 @@ class Instance:
         """Check a launch's sizes and store them."""
         self.global_size = STALE
         given = (global_size, local_size, global_offset)
-        if not _IMMUTABLE.issuperset(map(type, given)):
+        if not (
+            type(global_size) in _IMMUTABLE
+            and type(local_size) in _IMMUTABLE
+            and type(global_offset) in _IMMUTABLE
+        ):
             self.geometry = self.limits.geometry(*given)
             return
         checked = self.limits.checked
