@@ -94,8 +94,8 @@ def _variable(name: str, node: c_ast.Node) -> Variable:
     inner.declname = None
     ctype = _render(c_ast.Typename(None, [], None, node))
     if isinstance(inner.type, c_ast.IdentifierType) and not is_callback:
-        return Variable(name, ctype, " ".join(inner.type.names), depth, "const" in inner.quals)
-    return Variable(name, ctype, "", depth, False)
+        return Variable(name, ctype, " ".join(inner.type.names), depth)
+    return Variable(name, ctype, "", depth)
 
 
 def _with_stdcall(node: c_ast.Node) -> str:

@@ -35,7 +35,6 @@ class Variable:
     """The named type under the pointers and arrays: `cl_event`. Empty for a callback."""
     depth: int
     """How many pointers or arrays lie over `base`."""
-    const: bool
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from cffi_cl._memory.memory_object import (
 )
 from cffi_cl._memory.mirror import Mirror
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import ALIGNED, Storage, kind_of, row_of, writable
+from cffi_cl._memory.storage import Storage, alignment_of, kind_of, row_of, writable
 from cffi_cl._memory.stream import BufferStream
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.event import Event, WaitFor
@@ -146,7 +146,7 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
             storage.shuttle = Mirror(self._handle, memory)
 
     def _describe_storage(self, access: str, address: int = 0, borrowed: Any = None) -> Storage:
-        alignment = (address | ALIGNED) & -(address | ALIGNED)
+        alignment = alignment_of(address)
         row = row_of(self._shape)
         is_mirrored = borrowed is not None and not self._context.shares_host_memory
         about = (self._dtype, row, access, alignment, "", is_mirrored)

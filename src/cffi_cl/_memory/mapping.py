@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._base.implementation import CData
-from cffi_cl._driver.calls import new
+from cffi_cl._driver.calls import NULL, new
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
@@ -28,36 +27,6 @@ def check_access(access: str) -> None:
 
 
 @contextlib.contextmanager
-def driver_mapping(
-    lane: Lane,
-    function: str,
-    storage: Storage,
-    access: str,
-    where: tuple[Any, ...],
-    wait_for: WaitFor,
-) -> Iterator[CData]:
-    """The pointer from a `clEnqueueMap*` function, valid inside the block."""
-    pointers = []
-
-    def map_it(*arguments: Any) -> int:
-        status = new("cl_int *")
-        pointer = getattr(lane.keeper.api, function)(*arguments, status)
-        pointers.extend([] if status[0] else [pointer])
-        return int(status[0])
-
-    arguments = (storage.handle, False, MAP_FLAGS[access], *where)
-    event = lane.enqueue(function, arguments, lane.before_wait(wait_for), through=map_it)
-    try:
-        lane.wait(event)
-        yield pointers[0]
-    finally:
-        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointers[0]))
-    # Other queues must see the changes. A lone queue orders its own commands.
-    if access != "r" and (len(lane.keeper.tracks) > 1 or not lane.track.in_order):
-        unmapped.wait()
-
-
-@contextlib.contextmanager
 def mapped_in_place(
     lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
 ) -> Iterator[Array]:
@@ -66,9 +35,26 @@ def mapped_in_place(
     There the mapping is the buffer's storage, which the array keeps alive, so the array stays
     harmless after the block.
     """
-    where = (offset, nbytes)
-    with driver_mapping(lane, "clEnqueueMapBuffer", storage, access, where, wait_for) as pointer:
+    pointer = NULL
+
+    def map_it(*arguments: Any) -> int:
+        nonlocal pointer
+        status = new("cl_int *")
+        pointer = lane.keeper.api.function("clEnqueueMapBuffer")(*arguments, status)
+        return int(status[0])
+
+    arguments = (storage.handle, False, MAP_FLAGS[access], offset, nbytes)
+    event = lane.enqueue(
+        "clEnqueueMapBuffer", arguments, lane.before_wait(wait_for), through=map_it
+    )
+    try:
+        lane.wait(event)
         yield np.asarray(arrays.Foreign(pointer, nbytes, storage))
+    finally:
+        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer))
+    # Other queues must see the changes. A lone queue orders its own commands.
+    if access != "r" and (len(lane.keeper.tracks) > 1 or not lane.track.in_order):
+        unmapped.wait()
 
 
 @contextlib.contextmanager

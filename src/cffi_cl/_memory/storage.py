@@ -50,6 +50,11 @@ class Kind:
 kind_of = functools.lru_cache(maxsize=4096)(Kind)
 
 
+def alignment_of(address: int) -> int:
+    """The largest power of two, up to `ALIGNED`, that divides an address."""
+    return (address | ALIGNED) & -(address | ALIGNED)
+
+
 def row_of(shape: tuple[int, ...]) -> int:
     last = (shape[-1] if shape else 1) | 16
     return last & -last if len(shape) > 1 else -(last & -last)

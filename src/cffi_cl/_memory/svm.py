@@ -17,7 +17,7 @@ from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.memory_object import check_size
-from cffi_cl._memory.storage import ALIGNED, Storage, kind_of, row_of
+from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event
@@ -43,7 +43,7 @@ class Allocation(arrays.Foreign):
         on_death(self, keeper.retire, block, nbytes)
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
-        alignment = (address | ALIGNED) & -(address | ALIGNED)
+        alignment = alignment_of(address)
         about = (dtype, row_of(shape), access, alignment, "", bool(self.shuttle))
         kind = kind_of(self.keeper.identity, self.form, *about)
         storage = Storage(ffi.cast("void *", address), kind, math.prod(shape) * dtype.itemsize)

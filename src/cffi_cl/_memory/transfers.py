@@ -44,7 +44,7 @@ def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: 
 
 def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> Event:
     """Enqueue a read. The destination is kept alive until the device has written it."""
-    landing = out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
+    landing = _landing_for(out)
     wait_for = without_blocking(lane, landing, wait_for)
     try:
         event = _command(steps, landing, reads=[storage]).enqueue(lane, wait_for)
@@ -64,7 +64,7 @@ def upload_now(
 
 
 def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> None:
-    landing = out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
+    landing = _landing_for(out)
     wait_for = without_blocking(lane, landing, lane.before_wait(wait_for))
     try:
         lane.wait(_command(steps, landing, [storage]).enqueue(lane, wait_for))
@@ -94,6 +94,11 @@ def finished_by_host(lane: Lane, event: Event, action: Callable[[], object]) -> 
     last = lane.enqueue(BARRIER, (), [event, lane.relay(event, action)])
     last._timed = event
     return last
+
+
+def _landing_for(out: Array) -> Array:
+    """The array that the driver fills: `out` itself, if its layout allows."""
+    return out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
 
 
 def _command(
