@@ -36,7 +36,7 @@ _NAMES = {
     "errors": "BuildError ClosedError Error ForkError UnsupportedError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBMODULES = ("enums", "errors", "gl", "proxy", "raw", "spirv")
+_SUBMODULES = ("array", "enums", "errors", "gl", "proxy", "raw", "spirv")
 
 __all__ = [*_MODULES, "enums", "errors"]
 

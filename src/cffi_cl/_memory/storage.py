@@ -99,6 +99,15 @@ class Storage:
         self.shuttle: Shuttle | None = None
         self.owner: Any = None
 
+    def retyped(self, dtype: DType, shape: tuple[int, ...], owner: object) -> Storage:
+        """The same buffer with another dtype and shape. It keeps this one and `owner` alive."""
+        old = self.kind
+        about = (dtype, row_of(shape), old.access, old.alignment, "", old.is_shuttled)
+        other = Storage(self.handle, kind_of(old.context, old.form, *about), self.nbytes, self.root)
+        other.offset, other.host, other.shuttle = self.offset, self.host, self.shuttle
+        other.owner = (self, owner)
+        return other
+
     def overlaps(
         self, start: int, stop: int, other: Storage, other_start: int, other_stop: int
     ) -> bool:

@@ -31,6 +31,8 @@ class Context(Counted, ContextQueries):
 
     _CTYPE = "cl_context"
     _NOUN = "Context"
+    _arrays: Any = None
+    """What `cffi_cl.array` keeps for it."""
 
     def __init__(
         self,

@@ -40,6 +40,8 @@ class Queue(Member, CommandQueueQueries):
     _CONTEXT_QUERY = ("clGetCommandQueueInfo", c.CL_QUEUE_CONTEXT)
     __slots__ = ("_lane",)
     _lane: Lane
+    _arrays: Any = None
+    """What `cffi_cl.array` keeps for it."""
 
     def __init__(
         self,

@@ -1,0 +1,160 @@
+"""What the arrays of one queue share: a pool, kernels, and the plans of their operations."""
+
+from __future__ import annotations
+
+import functools
+import importlib.resources
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.dtypes import DType
+from cffi_cl._program.kernel import Kernel
+from cffi_cl._program.program import Program
+from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array import dtypes
+from cffi_cl.array.elements import Array, Form, Role
+from cffi_cl.array.layout import Ints, c_strides
+from cffi_cl.array.pool import MemoryPool
+from cffi_cl.array.tuning import Tuning
+from cffi_cl.errors import UnsupportedError
+
+Plan: TypeAlias = "Callable[..., Any]"
+"""Runs one operation on operands of known forms, and returns its results."""
+
+_MOST_ENTRIES = 4096
+_MOST_PROGRAMS = 1024
+
+
+@functools.cache
+def kernel_text(name: str) -> str:
+    return (importlib.resources.files(__package__) / "kernels" / name).read_text(encoding="utf-8")
+
+
+class Programs(dict[str, Program]):
+    """A context's array programs, by source."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # No warnings: PoCL prints their count, and about generated code they tell users nothing.
+        self._options = ["-w"]
+        if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    def __missing__(self, source: str) -> Program:
+        if len(self) >= _MOST_PROGRAMS:
+            self.clear()
+        program = self[source] = Program(self._context, source, options=self._options)
+        return program
+
+
+class Engine:
+    def __init__(self, queue: Queue) -> None:
+        if not queue._lane.track.in_order:
+            raise ValueError("arrays need an in-order queue: each operation follows the last")
+        context = queue.context
+        self.queue = queue
+        self.tuning = Tuning.of(queue.device)
+        self.has_fp64 = "cl_khr_fp64" in queue.device.extensions
+        self.pool = MemoryPool(context, queue.device)
+        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.shared: dict[object, int] = {}
+        """By token, the identity of each buffer that the host can see without asking."""
+        self._forms: dict[tuple[Any, ...], Form] = {}
+        self._programs: Programs = vars(context).setdefault("_arrays", Programs(context))
+        context._keeper.spares.add(self)
+
+    def clear(self) -> None:
+        """Let go of all that can be made again."""
+        self.pool.clear()
+        self.plans.clear()
+        self._forms.clear()
+        self._programs.clear()
+        _HELD.discard(self.queue)
+
+    def check(self, dtype: DType) -> None:
+        if dtypes.is_double(dtype) and not self.has_fp64:
+            raise UnsupportedError(
+                f"this needs {dtype}, which {self.queue.device.name} does not have (cl_khr_fp64). "
+                "Ask for float32 or complex64, with dtype= or .astype()."
+            )
+
+    def form(
+        self, dtype: DType, shape: Ints, strides: Ints | None = None, role: Role = "writable"
+    ) -> Form:
+        """Equal forms are nearly always one object, so that plans are found by identity."""
+        # Structs of one layout compare equal, whatever they are called.
+        key = (dtype, shape, strides, role, dtype.names and id(dtype))
+        if (form := self._forms.get(key)) is None:
+            self.check(dtype)
+            steps = c_strides(shape)
+            if strides is not None and 0 not in shape:
+                steps = tuple(s * (n != 1) for n, s in zip(shape, strides, strict=True))
+            if len(self._forms) >= _MOST_ENTRIES:
+                self._forms.clear()
+            normal = (dtype, shape, steps, *key[3:])
+            form = self._forms.get(normal) or Form(self, dtype, shape, steps, role)
+            self._forms[key] = self._forms[normal] = form
+        return form
+
+    def result_form(self, dtype: DType, shape: Ints) -> Form:
+        return self.form(dtype, shape, None, "writable" if shape else "scalar")
+
+    def empty(self, dtype: DType, shape: Ints) -> Array:
+        return self.form(dtype, shape).empty()
+
+    def remember(self, key: tuple[Any, ...], plan: Plan) -> Plan:
+        if len(self.plans) >= _MOST_ENTRIES:
+            self.plans.clear()
+        self.plans[key] = plan
+        return plan
+
+    def kernel(self, source: str, name: str) -> Kernel:
+        return self._programs[source][name]
+
+    def share(self, buffer: Buffer, through: object) -> None:
+        """Note that the host can see a buffer's memory for as long as `through` lives."""
+        self.shared[weakref.ref(through, self.shared.pop)] = id(buffer)
+
+    def is_shared(self, array: Array) -> bool:
+        return id(array._buffer) in self.shared.copy().values()
+
+    def wait_if_shared(self, arrays: Sequence[Array]) -> None:
+        """The host may look at such memory as soon as an operation returns, as with NumPy."""
+        if any(map(self.is_shared, arrays)):
+            self.queue.finish()
+
+
+_DEFAULTS: weakref.WeakValueDictionary[object, Queue] = weakref.WeakValueDictionary()
+_HELD: set[Queue] = set()
+_default_lock = threading.Lock()
+
+
+def engine_of(device: Queue | None) -> Engine:
+    """The engine of a queue, or of the one that the process has by default."""
+    if device is None:
+        with _default_lock:
+            if (device := _DEFAULTS.get(None)) is None or device.closed:
+                device = _DEFAULTS[None] = Queue()
+            _HELD.add(device)
+    if not isinstance(device, Queue):
+        raise TypeError(
+            f"device= takes a Queue, not {type(device).__name__}; "
+            "make one with cl.Queue(device=cl.select_device(...))"
+        )
+    engine: Engine = device._arrays or vars(device).setdefault("_arrays", Engine(device))
+    return engine
+
+
+def default_device() -> Queue:
+    """The queue of arrays that are given none: on `cl.select_device()`, made once per process."""
+    return engine_of(None).queue
+
+
+def memory_pool(device: Queue | None = None) -> MemoryPool:
+    """The pool that the arrays of a queue draw on."""
+    return engine_of(device).pool

@@ -1,0 +1,241 @@
+"""NumPy's indexing and assignment. Indices on the device are checked there, which waits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cffi_cl.array import layout, transfer, views
+from cffi_cl.array.creation import arange, as_value
+from cffi_cl.array.dtypes import BOOL, INT64
+from cffi_cl.array.elements import Array, coincide, overlap, view
+from cffi_cl.array.elementwise import Operand
+from cffi_cl.array.evaluation import array_of, compute, store
+from cffi_cl.array.expression import Node, Store, code, node, same, shaped_like
+from cffi_cl.array.layout import Ints
+from cffi_cl.array.operations import cast, reduction, where
+from cffi_cl.array.planning import check_target
+from cffi_cl.array.scans import flatnonzero, nonzero, select
+from cffi_cl.array.sorting import argsort
+
+_BASIC = frozenset(
+    [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
+)
+
+
+def along(axis: int, index: object) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, index)
+
+
+def get(x: Array, key: Any) -> Array:
+    items = key if type(key) is tuple else (key,)
+    if _BASIC.issuperset(map(type, items)):
+        result = _basic(x, items)
+        # One element is a value, as in NumPy, which later writes to the array leave alone.
+        return result if result._form.shape or ... in items else result.copy()
+    if isinstance(key, str):
+        return views.field(x, key)
+    if _is_mask_of(key, x):
+        return select(views.reshape(key, -1), views.reshape(x, -1))
+    picked = _Picked(x, items)
+    return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
+
+
+def assign(x: Array, key: Any, value: Any) -> None:
+    items = key if type(key) is tuple else (key,)
+    if isinstance(key, str) or _BASIC.issuperset(map(type, items)):
+        target = views.field(x, key) if isinstance(key, str) else _basic(x, items)
+        # `a[i:j] += b` ends by assigning the view to itself.
+        known = getattr(value, "_array", value)
+        if not (isinstance(known, Array) and coincide(known, target._real())):
+            store(same, "unsafe", target, _fitted(value, x=target, shape=target.shape))
+    elif _is_mask_of(key, x) and not np.shape(value):
+        store(_masked, "unsafe", x, key, _fitted(value, x, ()), x)
+    else:
+        _Picked(x, items).assign(value)
+
+
+def _basic(x: Array, items: tuple[Any, ...]) -> Array:
+    form = x._form
+    return view(x, *layout.basic_index(form.shape, form.strides, items))
+
+
+def _is_mask_of(key: Any, x: Array) -> bool:
+    return isinstance(key, Array) and array_of(key).dtype == BOOL and np.shape(key) == x.shape
+
+
+def _masked(mask: Node, value: Node, old: Node) -> Node:
+    return where(mask, cast(old.dtype, value), old)
+
+
+def _fitted(value: Any, x: Array, shape: Ints) -> Any:
+    """A value to assign, without the leading axes of size 1 that NumPy lets it have."""
+    value = as_value(value, x.dtype, x._engine)
+    extra = value.ndim - len(shape)
+    if extra > 0 and math.prod(value.shape[:extra]) == 1:
+        return views.reshape(value, value.shape[extra:])
+    return value
+
+
+class _Picked:
+    """The elements that an index with arrays in it selects.
+
+    Each is an element of `window`, moved along the indexed axes by an amount that `address` gives.
+    """
+
+    def __init__(self, x: Array, items: tuple[Any, ...]) -> None:
+        self._x = x = x._real()
+        self._may_repeat = False
+        given = [_index_item(item) for item in items]
+        counts = [_axes_taken(item) for item in given]
+        if sum(counts) > x.ndim:
+            raise IndexError(f"too many indices, {sum(counts)}, for shape {x.shape}")
+        basic: list[Any] = []
+        chosen: list[tuple[int, Any, int, int]] = []
+        """For each array or int: its place among the items, itself, its axis in x and in `base`."""
+        axis = new_axis = 0
+        for place, (item, count) in enumerate(zip(given, counts, strict=True)):
+            if item is ...:
+                count = x.ndim - sum(counts)
+            if item is None or item is ... or isinstance(item, slice):
+                basic.append(item)
+            else:
+                basic += [slice(None)] * count or [None]
+                chosen.append((place, item, axis, new_axis))
+            axis, new_axis = axis + count, new_axis + (count or item is not ...)
+        base = _basic(x, tuple(basic))
+        parts = [part for _, *about in chosen for part in self._parts(base, *about)]
+        taken = {at + k for _, item, _, at in chosen for k in range(_axes_taken(item) or 1)}
+        try:
+            indexed = layout.broadcast_shapes(*[index.shape for index, _, _ in parts])
+        except ValueError as error:
+            raise IndexError(f"the index arrays do not fit together: {error}") from None
+        # NumPy puts the new axes where the indices were if those are side by side, and else first.
+        is_together = chosen[-1][0] - chosen[0][0] == len(chosen) - 1
+        others = [axis for axis in range(base.ndim) if axis not in taken]
+        cut = chosen[0][3] if is_together else 0
+        extents, steps = ([sizes[a] for a in others] for sizes in (base.shape, base._form.strides))
+        self._indexed = slice(cut, cut + len(indexed))
+        shape = (*extents[:cut], *indexed, *extents[cut:])
+        self.window = view(base, shape, (*steps[:cut], *[0] * len(indexed), *steps[cut:]))
+        index, extent, stride = parts[0]
+        for other in parts[1:]:
+            index, extent, stride = compute(_moved, index, extent, stride, *other), 0, 1
+        self.address = (index[(..., *[None] * (len(others) - cut))]._real(), extent, stride)
+
+    def _parts(self, base: Array, item: Any, axis: int, at: int) -> list[tuple[Array, int, int]]:
+        """Checked indices on the device, each with its axis's extent and stride."""
+        count = _axes_taken(item) or 1
+        shape, strides = base.shape[at : at + count], base._form.strides[at : at + count]
+        if item.dtype != BOOL:
+            self._may_repeat |= item.size > 1
+            _check_bounds(item, axis, shape[0])
+            return [(array_of(item, base), shape[0], strides[0])]
+        if item.ndim and item.shape != shape:
+            raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
+        mask, flat = array_of(item, base), layout.reshaped_strides(shape, strides, (item.size,))
+        if flat is not None:
+            return [(flatnonzero(mask), 0, flat[0])]
+        return list(zip(nonzero(mask), shape, strides, strict=True))
+
+    def assign(self, value: Any) -> None:
+        x, window, address = self._x, self.window, self.address
+        value = _fitted(value, x, window.shape)
+        check_target(window._form, value.shape)
+        varies = False
+        if isinstance(value, Array):
+            value = value._real()
+            value = value.copy()._real() if overlap(value, x) else value
+            strides = layout.broadcast_strides(value.shape, value._form.strides, window.shape)
+            varies = any(strides[self._indexed])
+        if overlap(address[0], x):
+            address = (address[0].copy(), *address[1:])
+        is_last = _last_of_each(*address) if varies and self._may_repeat else None
+        compute(_scattered, window, *address, value, *([] if is_last is None else [is_last]))
+
+
+def _index_item(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    array = item._real() if isinstance(item, Array) else np.asarray(item)
+    if not array.size and isinstance(item, list | tuple):
+        return array.astype(INT64)
+    if array.dtype.kind not in "biu":
+        raise IndexError(
+            f"an index is an int, a slice, None, ... or an array of ints or bools, not {item!r:.60}"
+        )
+    return array
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return 1 if isinstance(item, slice) or item.dtype != BOOL else int(item.ndim)
+
+
+def _check_bounds(index: Any, axis: int, extent: int) -> None:
+    if not index.size or (isinstance(index, Array) and int(compute(_reach, index)) < extent):
+        return
+    for end in (index.min(), index.max()):
+        layout.position(int(end), axis, extent)
+
+
+def _reach(index: Node) -> Node:
+    return reduction(np.maximum, None, False, code(index.dtype, "{0} < 0 ? ~{0} : {0}", index))
+
+
+def _displacement(index: Node, extent: Node, stride: Node) -> Node:
+    numbers = [cast(INT64, number) for number in (index, extent, stride)]
+    return code(INT64, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
+
+
+def _moved(*addresses: Node) -> Node:
+    return code(INT64, "{0} + {1}", _displacement(*addresses[:3]), _displacement(*addresses[3:]))
+
+
+def _gathered(window: Node, *address: Node) -> Node:
+    return node("load", window.dtype, "", (_displacement(*address),), slot=window.slot)
+
+
+def _scattered(
+    window: Node, index: Node, extent: Node, stride: Node, value: Node, is_last: Node | None = None
+) -> Store:
+    written = shaped_like(cast(window.dtype, value), index)
+    return Store(window.slot, written, _displacement(index, extent, stride), is_last)
+
+
+def _last_of_each(index: Array, extent: int, stride: int) -> Array | None:
+    """Where an index repeats, its last value is the one that stays. None if none can repeat."""
+    places = views.ravel(compute(_displacement, index, extent, stride))
+    if (places[1:] > places[:-1]).all():
+        return None
+    order = argsort(places)
+    ordered = compute(_gathered, view(places, places.shape, (0,)), order, 0, 1)
+    ends = transfer.contiguous(places.astype(BOOL))
+    ends[:-1], ends[-1] = ordered[:-1] != ordered[1:], True
+    is_last = index._engine.empty(BOOL, index.shape)
+    compute(_scattered, view(is_last, places.shape, (0,)), order, 0, 1, ends)
+    return is_last
+
+
+def take(x: Array, indices: Operand, /, axis: int | None = None) -> Array:
+    """The elements at some indices along an axis; with no axis, of the flattened array."""
+    x, index = array_of(x, indices), _index_item(indices)
+    x, axis = (views.reshape(x, -1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    return x[along(axis, index.astype(INT64) if index.dtype == BOOL else index)]
+
+
+def take_along_axis(x: Array, indices: Operand, /, axis: int = -1) -> Array:
+    """For each line along an axis, the elements at that line's indices, as from `argsort`."""
+    x, index = array_of(x, indices), _index_item(indices)
+    axis = normalize_axis_index(axis, x.ndim)
+    if index.ndim != x.ndim or index.dtype == BOOL:
+        raise ValueError(f"indices must be integers with {x.ndim} axes, as the array has")
+    key = [
+        index if at == axis else arange(n, device=x.device)[(..., *[None] * (x.ndim - at - 1))]
+        for at, n in enumerate(x.shape)
+    ]
+    return x[tuple(key)]

@@ -1,0 +1,37 @@
+// Random numbers. Each element is a function of its position, a draw's number and the seed.
+// See library.py.
+
+// Philox4x32-10, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3".
+// Its 128 bits come as two ulongs, and `which` picks one: the compiler merges the two calls.
+ulong OP(philox)(ulong position, ulong draw, ulong seed, int which) {
+    uint a = position, b = position >> 32, c = draw, d = draw >> 32;
+    uint first_key = seed, second_key = seed >> 32;
+    #pragma unroll
+    for (int round = 0; round < 10; round++) {
+        ulong left = (ulong)a * 0xD2511F53u, right = (ulong)c * 0xCD9E8D57u;
+        a = (uint)(right >> 32) ^ b ^ first_key;
+        c = (uint)(left >> 32) ^ d ^ second_key;
+        b = right;
+        d = left;
+        first_key += 0x9E3779B9u;
+        second_key += 0xBB67AE85u;
+    }
+    return which ? (ulong)d << 32 | c : (ulong)b << 32 | a;
+}
+
+// In [0, 1), with every bit of the significand random.
+T OP(unit)(ulong bits) {
+    return BITS == 32 ? (T)(int)(bits >> 40) * 0x1p-24f : (T)(long)(bits >> 11) * 0x1p-53f;
+}
+
+// Box and Muller's. The radius takes 48 bits or more, so that the tails reach 8 deviations.
+T OP(normal)(ulong first, ulong second) {
+    T above_zero = OP(unit)(first) + (BITS == 32 ? (OP(unit)(first << 24) + 0x1p-24f) * 0x1p-24f : 0x1p-53f);
+    return sqrt(-2 * log(above_zero)) * cospi(2 * OP(unit)(second));
+}
+
+// In [0, most]: the top of the product of 128 bits and the range. The bias is below 2^-64.
+ulong OP(up_to)(ulong first, ulong second, ulong most) {
+    ulong range = most + 1, middle = first * range;
+    return range ? mul_hi(first, range) + (middle + mul_hi(second, range) < middle) : first;
+}

@@ -1,0 +1,32 @@
+// What reductions and scans share. Each row is cut into chunks of `span` columns.
+
+// One element: its stores are made, and its term is given.
+static inline xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
+    xp_values values = xp_compute(ARGUMENTS, row, column);
+    xp_store(ARGUMENTS, row, column, values);
+    return values.term;
+}
+
+#if IS_CPU
+
+// A work-item takes one chunk of `height` rows.
+#define TAKE_TASK \
+    ENTER(get_global_id(2)); \
+    INDEX chunk = get_global_id(0), left = chunk * span, right = min(left + span, columns); \
+    INDEX top = get_global_id(1) * height, bottom = min(top + height, rows)
+
+#else
+
+// A team of 2^shift work-items takes one chunk of one row. Neighbouring teams take neighbouring
+// rows, so teams of one suit an array whose rows are closer together than its columns.
+// A team beyond the last task has no columns, and still comes to every barrier.
+#define TAKE_TASK \
+    int item = get_local_id(0), team = 1 << shift, lane = item & (team - 1); \
+    INDEX task = get_global_id(0) >> shift; \
+    bool has_task = task < tasks; \
+    task = has_task ? task : 0; \
+    INDEX row = task % rows, chunk = task / rows % chunks; \
+    ENTER(task / rows / chunks); \
+    INDEX left = chunk * span, right = has_task ? min(left + span, columns) : 0
+
+#endif

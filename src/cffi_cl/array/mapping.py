@@ -1,0 +1,95 @@
+"""Plans elementwise kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from cffi_cl.array.elements import Form
+from cffi_cl.array.engine import Engine, Plan
+from cffi_cl.array.expression import Store
+from cffi_cl.array.launching import Space, Template, launcher
+from cffi_cl.array.layout import Axis, Ints, axes_of, broadcast_strides, divide_up, in_memory_order
+from cffi_cl.array.rendering import Body, Rendering, render
+from cffi_cl.array.tuning import Tuning
+
+_CPU_TILE = 16384
+# Unrolling a longer expression costs registers and build time, and hides no more latency.
+_MOST_NODES_UNROLLED = 96
+
+
+def strides_by_slot(forms: Sequence[Form | None], used: Sequence[int], shape: Ints) -> list[Ints]:
+    return [
+        broadcast_strides(form.shape, form.strides, shape)
+        if form and slot in used
+        else (0,) * len(shape)
+        for slot, form in enumerate(forms)
+    ]
+
+
+def unrolling(rendering: Rendering, wanted: int) -> int:
+    is_light = rendering.node_count <= _MOST_NODES_UNROLLED
+    return wanted if is_light and all(dtype.itemsize <= 16 for dtype in rendering.dtypes) else 1
+
+
+def plan_map(
+    engine: Engine,
+    shape: Ints,
+    stores: tuple[Store, ...],
+    given: Sequence[Form | None],
+    made: Sequence[Form],
+) -> Plan:
+    """Stores, to the `given` operands or to new arrays in the slots after them."""
+    if 0 in shape:
+        return allocator(made)
+    rendering = render(Body(stores))
+    strides = strides_by_slot([*given, *made], rendering.arrays, shape)
+    axes = in_memory_order(axes_of(shape, strides), stores[0].slot)
+    column = axes.pop() if axes else Axis(1, (1,) * len(strides))
+    crossing = _crossing(column, axes)
+    row = axes.pop(-1 if crossing is None else crossing) if axes else Axis(1, (0,) * len(strides))
+    space = Space(column, row, axes[::-1])
+    template = _template(engine.tuning, space, crossing is not None, unrolling(rendering, 4))
+    return launcher(engine, rendering, space, template, len(given), made)
+
+
+def allocator(made: Sequence[Form]) -> Plan:
+    """The plan of results that have no elements."""
+    if len(made) == 1:
+        return lambda *_: made[0].empty()
+    return lambda *_: tuple(form.empty() for form in made)
+
+
+def _crossing(column: Axis, others: list[Axis]) -> int | None:
+    """An axis along which some operand is closer together than along the columns: a transpose."""
+    for slot, stride in enumerate(column.strides):
+        closer = [(abs(axis.strides[slot]), index) for index, axis in enumerate(others)]
+        if closer := [pair for pair in closer if 0 < pair[0] < abs(stride)]:
+            return min(closer)[1]
+    return None
+
+
+def _template(tuning: Tuning, space: Space, is_crossed: bool, each: int) -> Template:
+    columns, rows = space.column.extent, space.row.extent
+    outer = math.prod(axis.extent for axis in space.outer)
+    if tuning.maps_in_loops:
+        width = min(columns, 32 if is_crossed else _CPU_TILE)
+        height = _CPU_TILE // width
+        sizes = (divide_up(columns, width), divide_up(rows, height), outer)
+        return Template(("map.cl",), {"LOOPS": 1}, (width, height), sizes, (1, 1, 1))
+    group, each = (1024, 1) if tuning.is_cpu else (tuning.group, each)
+    if rows == 1 or (columns >= 4 * group * each and not is_crossed):
+        width = group
+    elif tuning.is_cpu:
+        width = 128 if columns >= 64 and not is_crossed else 16
+    else:
+        width = min(group, 32 if columns > 8 else 4)
+    height = group // width
+    across, down = (each, 1) if height == 1 else (1, each)
+    sizes = (
+        divide_up(columns, width * across) * width,
+        divide_up(rows, height * down) * height,
+        outer,
+    )
+    defines = {"LOOPS": 0, "WIDTH": width, "HEIGHT": height, "EACH": each}
+    return Template(("map.cl",), defines, (), sizes, (width, height, 1))

@@ -1,0 +1,101 @@
+"""Python's operators and NumPy's ufuncs, for arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cffi_cl.array import products, reductions, scans
+from cffi_cl.array.elements import Array, Elements
+from cffi_cl.array.elementwise import Operand, apply
+from cffi_cl.array.evaluation import evaluate, store
+from cffi_cl.array.expression import SCALAR_TYPES
+from cffi_cl.array.operations import of_ufunc
+
+Operator: TypeAlias = "Callable[[Any, Operand], Array]"
+
+_FOLDS = (np.add, np.multiply, np.maximum, np.minimum, np.logical_and, np.logical_or)
+_PRODUCTS: dict[np.ufunc, Callable[..., Any]] = {
+    np.matmul: products.matmul,
+    np.vecdot: products.vecdot,
+}
+
+
+def _is_operand(value: object) -> bool:
+    return type(value) in SCALAR_TYPES or isinstance(
+        value, Array | np.ndarray | np.generic | list | tuple | int | float
+    )
+
+
+def unary(ufunc: np.ufunc) -> Callable[[Any], Array]:
+    how = of_ufunc(ufunc)
+    return lambda self: evaluate(how, self)
+
+
+def forward(ufunc: np.ufunc) -> Operator:
+    how = of_ufunc(ufunc)
+
+    def operator(self: Any, other: Any) -> Any:
+        if trace := self._trace:
+            return trace.apply(how, (self, other)) if _is_operand(other) else NotImplemented
+        # The first lines of `evaluate`, for the commonest case: they are a third of its time.
+        form = self._form
+        key = (how, form, other._form if type(other) is Elements._ARRAY else type(other))
+        if plan := form.plans.get(key):
+            return plan(self, other)
+        return evaluate(how, self, other) if _is_operand(other) else NotImplemented
+
+    return operator
+
+
+def reflected(ufunc: np.ufunc) -> Operator:
+    how = of_ufunc(ufunc)
+    return lambda self, other: evaluate(how, other, self) if _is_operand(other) else NotImplemented
+
+
+def in_place(ufunc: np.ufunc) -> Operator:
+    how = of_ufunc(ufunc)
+
+    def operator(self: Any, other: Any) -> Any:
+        if self._is_scalar() or not _is_operand(other):
+            return NotImplemented
+        return store(how, "same_kind", self, self, other)
+
+    return operator
+
+
+def all_three(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
+    return forward(ufunc), reflected(ufunc), in_place(ufunc)
+
+
+def apply_ufunc(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    if not all(map(_is_operand, inputs)):
+        return NotImplemented
+    out, *more = options.pop("out", (None,))
+    if isinstance(out, np.ndarray):  # `host += array` stays the host's, as with any other operand.
+        return getattr(ufunc, method)(*map(_on_host, inputs), out=(out, *more), **options)
+    if method == "__call__" and ufunc in _PRODUCTS:
+        return _PRODUCTS[ufunc](*inputs, out=out, **options)
+    if method == "__call__" and ufunc.nout == 1 and not ufunc.signature and not options:
+        return apply(of_ufunc(ufunc), out, *inputs)
+    if method == "__call__" and ufunc is np.divmod and out is None and not options:
+        return tuple(evaluate(of_ufunc(part), *inputs) for part in (np.floor_divide, np.remainder))
+    if method in ("reduce", "accumulate") and ufunc in _FOLDS:
+        given = (ufunc, inputs[0], options.pop("axis", 0), options.pop("dtype", None), out)
+        keepdims = options.pop("keepdims", False)
+        if not options:
+            return (
+                reductions.reduce(*given, keepdims)
+                if method == "reduce"
+                else scans.accumulate(*given)
+            )
+    what = ufunc.__name__ + f".{method}" * (method != "__call__")
+    raise TypeError(f"cffi_cl.array has no {what}{f' with {sorted(options)}' * bool(options)}")
+
+
+def _on_host(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Array) else value

@@ -1,0 +1,148 @@
+"""Counter-based random numbers: the same for a seed on every device, but not NumPy's streams.
+
+An element is a function of the seed, the number of the draw and its place in C order. In a fused
+function the numbers are made where they are used, and take no memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cffi_cl._memory.arrays import Shape, layout
+from cffi_cl._memory.dtypes import DType
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array import dtypes
+from cffi_cl.array.dtypes import UINT64
+from cffi_cl.array.elements import Array
+from cffi_cl.array.elementwise import Operand, apply
+from cffi_cl.array.engine import engine_of
+from cffi_cl.array.evaluation import positions
+from cffi_cl.array.expression import Node, Nodes, Recipe, constant, recipe
+from cffi_cl.array.layout import broadcast_shapes
+from cffi_cl.array.operations import call, cast, function
+from cffi_cl.array.planning import check_shapes
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+__all__ = ["Generator", "default_rng"]
+
+
+class Generator:
+    """Draws arrays from Philox4x32-10. `seed` is below 2**64; by default it is itself random."""
+
+    def __init__(self, seed: int | None = None, *, device: Queue | None = None) -> None:
+        if seed is None:
+            seed = int(np.random.SeedSequence().generate_state(1, np.uint64)[0])
+        if not 0 <= operator.index(seed) < 2**64:
+            raise ValueError(f"a seed is an int from 0 to 2**64 - 1, not {seed}")
+        self._seed, self._engine = operator.index(seed), engine_of(device)
+        self._draws = itertools.count()
+
+    def random(self, size: Shape | None = None, dtype: DTypeLike = np.float64) -> Array:
+        """Uniform in [0, 1)."""
+        return self._draw(recipe(_unit, _real(dtype)), size)
+
+    def uniform(
+        self,
+        low: Operand = 0.0,
+        high: Operand = 1.0,
+        size: Shape | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        """Uniform from `low` to `high`, which rounding may reach."""
+        return self._draw(recipe(_uniform, _real(dtype)), size, low, high)
+
+    def standard_normal(self, size: Shape | None = None, dtype: DTypeLike = np.float64) -> Array:
+        """Normal, with mean 0 and deviation 1. Devices agree to within rounding."""
+        return self._draw(recipe(_standard_normal, _real(dtype)), size)
+
+    def normal(
+        self,
+        loc: Operand = 0.0,
+        scale: Operand = 1.0,
+        size: Shape | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        """Normal, with mean `loc` and deviation `scale`."""
+        if np.size(scale) and np.min(scale) < 0:
+            raise ValueError("scale cannot be negative")
+        return self._draw(recipe(_normal, _real(dtype)), size, loc, scale)
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Shape | None = None,
+        dtype: DTypeLike = np.int64,
+        endpoint: bool = False,
+    ) -> Array:
+        """Uniform from `low` up to `high`, which only `endpoint` includes; with one, from 0."""
+        element = dtypes.checked(dtype)
+        if element.kind not in "biu":
+            raise TypeError(f"integers() makes integers and bools, not {element}")
+        first, last = map(operator.index, (0, low) if high is None else (low, high))
+        last -= not endpoint
+        least, most = (
+            (0, 1) if element.kind == "b" else (np.iinfo(element).min, np.iinfo(element).max)
+        )
+        if not least <= first <= last <= most:
+            raise ValueError(f"there are no {element} from {first} to {last}, or not all of them")
+        return self._draw(recipe(_integer, element), size, first % 2**64, last - first)
+
+    def _draw(self, how: Recipe, size: Shape | None, *parameters: Any) -> Array:
+        shapes = [np.shape(p) for p in parameters if not isinstance(p, int | float)]
+        needed = broadcast_shapes(*shapes)
+        shape = needed if size is None else layout(size, None)[0]
+        check_shapes(needed, shape)
+        counter = (positions(self._engine, shape), next(self._draws), self._seed)
+        return apply(how, None, *counter, *parameters)
+
+
+def default_rng(seed: int | None = None, *, device: Queue | None = None) -> Generator:
+    """A new `Generator`."""
+    return Generator(seed, device=device)
+
+
+def _real(dtype: DTypeLike) -> DType:
+    if (element := dtypes.checked(dtype)) not in (dtypes.FLOAT, dtypes.DOUBLE):
+        raise TypeError(f"random reals are float32 or float64, not {element}")
+    return element
+
+
+def _bits(counter: Nodes) -> Nodes:
+    words = [cast(UINT64, number) for number in counter]
+    halves = [constant(which, np.dtype(np.int32)) for which in (0, 1)]
+    return tuple(function("philox", UINT64, UINT64, *words, which) for which in halves)
+
+
+def _unit(dtype: DType, *counter: Node) -> Node:
+    return function("unit", dtype, dtype, _bits(counter)[0])
+
+
+def _standard_normal(dtype: DType, *counter: Node) -> Node:
+    return function("normal", dtype, dtype, *_bits(counter))
+
+
+def _stretched(value: Node, start: Node, width: Node) -> Node:
+    dtype = value.dtype
+    return call(np.add, cast(dtype, start), call(np.multiply, cast(dtype, width), value))
+
+
+def _uniform(dtype: DType, *operands: Node) -> Node:
+    low, high = (cast(dtype, bound) for bound in operands[3:])
+    return _stretched(_unit(dtype, *operands[:3]), low, call(np.subtract, high, low))
+
+
+def _normal(dtype: DType, *operands: Node) -> Node:
+    return _stretched(_standard_normal(dtype, *operands[:3]), *operands[3:])
+
+
+def _integer(dtype: DType, *operands: Node) -> Node:
+    low, most = (cast(UINT64, bound) for bound in operands[3:])
+    above = function("up_to", UINT64, UINT64, *_bits(operands[:3]), most)
+    return cast(dtype, call(np.add, low, above))

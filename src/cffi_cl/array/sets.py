@@ -1,0 +1,67 @@
+"""The distinct elements of an array, in sorted order. Each NaN is distinct. All of these wait."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cffi_cl.array.creation import empty_like, ones_like
+from cffi_cl.array.elements import Array
+from cffi_cl.array.evaluation import array_of
+from cffi_cl.array.joining import diff
+from cffi_cl.array.scans import cumulative_sum, flatnonzero
+from cffi_cl.array.sorting import argsort, sort
+from cffi_cl.array.views import ravel
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+def _starts(ordered: Array) -> Array:
+    is_first = ones_like(ordered, bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return is_first
+
+
+def unique_values(x: Array, /) -> Array:
+    """The distinct elements."""
+    ordered = sort(x, None)
+    return ordered[_starts(ordered)]
+
+
+def unique_counts(x: Array, /) -> UniqueCounts:
+    """The distinct elements, and how often each occurs."""
+    ordered = sort(x, None)
+    starts = flatnonzero(_starts(ordered))
+    return UniqueCounts(ordered[starts], diff(starts, append=ordered.size))
+
+
+def unique_all(x: Array, /) -> UniqueAll:
+    """The distinct elements, where each first occurs, which each element is, and their counts."""
+    x = array_of(x)
+    order = argsort(x, None)
+    ordered = ravel(x)[order]
+    is_first = _starts(ordered)
+    starts, inverse = flatnonzero(is_first), empty_like(order)
+    inverse[order] = cumulative_sum(is_first) - 1
+    counts = diff(starts, append=x.size)
+    return UniqueAll(ordered[starts], order[starts], inverse.reshape(x.shape), counts)
+
+
+def unique_inverse(x: Array, /) -> UniqueInverse:
+    """The distinct elements, and which of them each element is."""
+    found = unique_all(x)
+    return UniqueInverse(found.values, found.inverse_indices)

@@ -1,0 +1,238 @@
+"""Users' own elementwise, reduction and scan kernels, from snippets of OpenCL C.
+
+A snippet becomes a C function and a node that calls it, so these broadcast, take strided views and
+fuse as the library's own operations do.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cffi_cl._memory.dtypes import DType, describe, is_identifier, struct_declaration
+from cffi_cl._program.source import clean
+from cffi_cl.array import dtypes
+from cffi_cl.array.dtypes import c_name
+from cffi_cl.array.elements import Array
+from cffi_cl.array.elementwise import apply
+from cffi_cl.array.evaluation import compute, engine_among, evaluate, operand, positions, store
+from cffi_cl.array.expression import (
+    Definition,
+    Fold,
+    Node,
+    Nodes,
+    Reduction,
+    Store,
+    code,
+    recipe,
+    same,
+)
+from cffi_cl.array.layout import Ints, blank, broadcast_shapes
+from cffi_cl.array.operations import cast, reduced
+from cffi_cl.array.reductions import Axis, axes_in, deliver
+from cffi_cl.array.rendering import Body, totals_of
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Variables: TypeAlias = "Mapping[str, DTypeLike]"
+
+_KINDS = "biufc"
+
+
+def _declared(variables: Variables) -> dict[str, DType]:
+    declared = {name: dtypes.checked(dtype) for name, dtype in variables.items()}
+    for name, dtype in declared.items():
+        if not is_identifier(name) or name.startswith("xp_"):
+            raise ValueError(f"{name!r} is not a name in C, or starts with xp_, as ours do")
+        if dtype == dtypes.HALF:
+            raise TypeError(f"declare {name} as float32, to which arrays of float16 convert")
+    return declared
+
+
+def _own_name(dtype: DType) -> str:
+    return describe(dtype) if dtype.names else "bool" if dtype.kind == "b" else c_name(dtype)
+
+
+def _calls(
+    label: str,
+    text: str,
+    inputs: dict[str, DType],
+    outputs: dict[str, DType],
+    preamble: str,
+    operands: Sequence[Node],
+) -> Nodes:
+    """A node for each output of some statements. The compiler merges their calls."""
+    every = {**inputs, **outputs}
+    structs = "".join(dict.fromkeys(struct_declaration(d) for d in every.values() if d.names))
+    lines = []
+    for name, dtype in every.items():
+        # A struct comes and goes as a block of words.
+        both = f"union {{ {c_name(dtype)} ours; {_own_name(dtype)} theirs; }}"
+        start = f"{{xp_in_{name}}}" if name in inputs else "{0}"
+        value = f"xp_{name}.theirs" if dtype.names else f"xp_in_{name}" if name in inputs else "0"
+        lines += [f"{both} xp_{name} = {start};"] * bool(dtype.names)
+        lines.append(f"{_own_name(dtype)} {name} = {value};")
+    lines.append(f'{{\n#line 1 "<{label}>"\n{clean(text)}\n;}}')
+    for name, dtype in outputs.items():
+        lines += [f"xp_{name}.theirs = {name};"] * bool(dtype.names)
+    body = "\n".join(lines)
+    parameters = ", ".join(f"{c_name(d)} xp_in_{name}" for name, d in inputs.items()) or "void"
+    shared = Definition("", f'{structs}#line 1 "<preamble>"\n{clean(preamble)}\n\n')
+    arguments = ", ".join(f"{{{index}}}" for index in range(len(operands)))
+    nodes = []
+    for name, dtype in outputs.items():
+        function = f"xp_{hashlib.sha256(repr((shared, body, name)).encode()).hexdigest()[:16]}"
+        head = (
+            f"static inline __attribute__((always_inline)) {c_name(dtype)} {function}({parameters})"
+        )
+        result = f"xp_{name}.ours" if dtype.names else name
+        own = Definition(f"{head};\n", f"{head} {{\n{body}\nreturn {result};\n}}\n")
+        nodes.append(code(dtype, f"{function}({arguments})", *operands, needs=(shared, own)))
+    return tuple(nodes)
+
+
+class _Snippets:
+    def __init__(self, text: str, inputs: Variables, preamble: str) -> None:
+        self._text, self._preamble = text, preamble
+        self._inputs = _declared(inputs)
+        self._uses_position = "i" not in inputs and bool(re.search(r"\bi\b", text))
+
+    def _operands(self, values: Sequence[Any], outs: Sequence[Any] = ()) -> tuple[Ints, list[Any]]:
+        if len(values) != len(self._inputs):
+            names = ", ".join(self._inputs)
+            raise TypeError(
+                f"the kernel takes {len(self._inputs)} inputs ({names}), not {len(values)}"
+            )
+        engine = engine_among([*values, *outs])
+        operands = [operand(value, engine) for value in values]
+        shape = broadcast_shapes(*[x.shape for x in (*operands, *outs) if isinstance(x, Array)])
+        return shape, operands + ([positions(engine, shape)] if self._uses_position else [])
+
+    def _nodes(self, label: str, text: str, outputs: dict[str, DType], given: Nodes) -> Nodes:
+        inputs = self._inputs | ({"i": dtypes.INT64} if self._uses_position else {})
+        operands = [
+            _argument(*pair, node) for pair, node in zip(inputs.items(), given, strict=True)
+        ]
+        return _calls(label, text, inputs, outputs, self._preamble, operands)
+
+
+def _argument(name: str, dtype: DType, given: Node) -> Node:
+    """An array must convert without loss. A number must be of a kind that the dtype holds."""
+    source = given.dtype
+    if given.kind == "weak" or (given.kind == "scalar" and source.kind in "fc"):
+        fits = dtype.kind in _KINDS[_KINDS.index(source.kind) :]
+    else:
+        fits = source == dtype or (not source.names and np.can_cast(source, dtype))
+    if not fits:
+        got = f"a Python {given.detail.__name__}" if given.kind == "weak" else describe(source)
+        raise TypeError(
+            f"input {name} is declared as {describe(dtype)}, and got {got}. "
+            "Convert it with .astype() if that is what you mean."
+        )
+    return cast(dtype, given)
+
+
+class ElementwiseKernel(_Snippets):
+    """Statements that set the `outputs` from the `inputs`, for each element.
+
+    Both map names to dtypes, and a name may be in both. `i` is the element's place in C order.
+    `preamble` holds helper functions. Calling it gives an array for each output, new or `out`.
+    """
+
+    def __init__(
+        self, body: str, *, inputs: Variables, outputs: Variables, preamble: str = ""
+    ) -> None:
+        super().__init__(body, inputs, preamble)
+        self._outputs = _declared(outputs)
+        self._uses_position &= "i" not in outputs
+        if not outputs or any(self._inputs.get(n, d) != d for n, d in self._outputs.items()):
+            raise ValueError("there must be an output, and one that is an input too has one dtype")
+        self._recipe = recipe(self._results)
+
+    def _results(self, *given: Node) -> Node | Nodes:
+        results = self._nodes("body", self._text, self._outputs, given)
+        return results if len(results) > 1 else results[0]
+
+    def __call__(self, *inputs: Any, out: Array | Sequence[Array] | None = None) -> Any:
+        outs: Any = () if out is None else out if isinstance(out, Sequence) else (out,)
+        if outs and len(outs) != len(self._outputs):
+            raise TypeError(f"out must be {len(self._outputs)} arrays: {', '.join(self._outputs)}")
+        operands = self._operands(inputs, outs)[1]
+        if len(self._outputs) == 1:
+            return apply(self._recipe, outs[0] if outs else None, *operands)
+        results = evaluate(self._recipe, *operands)
+        pairs = zip(outs, results, strict=False)
+        return tuple(store(same, "same_kind", *pair) for pair in pairs) or results
+
+
+class _FoldKernel(_Snippets):
+    def __init__(
+        self,
+        combine: str,
+        *,
+        neutral: str,
+        dtype: DTypeLike,
+        inputs: Variables | None = None,
+        term: str | None = None,
+        preamble: str = "",
+    ) -> None:
+        inputs = {"x": dtype} if inputs is None else inputs
+        if term is None and len(inputs) != 1:
+            raise TypeError("with other than one input, term= must say what to combine")
+        super().__init__(term or next(iter(inputs)), inputs, preamble)
+        total = self._dtype = _declared({"total": dtype})["total"]
+        self._total = {"result_": total}
+
+        def combined(left: Nodes, right: Nodes) -> Nodes:
+            pair = {"a": total, "b": total}
+            return _calls(
+                "combine", _assignment(combine), pair, self._total, preamble, left + right
+            )
+
+        start = _calls("neutral", _assignment(neutral), {}, self._total, preamble, ())
+        self._fold = Fold(start, combined, is_commutative=False)
+
+    def _term(self, given: Nodes) -> Node:
+        return self._nodes("term", _assignment(self._text), self._total, given)[0]
+
+
+def _assignment(expression: str) -> str:
+    return f"result_ = ({expression}\n)"
+
+
+class ReductionKernel(_FoldKernel):
+    """Reduces with `combine`, an expression in `a` and `b` that is associative and commutative.
+
+    `neutral` is the expression that changes nothing, and `dtype` that of the totals. `term` makes
+    what is combined from the `inputs`, and may use `i`; by default there is one input, as it is.
+    """
+
+    def _reduced(self, axes: Ints | None, keepdims: bool, *given: Node) -> Node:
+        return reduced(Reduction(self._fold, same, axes, keepdims), self._term(given))
+
+    def __call__(
+        self, *inputs: Any, axis: Axis = None, keepdims: bool = False, out: Array | None = None
+    ) -> Array:
+        shape, operands = self._operands(inputs)
+        how = recipe(self._reduced, axes_in(blank(shape), axis), bool(keepdims))
+        return deliver(evaluate(how, *operands), out)
+
+
+class ScanKernel(_FoldKernel):
+    """The inclusive scan along an axis. Made as a `ReductionKernel`, but `combine` need only be
+    associative: `a` is always the earlier total."""
+
+    def _scanned(self, *given: Node) -> Body:
+        emit = Store(len(given), *totals_of(self._fold))
+        return Body(fold=self._fold, terms=(self._term(given),), emits=(emit,))
+
+    def __call__(self, *inputs: Any, axis: int = -1, out: Array | None = None) -> Array:
+        shape, operands = self._operands(inputs)
+        axis = normalize_axis_index(axis, len(shape))
+        return deliver(compute(recipe(self._scanned), *operands, shape=shape, axis=axis), out)

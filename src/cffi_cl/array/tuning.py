@@ -1,0 +1,27 @@
+"""How work is cut up on each kind of device.
+
+A GPU wants neighbouring work-items on neighbouring elements. A CPU wants one work-item to loop
+over a long run, except that Intel's compiler vectorises across work-items and not along loops.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cffi_cl._runtime.device import Device
+
+
+class Tuning(NamedTuple):
+    is_cpu: bool
+    maps_in_loops: bool
+    group: int
+    """The work-items in a work-group, where they work together: a power of two."""
+    local_bytes: int
+
+    @classmethod
+    def of(cls, device: Device) -> Tuning:
+        is_cpu = device.kind == "cpu"
+        is_intel = device.platform.name.startswith("Intel")
+        most = min(device.max_work_group_size, *device.max_work_item_sizes[:2], 256)
+        group = 1 << most.bit_length() - 1
+        return cls(is_cpu, is_cpu and not is_intel, group, min(device.local_mem_size, 32 << 10))

@@ -1,0 +1,176 @@
+"""A fused function gives what it gives unfused, from one kernel."""
+
+import collections
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cffi_cl.array as xp
+from array_support import assert_agree, assert_same, both, both_patterns, data, examples, queue_of
+from support import Forward, driver, needs
+
+LAUNCH = "clEnqueueNDRangeKernel"
+
+
+@pytest.fixture
+def counted():
+    driver = Forward()
+    return driver.counts, driver.queue()
+
+
+def test_one_launch_and_no_build_for_a_new_number(counted):
+    counts, queue = counted
+
+    def formula(m, a, b, c, k):
+        return k * a + b * c - a / 3 + math.sqrt(k) * b ** int(k), m.where(a > k, a, 1 - k)
+
+    fused = xp.fuse(formula)
+    operands = [both(queue, np.random.default_rng(seed).random(50, "f4")) for seed in range(3)]
+    for k in (2.0, 0.25, 3.0):
+        before = counts.copy()
+        results = fused(xp, *(ours for _, ours in operands), k)
+        assert counts[LAUNCH] - before[LAUNCH] == 1
+        assert counts["clBuildProgram"] == 1
+        assert_same(results, formula(np, *(host for host, _ in operands), k), ulps=16, scale=1)
+    unfused = formula(xp, *(ours for _, ours in operands), 3.0)
+    assert_same(results, [result.get() for result in unfused])
+
+
+def test_updates_a_stencil_and_reductions_share_a_kernel(counted):
+    counts, queue = counted
+
+    @xp.fuse
+    def step(m, x, r, u, alpha):
+        x += alpha * u[1:-1]
+        r -= alpha * (u[2:] - u[:-2])
+        return m.sum(r * r), x + 1, abs(x).max()
+
+    operands = [both(queue, data("f8", size, size)) for size in (40, 40, 42)]
+    results = step(xp, *(ours for _, ours in operands), 0.5)
+    assert counts[LAUNCH] == 1
+    assert_same(results, step(np, *(host for host, _ in operands), 0.5))
+    assert_same([ours for _, ours in operands], [host for host, _ in operands])
+
+
+@both_patterns
+def test_an_update_beside_a_reduction_of_several_passes(kind):
+    @xp.fuse
+    def step(_, x):
+        x *= 3
+        return x.sum(), x - 1, x.min(), x
+
+    assert_agree(step, both(queue_of(kind), data("i8", 17_001)))
+
+
+def test_pythons_own_part_runs_on_every_call():
+    settings = {"scale": 2}
+
+    @xp.fuse
+    def scale(x, *, flip=False):
+        return -x * settings["scale"] if flip else x * settings["scale"]
+
+    x = xp.arange(3, device=queue_of("own"))
+    assert scale(x).tolist() == [0, 2, 4]
+    settings["scale"] = 0.5
+    assert [scale(x).tolist(), scale(x=x, flip=True).tolist()] == [[0, 0.5, 1], [0, -0.5, -1]]
+
+
+STATEMENTS = """
+a += b
+b -= 1
+c[1:] = c[:-1]
+a[::2] *= 2
+t = a + c
+t += b
+u = t * 2
+u = a[::-1]
+u += t
+c[...] = t
+c[0] = u.sum()
+t = t - t.max()
+b[b > 3] = 0
+t = m.cumsum(a) + b
+outer += 1
+outer[:3] = t[:3]
+t = t + outer
+u = m.copy(outer)
+a[[1, 2]] = c[:2]
+t = t + 1 if a[0] > 0 else t - 1
+u = m.zeros_like(a); u[1:] = t[1:]
+""".strip().splitlines()
+
+
+@examples(40)
+@given(st.lists(st.sampled_from(STATEMENTS), min_size=2, max_size=6), st.sampled_from("0123"))
+def test_any_program_on_arrays_that_overlap(lines, aliasing):
+    text = "; ".join(["t = a + 0", "u = b + 0", *lines])
+    namespace = {}
+    inner = f"def f(m, a, b, c): nonlocal outer; {text}; return t, u, a"
+    exec(f"def make(outer):\n {inner}\n return f", namespace)
+
+    def run(module, memory):
+        starts = {"0": (0, 8, 16, 24), "1": (0, 0, 4, 24), "2": (0, 8, 16, 0), "3": (1, 0, 9, 14)}
+        a, b, c, outer = (memory[start : start + 8] for start in starts[aliasing])
+        return *xp.fuse(namespace["make"](outer))(module, a, b, c), memory
+
+    assert_agree(run, both(queue_of("own"), data("i8", 32)))
+
+
+def test_results_keep_their_structure_and_their_own_shapes():
+    Pair = collections.namedtuple("Pair", "row table")
+    inner = xp.fuse(lambda x: x + 1)
+
+    @xp.fuse
+    def outer(row, column):
+        twice = row * 2
+        return {"pair": Pair(twice, inner(twice + column)), "same": [twice, row], "n": len(twice)}
+
+    row = xp.arange(3, device=queue_of("own"))
+    result = outer(row, row[:2, None])
+    assert (result["pair"].table.tolist(), result["n"]) == ([[1, 3, 5], [2, 4, 6]], 3)
+    assert result["same"][0] is result["pair"].row
+    assert result["same"][1] is row
+    assert type(result["pair"].row) is xp.Array
+
+
+def test_a_long_loop_is_cut_into_kernels():
+    @xp.fuse
+    def iterate(_, x, y):
+        for step in range(60):
+            x, y = (x * 3 + step) % 1001, y ^ x
+        return x, y
+
+    assert_agree(iterate, *(both(queue_of("own"), data("i4", 9, seed)) for seed in (1, 2)))
+
+
+def test_an_error_leaves_earlier_updates_made_and_an_unreturned_array_says_so():
+    left = []
+
+    @xp.fuse
+    def fails(x):
+        x += 1
+        left.extend([x, x * 2])
+        raise KeyError
+
+    x = xp.zeros(2, int, device=queue_of("own"))
+    with pytest.raises(KeyError):
+        fails(x)
+    assert (left[0] + x).tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="return it instead"):
+        left[1].get()
+
+
+def test_threads_share_functions_and_a_queue():
+    needs(driver() != "Oclgrind", "thread safety")
+    fused, queue = xp.fuse(lambda x, k: (x * k + 1).sum()), queue_of("own")
+
+    def work(k):
+        x = xp.full(100, k, device=queue)
+        return all(int(fused(x + 0, k)) == 100 * (k * k + 1) for _ in range(100))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(work, range(8)))
