@@ -8,7 +8,7 @@ import warnings
 import cffi_cl as cl
 from benchmarks.harness import Bench
 
-SUITES = ("launch", "startup", "transfer", "arrays", "spirv")
+SUITES = ("launch", "startup", "transfer", "arrays", "solver", "spirv")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")

@@ -54,7 +54,7 @@ class Arrays:
             on_cupy, finish = [cupy.asarray(host) for host in hosts], cupy.cuda.Device().synchronize
             contenders[CUPY] = repeated(_bound(function, cupy, *on_cupy), finish)
             if fused:
-                kernel = cupy.fuse(lambda *arrays: function(cupy, *arrays))
+                kernel = cupy.fuse(kernel_name="fused")(lambda *arrays: function(cupy, *arrays))
                 contenders[CUPY_FUSED] = repeated(_bound(kernel, *on_cupy), finish)
         if not cupy or hosts[0].size <= 2**22:
             contenders[NUMPY] = repeated(_bound(function, np, *hosts))

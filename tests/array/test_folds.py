@@ -83,6 +83,13 @@ def test_reductions_and_scans_past_one_chunk(kind, shape, axis):
 
 
 @both_patterns
+@pytest.mark.parametrize("shape", [(9, 7), (2, 300, 70), (3, 17_001)], ids=str)
+def test_a_reduction_over_a_window_of_a_grid(kind, shape):
+    x = both(queue_of(kind), data("i4", shape, wide=True))
+    assert_agree(lambda _, a: a[..., 1:, 2:-1].sum(axis=(-1, -2)), x)
+
+
+@both_patterns
 def test_long_sums_and_scans_are_accurate(kind):
     needs(driver() != "Oclgrind", "the speed for millions of elements")
     count, eps = 2**23 + 7, np.finfo(np.float32).eps

@@ -160,8 +160,9 @@ def test_an_error_leaves_earlier_updates_made_and_an_unreturned_array_says_so():
     with pytest.raises(KeyError):
         fails(x)
     assert (left[0] + x).tolist() == [2, 2]
-    with pytest.raises(RuntimeError, match="return it instead"):
-        left[1].get()
+    for use in (left[1].get, lambda: x.__iadd__(left[1] + 1)):
+        with pytest.raises(RuntimeError, match="have it returned"):
+            use()
 
 
 def test_threads_share_functions_and_a_queue():

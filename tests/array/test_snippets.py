@@ -6,6 +6,7 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_same, both, both_patterns, data, queue_of, scaled
+from support import driver, needs
 
 LINE = cl.struct_dtype("Line", {"slope": np.uint32, "start": np.uint32})
 THEN = (
@@ -45,7 +46,7 @@ def test_snippets_have_the_checks_of_kernels():
         kernel(x, x)
     with pytest.raises(ValueError, match="not a name in C"):
         xp.ElementwiseKernel("", inputs={"a) {": int}, outputs={"y": int})
-    with pytest.raises(cl.BuildError, match="<body>.*2.*missing"):
+    with pytest.raises(cl.BuildError, match="(?s)<body>:2.*missing|y = missing"):
         xp.ElementwiseKernel("y = 1;\ny = missing;", inputs={"n": int}, outputs={"y": int})(x)
 
 
@@ -126,3 +127,14 @@ def test_random_numbers_have_their_distributions_and_fuse():
     for wrong in (lambda: rng.integers(3, 3), lambda: rng.integers(0, 257, dtype=np.uint8)):
         with pytest.raises(ValueError, match="there are no"):
             wrong()
+
+
+def test_oclgrind_would_report_a_race_or_an_overrun(capfd):
+    needs(driver() == "Oclgrind", "Oclgrind's checks")
+    queue = queue_of("own")
+    source = "kernel void wrong(global int *x, int at) { x[at] = get_global_id(0); }"
+    for at, report in ((0, "data race"), (3, "Invalid write")):
+        x = xp.empty(3, np.int32, device=queue)
+        cl.Program(queue.context, source)["wrong"](queue, x, at, global_size=2)
+        queue.finish()
+        assert report in capfd.readouterr().err

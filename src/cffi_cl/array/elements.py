@@ -14,16 +14,15 @@ from cffi_cl.array.pool import Lease
 
 if TYPE_CHECKING:
     from cffi_cl.array.engine import Engine
+    from cffi_cl.array.fusion import Trace
     from cffi_cl.array.ndarray import Array as Array
-    from cffi_cl.array.tracing import Trace
 
-Role: TypeAlias = Literal["writable", "read-only", "scalar"]
-"""A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one."""
+Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
+"""A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one.
+Positions have no memory: each element is its own offset."""
 
 OPEN_TRACES: dict[int, Trace] = {}
 """By thread, the fused call in progress."""
-
-_new = object.__new__
 
 
 class Form:
@@ -36,12 +35,14 @@ class Form:
         "dtype",
         "engine",
         "is_contiguous",
+        "leaves",
         "plans",
         "reach",
         "role",
         "shape",
         "size",
         "strides",
+        "views",
     )
 
     def __init__(
@@ -49,6 +50,10 @@ class Form:
     ) -> None:
         self.engine, self.plans = engine, engine.plans
         self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
+        self.leaves: dict[int, Any] = {}
+        """By slot, the node that reads an operand of this form."""
+        self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
+        """By basic index, the form and offset that it selects."""
         self.size = math.prod(shape)
         self.is_contiguous = strides == c_strides(shape)
         moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
@@ -65,15 +70,19 @@ class Form:
             buffer = self._take().buffer
         except IndexError:
             buffer = Buffer(self.engine.queue.context, self._shelf.nbytes)
-        array = _new(Elements._ARRAY)
+        array = Elements._ARRAY()
         array._form = self
         array._offset = 0
         array._holder = lease = Lease(array, self._give_back)
         array._buffer = lease.buffer = buffer
         return array
 
+    def of_view(self, shape: Ints, strides: Ints | None, role: Role | None = None) -> Form:
+        role = role or ("writable" if self.role == "scalar" else self.role)
+        return self.engine.form(self.dtype, shape, strides, role)
+
     def over(self, buffer: Any, offset: int = 0, holder: object = None) -> Array:
-        array = _new(Elements._ARRAY)
+        array = Elements._ARRAY()
         array._form, array._buffer, array._offset, array._holder = self, buffer, offset, holder
         return array
 
@@ -82,7 +91,7 @@ class Elements:
     __slots__ = ("__weakref__", "_buffer", "_form", "_holder", "_offset")
     _form: Form
     _buffer: Buffer
-    """Untyped. None for positions: an array with no memory, whose elements are their offsets."""
+    """Untyped; None for positions."""
     _offset: int
     _holder: Any
     """What keeps the buffer out of the pool: a `Lease` or `Loan`, or the array that has one."""
@@ -109,9 +118,10 @@ if not TYPE_CHECKING:
     Array = Elements
 
 
-def owner_of(array: Array) -> Array:
-    holder: Array = array._holder
-    return holder if isinstance(holder, Elements) else array
+def owner_of(array: Array) -> Array | None:
+    """The array that has the memory from the pool; None if the pool has no claim on it."""
+    holder: Array | None = array._holder
+    return holder if holder is None or isinstance(holder, Elements) else array
 
 
 def view(
@@ -122,15 +132,13 @@ def view(
     role: Role | None = None,
 ) -> Array:
     """Other elements of the same memory. `shift` is from the first element of `x`."""
-    form = x._form
-    role = role or ("read-only" if form.role == "read-only" else "writable")
-    return view_as(x, form.engine.form(form.dtype, shape, strides, role), x._offset + shift)
+    return view_as(x, x._real()._form.of_view(shape, strides, role), x._offset + shift)
 
 
 def view_as(x: Array, form: Form, offset: int) -> Array:
-    if trace := x._trace:
-        return trace.stand_in(view_as(x._real(), form, offset))
-    return form.over(x._buffer, offset, owner_of(x))
+    real = x._real()
+    result = form.over(real._buffer, offset, owner_of(real))
+    return x._trace.stand_in(result) if x._trace else result
 
 
 def byte_range(array: Array) -> tuple[int, int]:
@@ -142,6 +150,8 @@ def byte_range(array: Array) -> tuple[int, int]:
 
 def overlap(first: Array, second: Array) -> bool:
     """Whether two arrays may have a byte in common."""
+    if first._buffer is not second._buffer and first._holder is not None is not second._holder:
+        return False  # Two blocks of a pool.
     if first._buffer is None or second._buffer is None:
         return False
     ours, theirs = first._buffer._argument, second._buffer._argument

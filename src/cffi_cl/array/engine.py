@@ -72,9 +72,14 @@ class Engine:
         """Let go of all that can be made again."""
         self.pool.clear()
         self.plans.clear()
-        self._forms.clear()
+        self._forget_forms()
         self._programs.clear()
         _HELD.discard(self.queue)
+
+    def _forget_forms(self) -> None:
+        forms, self._forms = self._forms, {}
+        for form in list(forms.values()):
+            form.views.clear()
 
     def check(self, dtype: DType) -> None:
         if dtypes.is_double(dtype) and not self.has_fp64:
@@ -95,7 +100,7 @@ class Engine:
             if strides is not None and 0 not in shape:
                 steps = tuple(s * (n != 1) for n, s in zip(shape, strides, strict=True))
             if len(self._forms) >= _MOST_ENTRIES:
-                self._forms.clear()
+                self._forget_forms()
             normal = (dtype, shape, steps, *key[3:])
             form = self._forms.get(normal) or Form(self, dtype, shape, steps, role)
             self._forms[key] = self._forms[normal] = form

@@ -108,6 +108,6 @@ def _stored(casting: str, how: Recipe, target: Node, *operands: Node) -> Store:
 
 def positions(engine: Engine, shape: Ints, strides: Ints | None = None) -> Array:
     """An operand that takes no memory: each element is its own offset, by default in C order."""
-    array = engine.form(INT64, shape, strides, "read-only").over(None)
+    array = engine.form(INT64, shape, strides, "positions").over(None)
     trace = OPEN_TRACES.get(get_ident())
     return trace.stand_in(array) if trace else array

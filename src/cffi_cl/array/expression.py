@@ -46,7 +46,8 @@ class Node:
     pointer     its address
     scalar      the number in `slot`, through the host's function `detail` if there is one
     weak        a Python number, of the type `detail`, that has yet to take a dtype from its use
-    code        the C expression `text`, in which {0}, {1}, ... are the operands
+    code        the C expression `text`, in which {0}, {1}, ... are the operands; if that is a call
+                of a costly function, `detail` defines its vector form
     reduction   `detail`, a `Reduction`, of the operands
     """
 
@@ -156,7 +157,7 @@ def leaf(slot: int, value: Any) -> Node:
     kind: Any = type(value)
     if kind in SCALAR_TYPES:
         return scalar_leaf(slot, kind)
-    return array_leaf(slot, value._form.dtype, value._buffer is not None)
+    return array_leaf(slot, value._form.dtype, value._form.role != "positions")
 
 
 def constant(value: object, dtype: DType) -> Node:

@@ -19,7 +19,7 @@ from cffi_cl.array.layout import (
     in_memory_order,
     power_of_two_from,
 )
-from cffi_cl.array.mapping import strides_by_slot, unrolling
+from cffi_cl.array.mapping import STAGED_RUN, strides_by_slot, unrolling
 from cffi_cl.array.rendering import Body, render, totals_of
 
 Forms = Sequence[Form | None]
@@ -27,6 +27,7 @@ Forms = Sequence[Form | None]
 _CPU_LANES = 64
 _CPU_ROWS = 1024
 _CPU_TASK = 16384
+_FEW = 4096
 _LONGEST_RUN = 128
 """The most terms that one running total takes."""
 
@@ -39,6 +40,10 @@ class Cut(NamedTuple):
     is_across: bool
     """Whether neighbouring work goes to neighbouring rows, not to neighbouring columns."""
     team: int
+    height: int = 0
+    """How many rows go into one total, if the rows are reduced too."""
+    width: int = 0
+    """How many of the team then work on one row."""
 
 
 def plan_reduction(
@@ -63,8 +68,12 @@ def plan_reduction(
     if any(axis.extent == 0 for axis in folded):
         folded = [Axis(0, folded[-1].strides)]
     column = folded.pop() if folded else Axis(1, (0,) * len(strides))
-    cut = _cut(engine, column, [*others, *folded], lead, lambda team: team * _LONGEST_RUN // 2)
-    count, parts = math.prod(kept), cut.chunks * math.prod(axis.extent for axis in folded)
+    cut = _cut(engine, column, [*others, *folded], lead)
+    extents = [axis.extent for axis in folded]
+    if folded and (not cut.is_across or column.extent * extents[-1] <= _FEW):
+        cut = _merging(engine, column.extent, extents[-1])
+        extents[-1] = divide_up(extents[-1], cut.height)
+    count, parts = math.prod(kept), cut.chunks * math.prod(extents)
     if parts == 1:
         values, outputs = finish(totals_of(body.fold)), results
     else:
@@ -77,9 +86,10 @@ def plan_reduction(
         return Axis(axis.extent, (*axis.strides[:-1], *[stride] * len(outputs)))
 
     rest = [with_outputs(axis, axis.strides[-1] * result_step) for axis in others]
-    for axis, step in zip(folded, c_strides(tuple(a.extent for a in folded)), strict=True):
+    for axis, step in zip(folded, c_strides(tuple(extents)), strict=True):
         rest.append(with_outputs(axis, step * cut.chunks * part_step))
-    space = _space(with_outputs(column, part_step), rest, lead)
+    column = with_outputs(column, part_step)
+    space = Space(column, rest[-1], rest[:-1]) if cut.height else _space(column, rest, lead)
     emitting = body._replace(emits=_stores(len(forms), values))
     first = _pass(engine, "reduce.cl", emitting, space, cut, len(given), [*made, *outputs])
     if parts == 1:
@@ -109,10 +119,7 @@ def plan_scan(
     others, lead = axes_of(shape, strides), _lead(forms, body)
     column = others.pop(axis)
     others = in_memory_order(others, lead)
-    each = _scan_sizes(engine, body.fold)[1]
-    cut = _cut(
-        engine, column, others, lead, lambda team: team * each * (16 if team == 1 else 4), True
-    )
+    cut = _cut(engine, column, others, lead, _scan_sizes(engine, body.fold)[1])
     count = math.prod(kept)
     layout = (cut.chunks, count) if cut.is_across else (count, cut.chunks)
     row_step, chunk_step = (1, count) if cut.is_across else (cut.chunks, 1)
@@ -171,25 +178,41 @@ def _space(column: Axis, rest: Sequence[Axis], lead: int) -> Space:
     )
 
 
-def _cut(
-    engine: Engine,
-    column: Axis,
-    rest: Sequence[Axis],
-    lead: int,
-    span_of_team: Callable[[int], int],
-    is_scan: bool = False,
-) -> Cut:
+def _cut(engine: Engine, column: Axis, rest: Sequence[Axis], lead: int, scan_each: int = 0) -> Cut:
+    """For a scan, `scan_each` is how many terms a GPU's work-item takes at a time."""
     row, columns = _space(column, rest, lead).row, column.extent
     along, down = (abs(axis.strides[lead]) or math.inf for axis in (column, row))
-    is_short = columns < _CPU_LANES // 2 and not is_scan
+    is_short = columns < _CPU_LANES // 2 and not scan_each
     is_across = row.extent >= 16 and (down < along or (is_short and engine.tuning.is_cpu))
-    team = 1 if is_across else min(engine.tuning.group, power_of_two_from(columns // 8))
-    span = span_of_team(team)
+    team = 1 if is_across else _team(engine, columns)
     if engine.tuning.is_cpu:
-        lanes = 1 if is_across else _CPU_LANES
-        span = _LONGEST_RUN * (_LONGEST_RUN if is_scan else lanes)
+        span = _LONGEST_RUN * (_LONGEST_RUN if scan_each else 1 if is_across else _CPU_LANES)
+    elif scan_each:
+        # Longer chunks save a pass or shorten one, and shorter ones keep more groups busy.
+        block = team * scan_each
+        span = block * (16 if team == 1 else 1 if 8 * block < columns < 1024 * block else 8)
+    else:
+        span = team * _LONGEST_RUN // 2
     span = max(1, min(span, columns))
     return Cut(span, max(1, divide_up(columns, span)), is_across, team)
+
+
+def _team(engine: Engine, terms: int) -> int:
+    return min(engine.tuning.group, power_of_two_from(terms // 8))
+
+
+def _merging(engine: Engine, columns: int, rows: int) -> Cut:
+    """For two axes that are reduced, and that strides keep apart: a window of a grid."""
+    width = team = _CPU_LANES
+    if not engine.tuning.is_cpu:
+        width, team = (
+            _team(engine, max(columns, min(8 * columns, 256))),
+            _team(engine, columns * rows),
+        )
+    width, run = min(width, team), _LONGEST_RUN // (1 if engine.tuning.is_cpu else 2)
+    span = min(columns, width * run)
+    height = run // divide_up(span, width) * (team // width)
+    return Cut(span, divide_up(columns, span), False, team, height, width)
 
 
 def _total_bytes(fold: Fold) -> int:
@@ -200,11 +223,11 @@ def _total_bytes(fold: Fold) -> int:
 
 def _scan_sizes(engine: Engine, fold: Fold) -> tuple[int, int]:
     """The work-items in a group and the terms for each, as far as local memory holds them."""
-    room = engine.tuning.local_bytes // 2 // _total_bytes(fold)
-    if room < 2:
+    room = engine.tuning.local_bytes * 5 // 9 // _total_bytes(fold)
+    if room < 3:
         raise ValueError(f"a total of {_total_bytes(fold)} bytes is too large to reduce or scan")
-    group = min(engine.tuning.group, 1 << (room // 2).bit_length() - 1)
-    return group, min(room // group, 16) - 2 | 1
+    group = min(engine.tuning.group, 1 << (room // 3).bit_length() - 1)
+    return group, min(room // group - 2, 12) - 1 | 1
 
 
 def _pass(
@@ -220,20 +243,25 @@ def _pass(
     assert body.fold
     rendering, is_scan = render(body), file == "scan.cl"
     rows, outer = space.row.extent, math.prod(axis.extent for axis in space.outer)
-    defines = {"IS_CPU": int(engine.tuning.is_cpu), "TOTALS": int(only_totals and is_scan)}
+    defines = {"IS_CPU": int(engine.tuning.is_cpu)}
+    defines |= {"TOTALS": int(only_totals)} if is_scan else {"MERGES": int(bool(cut.height))}
     if engine.tuning.is_cpu:
         lanes = 1 if is_scan else _CPU_LANES
-        height = divide_up(_CPU_TASK, cut.span)
+        height = cut.height or divide_up(_CPU_TASK, cut.span)
         if cut.is_across:
-            height = lanes = max(1, min(_CPU_ROWS, 8 * _CPU_ROWS // _total_bytes(body.fold)))
-        defines |= {"ACROSS": int(cut.is_across), "LANES": lanes}
+            most = STAGED_RUN if rendering.has_stages else _CPU_ROWS
+            height = lanes = max(1, min(most, 8 * _CPU_ROWS // _total_bytes(body.fold)))
+        defines |= {"ACROSS": int(cut.is_across), "LANES": lanes, "RUN": max(lanes, STAGED_RUN)}
         sizes = (cut.chunks, divide_up(rows, height), outer)
         template = Template(("tasks.cl", file), defines, (cut.span, height), sizes, (1, 1, 1))
     else:
         group, each = _scan_sizes(engine, body.fold)
         defines |= {"GROUP": group, "EACH": each if is_scan else unrolling(rendering, 8)}
-        team, tasks = min(cut.team, group), rows * cut.chunks * outer
-        arguments = (cut.span, cut.chunks, tasks, team.bit_length() - 1)
+        team, height = min(cut.team, group), cut.height or 1
+        tiers, width = divide_up(rows, height), min(cut.width or team, team)
+        tasks = tiers * cut.chunks * outer
+        arguments = [cut.span, cut.chunks, tiers, tasks, team.bit_length() - 1]
+        arguments += [] if is_scan else [height, width.bit_length() - 1]
         size = divide_up(tasks * team, group) * group
-        template = Template(("tasks.cl", file), defines, arguments, (size,), (group,))
+        template = Template(("tasks.cl", file), defines, tuple(arguments), (size,), (group,))
     return launcher(engine, rendering, space, template, given, made)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ from numpy.lib.array_utils import normalize_axis_index
 from cffi_cl.array import layout, transfer, views
 from cffi_cl.array.creation import arange, as_value
 from cffi_cl.array.dtypes import BOOL, INT64
-from cffi_cl.array.elements import Array, coincide, overlap, view
+from cffi_cl.array.elements import Array, coincide, overlap, view, view_as
 from cffi_cl.array.elementwise import Operand
 from cffi_cl.array.evaluation import array_of, compute, store
 from cffi_cl.array.expression import Node, Store, code, node, same, shaped_like
-from cffi_cl.array.layout import Ints
 from cffi_cl.array.operations import cast, reduction, where
 from cffi_cl.array.planning import check_target
 from cffi_cl.array.scans import flatnonzero, nonzero, select
 from cffi_cl.array.sorting import argsort
 
+_MOST_VIEWS = 64
+_bounds = operator.attrgetter("start", "stop", "step")
 _BASIC = frozenset(
     [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
 )
@@ -35,7 +37,7 @@ def get(x: Array, key: Any) -> Array:
     if _BASIC.issuperset(map(type, items)):
         result = _basic(x, items)
         # One element is a value, as in NumPy, which later writes to the array leave alone.
-        return result if result._form.shape or ... in items else result.copy()
+        return result if result._real()._form.shape or ... in items else result.copy()
     if isinstance(key, str):
         return views.field(x, key)
     if _is_mask_of(key, x):
@@ -46,21 +48,36 @@ def get(x: Array, key: Any) -> Array:
 
 def assign(x: Array, key: Any, value: Any) -> None:
     items = key if type(key) is tuple else (key,)
-    if isinstance(key, str) or _BASIC.issuperset(map(type, items)):
-        target = views.field(x, key) if isinstance(key, str) else _basic(x, items)
-        # `a[i:j] += b` ends by assigning the view to itself.
-        known = getattr(value, "_array", value)
-        if not (isinstance(known, Array) and coincide(known, target._real())):
-            store(same, "unsafe", target, _fitted(value, x=target, shape=target.shape))
+    if key is ...:
+        target = x
+    elif _BASIC.issuperset(map(type, items)):
+        target = _basic(x, items)
+    elif isinstance(key, str):
+        target = views.field(x, key)
     elif _is_mask_of(key, x) and not np.shape(value):
-        store(_masked, "unsafe", x, key, _fitted(value, x, ()), x)
+        store(_masked, "unsafe", x, key, as_value(value, x.dtype, x._engine), x)
+        return
     else:
         _Picked(x, items).assign(value)
+        return
+    if not isinstance(value, Array):
+        value = as_value(value, target.dtype, target._engine)
+    elif (known := getattr(value, "_array", value)) is not None and coincide(known, target._real()):
+        return  # `a[i:j] += b` ends by assigning the view to itself.
+    store(same, "unsafe", target, _fitted(value, target.ndim))
 
 
 def _basic(x: Array, items: tuple[Any, ...]) -> Array:
-    form = x._form
-    return view(x, *layout.basic_index(form.shape, form.strides, items))
+    real = x._real()
+    form, key = real._form, tuple([_bounds(i) if type(i) is slice else i for i in items])
+    try:
+        found, shift = form.views[key]
+    except (KeyError, TypeError) as miss:
+        shape, strides, shift = layout.basic_index(form.shape, form.strides, items)
+        found = form.of_view(shape, strides)
+        if len(form.views) < _MOST_VIEWS and type(miss) is KeyError:
+            form.views[key] = (found, shift)
+    return view_as(x, found, real._offset + shift)
 
 
 def _is_mask_of(key: Any, x: Array) -> bool:
@@ -71,10 +88,9 @@ def _masked(mask: Node, value: Node, old: Node) -> Node:
     return where(mask, cast(old.dtype, value), old)
 
 
-def _fitted(value: Any, x: Array, shape: Ints) -> Any:
+def _fitted(value: Any, ndim: int) -> Any:
     """A value to assign, without the leading axes of size 1 that NumPy lets it have."""
-    value = as_value(value, x.dtype, x._engine)
-    extra = value.ndim - len(shape)
+    extra = value.ndim - ndim
     if extra > 0 and math.prod(value.shape[:extra]) == 1:
         return views.reshape(value, value.shape[extra:])
     return value
@@ -143,7 +159,7 @@ class _Picked:
 
     def assign(self, value: Any) -> None:
         x, window, address = self._x, self.window, self.address
-        value = _fitted(value, x, window.shape)
+        value = _fitted(as_value(value, x.dtype, x._engine), window.ndim)
         check_target(window._form, value.shape)
         varies = False
         if isinstance(value, Array):

@@ -158,20 +158,24 @@ def as_tuple(results: Any) -> tuple[Array, ...]:
     return results if type(results) is tuple else (results,)
 
 
+@memoized
+def _fixed_source(file: str, **defines: object) -> str:
+    declaration = dtypes.declaration(dtypes.DOUBLE) * ("double" in defines.values())
+    return declaration + _defines(defines) + kernel_text(file)
+
+
 class Fixed:
     """A file of kernels that takes no expression. Each array is two parameters: buffer, offset."""
 
     def __init__(self, engine: Engine, file: str, **defines: object) -> None:
-        self._engine = engine
-        uses_double = "double" in defines.values()
-        declaration = dtypes.declaration(dtypes.DOUBLE) * uses_double
-        self._source = declaration + _defines(defines) + kernel_text(file)
+        self._engine, self._source = engine, _fixed_source(file, **defines)
 
     def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
         """It may write only arrays that are new."""
         engine, arguments = self._engine, []
         arrays: list[Any] = [value for value in values if isinstance(value, Array)]
-        settle(arrays)
+        if OPEN_TRACES:
+            settle(arrays)
         for value in values:
             arguments += [value._buffer, value._offset] if isinstance(value, Array) else [value]
         kernel = engine.kernel(self._source, name)

@@ -19,7 +19,7 @@ _FILES = {
     "b": ("bool.cl", "scalar.cl", "integer.cl"),
     "i": ("scalar.cl", "integer.cl", "random.cl"),
     "u": ("scalar.cl", "integer.cl", "random.cl"),
-    "f": ("scalar.cl", "real.cl", "random.cl"),
+    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl"),
     "c": ("complex.cl",),
 }
 
@@ -50,9 +50,22 @@ def definitions(name: str, dtype: DType) -> tuple[Definition, ...]:
         for definition in definitions(callee, owners[owner])
     ]
     text = re.sub(call, lambda found: name_of(found[2], owners[found[1]]), text)
-    words = _words(dtype)
+    return *needed, _instance(text, _words(dtype))
+
+
+@functools.cache
+def vector_form(name: str, dtype: DType) -> Definition | None:
+    """A costly function for 16 elements, with `_16` after its name."""
+    text = _functions_in("costly.cl").get(name)
+    if text is None or dtype.kind != "f":
+        return None
+    text = text.replace(f"OP({name})", f"{name_of(name, dtype)}_16")
+    return _instance(text, {"T": f"{dtypes.c_name(dtype)}16", "ALL": "all"})
+
+
+def _instance(text: str, words: dict[str, str]) -> Definition:
     text = re.sub(r"\b[A-Z][A-Z_0-9]*\b", lambda found: words.get(found[0], found[0]), text)
-    return *needed, Definition(f"static inline {text}\n")
+    return Definition(f"static inline {text}\n")
 
 
 def _words(dtype: DType) -> dict[str, str]:
@@ -62,6 +75,7 @@ def _words(dtype: DType) -> dict[str, str]:
         "R": dtypes.c_name(part),
         "U": dtypes.unsigned(part.itemsize),
         "W": dtypes.unsigned(max(part.itemsize, 4)),
+        "ALL": "",
         "BITS": str(8 * part.itemsize),
         "IS_SIGNED": str(int(dtype.kind == "i")),
     }

@@ -13,6 +13,7 @@ from cffi_cl.array.layout import Axis, Ints, axes_of, broadcast_strides, divide_
 from cffi_cl.array.rendering import Body, Rendering, render
 from cffi_cl.array.tuning import Tuning
 
+STAGED_RUN = 128
 _CPU_TILE = 16384
 # Unrolling a longer expression costs registers and build time, and hides no more latency.
 _MOST_NODES_UNROLLED = 96
@@ -49,7 +50,7 @@ def plan_map(
     crossing = _crossing(column, axes)
     row = axes.pop(-1 if crossing is None else crossing) if axes else Axis(1, (0,) * len(strides))
     space = Space(column, row, axes[::-1])
-    template = _template(engine.tuning, space, crossing is not None, unrolling(rendering, 4))
+    template = _template(engine.tuning, space, crossing is not None, rendering)
     return launcher(engine, rendering, space, template, len(given), made)
 
 
@@ -69,15 +70,16 @@ def _crossing(column: Axis, others: list[Axis]) -> int | None:
     return None
 
 
-def _template(tuning: Tuning, space: Space, is_crossed: bool, each: int) -> Template:
+def _template(tuning: Tuning, space: Space, is_crossed: bool, rendering: Rendering) -> Template:
     columns, rows = space.column.extent, space.row.extent
     outer = math.prod(axis.extent for axis in space.outer)
     if tuning.maps_in_loops:
         width = min(columns, 32 if is_crossed else _CPU_TILE)
         height = _CPU_TILE // width
         sizes = (divide_up(columns, width), divide_up(rows, height), outer)
-        return Template(("map.cl",), {"LOOPS": 1}, (width, height), sizes, (1, 1, 1))
-    group, each = (1024, 1) if tuning.is_cpu else (tuning.group, each)
+        loops = {"LOOPS": 1, "ACROSS": 0, "RUN": STAGED_RUN if rendering.has_stages else _CPU_TILE}
+        return Template(("map.cl",), loops, (width, height), sizes, (1, 1, 1))
+    group, each = (1024, 1) if tuning.is_cpu else (tuning.group, unrolling(rendering, 4))
     if rows == 1 or (columns >= 4 * group * each and not is_crossed):
         width = group
     elif tuning.is_cpu:

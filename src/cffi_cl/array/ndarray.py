@@ -52,9 +52,6 @@ class Array(Elements):
     __slots__ = ("_storage",)
     _storage: Storage
 
-    def __init__(self) -> None:
-        raise TypeError("an Array comes from xp.asarray, xp.empty, xp.zeros and the like")
-
     def _is_scalar(self) -> bool:
         return self._form.role == "scalar"
 

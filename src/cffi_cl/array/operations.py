@@ -38,7 +38,8 @@ def function(name: str, over: DType, result: DType, *operands: Node) -> Node:
     if not needs:
         raise TypeError(f"cffi_cl.array has no {name} for {describe(over)}")
     arguments = ", ".join(f"{{{index}}}" for index in range(len(operands)))
-    return code(result, f"{library.name_of(name, over)}({arguments})", *operands, needs=needs)
+    text = f"{library.name_of(name, over)}({arguments})"
+    return node("code", result, text, operands, needs=needs, detail=library.vector_form(name, over))
 
 
 @memoized

@@ -38,13 +38,12 @@ def forward(ufunc: np.ufunc) -> Operator:
     how = of_ufunc(ufunc)
 
     def operator(self: Any, other: Any) -> Any:
-        if trace := self._trace:
-            return trace.apply(how, (self, other)) if _is_operand(other) else NotImplemented
         # The first lines of `evaluate`, for the commonest case: they are a third of its time.
-        form = self._form
-        key = (how, form, other._form if type(other) is Elements._ARRAY else type(other))
-        if plan := form.plans.get(key):
-            return plan(self, other)
+        if not self._trace:
+            form = self._form
+            key = (how, form, other._form if type(other) is Elements._ARRAY else type(other))
+            if plan := form.plans.get(key):
+                return plan(self, other)
         return evaluate(how, self, other) if _is_operand(other) else NotImplemented
 
     return operator

@@ -92,11 +92,15 @@ def _complex_product(dtype: DType, *parts: Node) -> Node:
 
 
 def _as(x: Array, dtype: DType) -> Array:
+    if x.dtype == dtype:
+        return x
     is_same_bits = x.itemsize == dtype.itemsize and {x.dtype.kind, dtype.kind} == {"i", "u"}
-    return x.view(dtype) if is_same_bits else x.astype(dtype, copy=False)
+    return x.view(dtype) if is_same_bits else x.astype(dtype)
 
 
 def _batch_of(x: Array, dtype: DType, batch: tuple[int, ...]) -> Array:
+    if not batch:
+        return _as(x, dtype)[None]._real()
     spread = views.broadcast_to(_as(x, dtype), batch + x.shape[-2:])
     return views.reshape(spread, (-1, *x.shape[-2:]))._real()
 

@@ -21,7 +21,7 @@ from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, apply
 from cffi_cl.array.engine import engine_of
 from cffi_cl.array.evaluation import positions
-from cffi_cl.array.expression import Node, Nodes, Recipe, constant, recipe
+from cffi_cl.array.expression import Node, Nodes, Recipe, code, constant, recipe
 from cffi_cl.array.layout import broadcast_shapes
 from cffi_cl.array.operations import call, cast, function
 from cffi_cl.array.planning import check_shapes
@@ -125,7 +125,11 @@ def _unit(dtype: DType, *counter: Node) -> Node:
 
 
 def _standard_normal(dtype: DType, *counter: Node) -> Node:
-    return function("normal", dtype, dtype, *_bits(counter))
+    """Box and Muller's."""
+    first, second = _bits(counter)
+    logarithm = call(np.log, function("above_zero", dtype, dtype, first))
+    angle = code(dtype, "2 * {0}", function("unit", dtype, dtype, second))
+    return code(dtype, "sqrt(-2 * {0}) * {1}", logarithm, function("cospi", dtype, dtype, angle))
 
 
 def _stretched(value: Node, start: Node, width: Node) -> Node:

@@ -5,14 +5,16 @@ Every kernel sees its operands as columns, rows and outer axes. Ahead of a templ
     PARAMETERS, ARGUMENTS   the operands, `columns`, `rows` and the strides
     ENTER(outer)            moves every operand to one position of the outer axes
     xp_compute, xp_store    the loads and arithmetic of one element, and then its stores
+    BEGIN_RUN, VALUES       for a CPU's loops: `xp_compute` of up to RUN neighbouring elements
     xp_neutral, xp_combine  a fold, over the struct `xp_total`
+    xp_totals               LANES totals, field by field, with `xp_get` and `xp_put`
     xp_emit, xp_carry       write and read totals
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cffi_cl._memory.dtypes import DType
@@ -26,6 +28,18 @@ _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
 #define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
 """
 _AT = "PARAMETERS, INDEX row, INDEX column"
+_ONE_BY_ONE = """#define BEGIN_RUN(row, column, count)
+#define VALUES(k, row, column) xp_compute(ARGUMENTS, row, column)
+"""
+_IN_STAGES = """#ifdef RUN
+#define BEGIN_RUN(row, column, count) xp_values run[RUN]; xp_run(ARGUMENTS, row, column, count, run)
+#define VALUES(k, row, column) run[k]
+{}#endif
+"""
+_STAGE = (
+    "VECTORIZE for (INDEX k = 0; k < count; k++) { "
+    "INDEX row = top + (ACROSS ? k : 0), column = left + (ACROSS ? 0 : k);"
+)
 
 
 class Body(NamedTuple):
@@ -63,6 +77,8 @@ class Rendering:
         self.scalars: list[Node] = []
         self.dtypes: dict[DType, None] = {}
         self.node_count = 0
+        self.has_stages = False
+        """Whether a CPU computes it in runs, to call costly functions on vectors."""
         self._ahead: dict[str, None] = {}
         self._behind: dict[str, None] = {}
         self._text = self._fold(body) + self._element(body)
@@ -78,8 +94,16 @@ class Rendering:
 
     def _access(self, pattern: Pattern) -> str:
         parameters = []
+        # What stands still along the columns cannot be an output that moves, and saying so lets
+        # its loads out of the loop.
+        still = {slot for slot, s in zip(self.arrays, pattern.strides, strict=True) if s[0] == 0}
+        unaliased = set() if still & self.written else still
         for k, slot in enumerate(self.arrays):
-            pointer = f"global {'const ' * (slot not in self.written)}void *p{k}"
+            const, restrict = (
+                "const " * (slot not in self.written),
+                "restrict " * (slot in unaliased),
+            )
+            pointer = f"global {const}void *{restrict}p{k}"
             parameters += [pointer] * (slot not in self.positions) + [f"long o{k}"]
         parameters += [f"{c_name(n.dtype)} s{k}" for k, n in enumerate(self.scalars)]
         parameters += ["INDEX columns", "INDEX rows"]
@@ -113,6 +137,7 @@ class Rendering:
             return ""
         combined = fold.combine(totals_of(fold, "a"), totals_of(fold, "b"))
         text = _struct("xp_total", [f"{c_name(n.dtype)} v{k}" for k, n in enumerate(fold.neutral)])
+        text += _lanes(fold)
         text += self._total("xp_neutral(void)", fold.neutral)
         text += self._total("xp_combine(xp_total a, xp_total b)", combined)
         text += self._total(f"xp_carry({_AT})", body.carry or fold.neutral)
@@ -127,20 +152,48 @@ class Rendering:
 
     def _element(self, body: Body) -> str:
         kept = list(dict.fromkeys(n for store in body.stores for n in _parts(store)))
-        lines, names = self._statements([*kept, *body.terms])
+
+        def packed(names: dict[Node, str]) -> str:
+            term = [f"{{{', '.join(names[term] for term in body.terms)}}}"] * bool(body.fold)
+            return f"(xp_values){{{', '.join([*(names[n] for n in kept), *term])}}}"
+
         fields = [f"{c_name(n.dtype)} v{k}" for k, n in enumerate(kept)]
-        values = [names[n] for n in kept]
-        if body.fold:
-            fields.append("xp_total term")
-            values.append(f"{{{', '.join(names[term] for term in body.terms)}}}")
-        lines.append(f"return (xp_values){{{', '.join(values)}}};")
-        names = {n: f"values.v{k}" for k, n in enumerate(kept)}
-        writes = [self._write(store, names) for store in body.stores]
+        lines, names = self._statements([*kept, *body.terms])
+        stored = {n: f"values.v{k}" for k, n in enumerate(kept)}
+        writes = [self._write(store, stored) for store in body.stores]
         return (
-            _struct("xp_values", fields)
-            + _function(f"xp_values xp_compute({_AT})", lines)
+            _struct("xp_values", fields + ["xp_total term"] * bool(body.fold))
+            + _function(f"xp_values xp_compute({_AT})", [*lines, f"return {packed(names)};"])
             + _function(f"void xp_store({_AT}, xp_values values)", writes)
+            + self._run(list(names), packed)
         )
+
+    def _run(self, nodes: list[Node], packed: Callable[[dict[Node, str]], str]) -> str:
+        """Each value is an array, and each costly call ends one loop over it and starts another."""
+        costly = {n: n.detail for n in nodes if n.kind == "code" and n.detail}
+        self.has_stages = bool(costly)
+        if not costly:
+            return _ONE_BY_ONE
+        arrays = {node: f"t{k}" for k, node in enumerate(nodes)}
+        names = {node: f"{array}[k]" for node, array in arrays.items()}
+        lines = [*(f"{_type_of(node)} {array}[RUN];" for node, array in arrays.items()), _STAGE]
+        for node in nodes:
+            if node not in costly:
+                lines.append(
+                    f"{names[node]} = {self._value(node, [names[o] for o in node.operands])};"
+                )
+                continue
+            padding = " = ".join(dict.fromkeys(names[operand] for operand in node.operands))
+            vectors = [f"vload16(k, {arrays[operand]})" for operand in node.operands]
+            call = node.text.replace("(", "_16(").format(*vectors)
+            lines += [
+                f"}} for (INDEX k = count; k % 16; k++) {padding} = 2;",
+                f"for (INDEX k = 0; k * 16 < count; k++) vstore16({call}, k, {arrays[node]});",
+                _STAGE,
+            ]
+        head = "void xp_run(PARAMETERS, INDEX top, INDEX left, INDEX count, xp_values *run)"
+        forms = "".join(dict.fromkeys(form.ahead for form in costly.values()))
+        return _IN_STAGES.format(forms + _function(head, [*lines, f"run[k] = {packed(names)}; }}"]))
 
     def _statements(self, roots: Sequence[Node]) -> tuple[list[str], dict[Node, str]]:
         lines: list[str] = []
@@ -151,11 +204,9 @@ class Rendering:
                 self._ahead[definition.ahead] = None
                 if definition.behind:
                     self._behind[definition.behind] = None
-            ctype = c_name(node.dtype)
-            ctype = f"global const {ctype} *" if node.kind == "pointer" else ctype
             value = self._value(node, [names[operand] for operand in node.operands])
             names[node] = f"t{len(names)}"
-            lines.append(f"{ctype} {names[node]} = {value};")
+            lines.append(f"{_type_of(node)} {names[node]} = {value};")
         self.node_count += len(lines)
         return lines, names
 
@@ -197,6 +248,25 @@ render = memoized(Rendering)
 
 def _parts(store: Store) -> list[Node]:
     return [n for n in (store.value, store.displacement, store.condition) if n]
+
+
+def _type_of(node: Node) -> str:
+    ctype = c_name(node.dtype)
+    return f"global const {ctype} *" if node.kind == "pointer" else ctype
+
+
+def _lanes(fold: Fold) -> str:
+    """An array of structs would not be vectorised."""
+    fields = {f"v{k}": c_name(neutral.dtype) for k, neutral in enumerate(fold.neutral)}
+    got = ", ".join(f"all->{field}[lane]" for field in fields)
+    put = [f"all->{field}[lane] = total.{field};" for field in fields]
+    return (
+        "#ifdef LANES\n"
+        + _struct("xp_totals", [f"{ctype} {field}[LANES]" for field, ctype in fields.items()])
+        + _function("xp_total xp_get(xp_totals *all, INDEX lane)", [f"return (xp_total){{{got}}};"])
+        + _function("void xp_put(xp_totals *all, INDEX lane, xp_total total)", put)
+        + "#endif\n"
+    )
 
 
 def _struct(name: str, fields: Sequence[str]) -> str:

@@ -59,9 +59,9 @@ def to_buffer(x: Array) -> Buffer:
 def to_argument(x: Array) -> Storage:
     """The block goes back to the pool only when every launch that has this is done with it."""
     window, owner = _window(x, "got"), owner_of(x)
-    if isinstance(owner._holder, Lease):
+    if owner is not None and isinstance(owner._holder, Lease):
         owner._holder = x._form.engine.pool._lend(owner._holder)
-    return window._argument.retyped(x._form.dtype, x._form.shape, owner._holder)
+    return window._argument.retyped(x._form.dtype, x._form.shape, getattr(owner, "_holder", None))
 
 
 def _window(x: Array, subject: str) -> Buffer:
@@ -86,10 +86,10 @@ def _window(x: Array, subject: str) -> Buffer:
 
 def _leave_pool(x: Array) -> None:
     """For memory whose users cannot all be known."""
-    owner = owner_of(x)
-    if isinstance(owner._holder, Loan):
-        owner._holder.lease = None
-    owner._holder = None
+    if (owner := owner_of(x)) is not None:
+        if isinstance(owner._holder, Loan):
+            owner._holder.lease = None
+        owner._holder = None
 
 
 def obstacle(engine: Engine, host: HostArray) -> str:

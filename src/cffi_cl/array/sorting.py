@@ -22,10 +22,10 @@ from cffi_cl.array.operations import cast, function
 from cffi_cl.array.scans import cumulative_sum
 
 _DIGITS = 256
-_CPU_SPAN = 1 << 18
+_CPU_SPAN = 1 << 16
 # Up to this length, or this many comparisons in all, comparing every pair beats a radix sort.
-_SHORT_ROW = {"cpu": 96, "gpu": 1024}
-_FEW_PAIRS = {"cpu": 1 << 19, "gpu": 1 << 24}
+_SHORT_ROW = {"cpu": 48, "gpu": 512}
+_FEW_PAIRS = {"cpu": 1 << 16, "gpu": 1 << 21}
 _ABSENT = (NULL, 0)
 
 
@@ -76,13 +76,15 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     rows, chunks = keys.size // length, divide_up(length, span)
     group = 1 if tuning.is_cpu else tuning.group
     sizes = {"global_size": (rows * chunks * group,), "local_size": (group,)}
-    counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
     order: Any = _ABSENT
+    ends: Any = _ABSENT
     for shift in range(0, 8 * dtype.itemsize, 8):
         source, step, new = (keys, length, flip), (shift, span, chunks), targets()
-        kernels.launch("xp_count", *source, *step, counts, **sizes)
-        ends = cumulative_sum(counts, axis=1, dtype=count_dtype)
-        kernels.launch("xp_scatter", *source, *new, *step, ends, *order, **sizes)
+        if chunks > 1:
+            counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
+            kernels.launch("xp_count", *source, *step, counts, **sizes)
+            ends = [cumulative_sum(counts, axis=1, dtype=count_dtype)]
+        kernels.launch("xp_scatter", *source, *new, *step, *ends, *order, **sizes)
         keys, *order = new
     return order[0] if wants_order else keys
 

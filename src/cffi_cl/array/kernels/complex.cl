@@ -160,7 +160,7 @@ T OP(arccosh)(T a) {
 T OP(arctanh)(T a) {
     if (a.x == 0) return (T)(a.x, atan(a.y));
     if (OP(isinf)(a)) return (T)(0, a.y != a.y ? a.y : copysign(M_PI / 2, a.y));
-    if (OP(is_far)(a) && !OP(isnan)(a)) return (T)(OP(reciprocal)(a).x, copysign(M_PI / 2, a.y));
+    if (OP(is_far)(a) && !OP(isnan)(a)) return OP(reciprocal)(a) + (T)(0, copysign(M_PI / 2, a.y));
     R x = fabs(a.x), gap = hypot(1 - x, a.y);
     R size = gap < 0x1p-30f ? (M_LN2 - log(gap)) / 2 : log1p(4 * x / gap / gap) / 4;
     return (T)(copysign(size, a.x), atan2(2 * a.y, (1 - x) * (1 + x) - a.y * a.y) / 2);

@@ -9,9 +9,13 @@ kernel void xp_map(PARAMETERS, INDEX width, INDEX height) {
     INDEX left = get_global_id(0) * width, right = min(left + width, columns);
     INDEX top = get_global_id(1) * height, bottom = min(top + height, rows);
     for (INDEX row = top; row < bottom; row++) {
-        VECTORIZE
-        for (INDEX column = left; column < right; column++)
-            xp_store(ARGUMENTS, row, column, xp_compute(ARGUMENTS, row, column));
+        for (INDEX column = left; column < right; column += RUN) {
+            INDEX count = min(right - column, (INDEX)RUN);
+            BEGIN_RUN(row, column, count);
+            VECTORIZE
+            for (INDEX k = 0; k < count; k++)
+                xp_store(ARGUMENTS, row, column + k, VALUES(k, row, column + k));
+        }
     }
 }
 

@@ -24,10 +24,9 @@ T OP(unit)(ulong bits) {
     return BITS == 32 ? (T)(int)(bits >> 40) * 0x1p-24f : (T)(long)(bits >> 11) * 0x1p-53f;
 }
 
-// Box and Muller's. The radius takes 48 bits or more, so that the tails reach 8 deviations.
-T OP(normal)(ulong first, ulong second) {
-    T above_zero = OP(unit)(first) + (BITS == 32 ? (OP(unit)(first << 24) + 0x1p-24f) * 0x1p-24f : 0x1p-53f);
-    return sqrt(-2 * log(above_zero)) * cospi(2 * OP(unit)(second));
+// In (0, 1], from 48 bits or more, so that normal numbers reach 8 deviations.
+T OP(above_zero)(ulong bits) {
+    return OP(unit)(bits) + (BITS == 32 ? (OP(unit)(bits << 24) + 0x1p-24f) * 0x1p-24f : 0x1p-53f);
 }
 
 // In [0, most]: the top of the product of 128 bits and the range. The bias is below 2^-64.

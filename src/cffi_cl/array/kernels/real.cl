@@ -23,41 +23,10 @@ T OP(ceil)(T a) { return ceil(a); }
 T OP(trunc)(T a) { return trunc(a); }
 T OP(rint)(T a) { return rint(a); }
 T OP(sqrt)(T a) { return sqrt(a); }
-T OP(cbrt)(T a) { return cbrt(a); }
-T OP(exp)(T a) { return exp(a); }
-T OP(exp2)(T a) { return exp2(a); }
-T OP(expm1)(T a) { return expm1(a); }
-T OP(log)(T a) { return log(a); }
-T OP(log2)(T a) { return log2(a); }
-T OP(log10)(T a) { return log10(a); }
-T OP(log1p)(T a) { return log1p(a); }
-T OP(sin)(T a) { return sin(a); }
-T OP(cos)(T a) { return cos(a); }
-T OP(tan)(T a) { return tan(a); }
-T OP(sinh)(T a) { return sinh(a); }
-T OP(cosh)(T a) { return cosh(a); }
-T OP(tanh)(T a) { return tanh(a); }
-T OP(arcsin)(T a) { return asin(a); }
-T OP(arccos)(T a) { return acos(a); }
-T OP(arctan)(T a) { return atan(a); }
-T OP(arcsinh)(T a) { return asinh(a); }
-T OP(arccosh)(T a) { return acosh(a); }
-T OP(arctanh)(T a) { return atanh(a); }
-T OP(arctan2)(T a, T b) { return atan2(a, b); }
-T OP(hypot)(T a, T b) { return hypot(a, b); }
 T OP(copysign)(T a, T b) { return copysign(a, b); }
 T OP(nextafter)(T a, T b) { return nextafter(a, b); }
-T OP(fmod)(T a, T b) { return fmod(a, b); }
 
-// Out of line, so that a loop that squares is small enough for its test to be moved out of it.
-T OP(float_power)(T a, T b) __attribute__((noinline, const)) { return pow(a, b); }
-T OP(power)(T a, T b) { return b == 2 ? a * a : OP(float_power)(a, b); }
-
-// Python's: the remainder has the divisor's sign, and the quotient agrees with it.
-T OP(remainder)(T a, T b) {
-    T rest = fmod(a, b);
-    return rest == 0 ? copysign((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
-}
+// Python's: the quotient agrees with a remainder that has the divisor's sign.
 T OP(floor_divide)(T a, T b) {
     if (b == 0) return a / b;
     T rest = fmod(a, b);

@@ -3,65 +3,74 @@
 
 #if IS_CPU
 
-// LANES running totals side by side, which is what the compiler turns into vectors.
+// Adds `count` neighbours to as many running totals, which is what the compiler vectorises.
+#define ADD_RUN(top, left, count) { \
+    BEGIN_RUN(top, left, count); \
+    VECTORIZE for (INDEX k = 0; k < (count); k++) { \
+        INDEX at_row = (top) + (ACROSS ? k : 0), at_column = (left) + (ACROSS ? 0 : k); \
+        xp_values values = VALUES(k, at_row, at_column); \
+        xp_store(ARGUMENTS, at_row, at_column, values); \
+        xp_put(&totals, k, xp_combine(xp_get(&totals, k), values.term)); \
+    } \
+}
+
 kernel void xp_reduce(PARAMETERS, INDEX span, INDEX height) {
     TAKE_TASK;
-    xp_total totals[LANES];
+    xp_totals totals;
 #if ACROSS
-    for (INDEX lane = 0; lane < bottom - top; lane++) totals[lane] = xp_neutral();
-    for (INDEX column = left; column < right; column++) {
-        VECTORIZE
-        for (INDEX lane = 0; lane < bottom - top; lane++)
-            totals[lane] = xp_combine(totals[lane], xp_step(ARGUMENTS, top + lane, column));
-    }
-    for (INDEX row = top; row < bottom; row++) xp_emit(ARGUMENTS, row, chunk, totals[row - top]);
+    for (INDEX k = 0; k < bottom - top; k++) xp_put(&totals, k, xp_neutral());
+    for (INDEX column = left; column < right; column++) ADD_RUN(top, column, bottom - top)
+    for (INDEX k = 0; k < bottom - top; k++) xp_emit(ARGUMENTS, top + k, chunk, xp_get(&totals, k));
 #else
     for (INDEX row = top; row < bottom; row++) {
-        for (int lane = 0; lane < LANES; lane++) totals[lane] = xp_neutral();
+        if (!MERGES || row == top)
+            for (INDEX k = 0; k < LANES; k++) xp_put(&totals, k, xp_neutral());
         INDEX column = left;
-        for (; column + LANES <= right; column += LANES) {
-            VECTORIZE
-            for (int lane = 0; lane < LANES; lane++)
-                totals[lane] = xp_combine(totals[lane], xp_step(ARGUMENTS, row, column + lane));
-        }
-        VECTORIZE
-        for (INDEX lane = 0; lane < right - column; lane++)
-            totals[lane] = xp_combine(totals[lane], xp_step(ARGUMENTS, row, column + lane));
+        for (; column + LANES <= right; column += LANES) ADD_RUN(row, column, LANES)
+        ADD_RUN(row, column, right - column)
+        if (MERGES && row < bottom - 1) continue;
         #pragma unroll
         for (int gap = LANES / 2; gap > 0; gap /= 2)
-            for (int lane = 0; lane < gap; lane++)
-                totals[lane] = xp_combine(totals[lane], totals[lane + gap]);
-        xp_emit(ARGUMENTS, row, chunk, totals[0]);
+            for (int k = 0; k < gap; k++)
+                xp_put(&totals, k, xp_combine(xp_get(&totals, k), xp_get(&totals, k + gap)));
+        xp_emit(ARGUMENTS, MERGES ? get_global_id(1) : row, chunk, xp_get(&totals, 0));
     }
 #endif
 }
 
 #else
 
+// A team is 2^across work-items wide, and as many rows deep as that leaves.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void xp_reduce(PARAMETERS, INDEX span, INDEX chunks, INDEX tasks, int shift) {
+void xp_reduce(PARAMETERS, TASKS, INDEX height, int across) {
     local xp_total totals[GROUP];
     TAKE_TASK;
     xp_total total = xp_neutral();
-    INDEX column = left + lane;
-    for (; column + (EACH - 1) * team < right; column += EACH * team) {
-        xp_values values[EACH];
-        #pragma unroll
-        for (int k = 0; k < EACH; k++) values[k] = xp_compute(ARGUMENTS, row, column + k * team);
-        #pragma unroll
-        for (int k = 0; k < EACH; k++) {
-            xp_store(ARGUMENTS, row, column + k * team, values[k]);
-            total = xp_combine(total, values[k].term);
+    int width = 1 << across;
+    INDEX row = MERGES ? tier * height + (lane >> across) : tier;
+    for (; row < min((tier + 1) * height, rows); row += team >> across) {
+        INDEX column = left + (lane & (width - 1));
+        for (; column + (EACH - 1) * width < right; column += EACH * width) {
+            xp_values values[EACH];
+            #pragma unroll
+            for (int k = 0; k < EACH; k++) values[k] = xp_compute(ARGUMENTS, row, column + k * width);
+            #pragma unroll
+            for (int k = 0; k < EACH; k++) {
+                xp_store(ARGUMENTS, row, column + k * width, values[k]);
+                total = xp_combine(total, values[k].term);
+            }
         }
+        #pragma unroll 1
+        for (; column < right; column += width)
+            total = xp_combine(total, xp_step(ARGUMENTS, row, column));
+        if (!MERGES) break;
     }
-    #pragma unroll 1
-    for (; column < right; column += team) total = xp_combine(total, xp_step(ARGUMENTS, row, column));
     totals[item] = total;
     for (int gap = team / 2; gap > 0; gap /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (lane < gap) totals[item] = xp_combine(totals[item], totals[item + gap]);
     }
-    if (has_task && lane == 0) xp_emit(ARGUMENTS, row, chunk, totals[item]);
+    if (has_task && lane == 0) xp_emit(ARGUMENTS, tier, chunk, totals[item]);
 }
 
 #endif

@@ -41,9 +41,10 @@ kernel void xp_scan(PARAMETERS, INDEX span, INDEX height) {
 // A team moves a block through local memory, so that global accesses are side by side while each
 // work-item scans EACH neighbours. EACH is odd, which spreads those over the banks.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void xp_scan(PARAMETERS, INDEX span, INDEX chunks, INDEX tasks, int shift) {
-    local xp_total terms[GROUP * EACH], totals[GROUP];
+void xp_scan(PARAMETERS, TASKS) {
+    local xp_total terms[GROUP * EACH], totals[2][GROUP];
     TAKE_TASK;
+    INDEX row = tier;
     int block = (item - lane) * EACH, own = item * EACH;
     xp_total before = chunk ? xp_carry(ARGUMENTS, row, chunk - 1) : xp_neutral();
     for (INDEX done = 0; done < span; done += team * EACH) {
@@ -61,20 +62,24 @@ void xp_scan(PARAMETERS, INDEX span, INDEX chunks, INDEX tasks, int shift) {
         running[0] = terms[own];
         #pragma unroll
         for (int k = 1; k < EACH; k++) running[k] = xp_combine(running[k - 1], terms[own + k]);
-        xp_total total = totals[item] = running[EACH - 1];
-        for (int gap = 1; gap < team; gap *= 2) {
+        // Each step reads one half of `totals`, and writes the other with runs four times as long.
+        int side = 0;
+        xp_total total = totals[side][item] = running[EACH - 1];
+        for (int gap = 1; gap < team; gap *= 4) {
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane >= gap) total = xp_combine(totals[item - gap], total);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            totals[item] = total;
+            #pragma unroll
+            for (int k = 1; k < 4; k++)
+                if (lane >= k * gap) total = xp_combine(totals[side][item - k * gap], total);
+            side ^= 1;
+            totals[side][item] = total;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        xp_total earlier = lane ? totals[item - 1] : xp_neutral();
+        xp_total earlier = lane ? totals[side][item - 1] : xp_neutral();
         #pragma unroll
         for (int k = 0; k < EACH; k++)
             terms[own + k] = xp_combine(before, xp_combine(earlier, running[k]));
-        before = xp_combine(before, totals[item - lane + team - 1]);
+        before = xp_combine(before, totals[side][item - lane + team - 1]);
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
         for (int k = 0; k < EACH; k++)

@@ -45,6 +45,7 @@ kernel void xp_place(SOURCE, TARGET, long count) {
 #define PASS int shift, int span, long chunks
 #define SCATTER SOURCE, TARGET, PASS, global const COUNT *counts, long counts_at, \
     global const long *earlier, long earlier_at
+// A row of one chunk is given no counts.
 #define RUN_START(digit) ((digit) || chunk ? counts[(digit) * chunks + chunk - 1] : 0)
 #define FIRST_PLACE(at) (shift ? earlier[row * length + start + (at)] : start + (at))
 
@@ -60,7 +61,14 @@ kernel void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
 kernel void xp_scatter(SCATTER) {
     TAKE_CHUNK;
     long next[DIGITS];
-    for (int digit = 0; digit < DIGITS; digit++) next[digit] = row * length + RUN_START(digit);
+    if (chunks == 1) {
+        uint seen[DIGITS] = {0};
+        for (int at = 0; at < count; at++) seen[DIGIT(keys[at])]++;
+        next[0] = row * length;
+        for (int digit = 1; digit < DIGITS; digit++) next[digit] = next[digit - 1] + seen[digit - 1];
+    } else {
+        for (int digit = 0; digit < DIGITS; digit++) next[digit] = row * length + RUN_START(digit);
+    }
     for (int at = 0; at < count; at++) {
         KEY key = keys[at];
         long place = next[DIGIT(key)]++;
@@ -85,7 +93,8 @@ void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
     SYNCHRONIZE;
     FOR_EACH(k) if (item + k * GROUP < count) atomic_inc(&seen[DIGIT(own[k])]);
     SYNCHRONIZE;
-    for (int digit = item; digit < DIGITS; digit += GROUP) counts[digit * chunks + chunk] = seen[digit];
+    for (int digit = item; digit < DIGITS; digit += GROUP)
+        counts[digit * chunks + chunk] = seen[digit];
 }
 
 // The chunk is first sorted in local memory, four bits at a time, so that the keys of one digit
@@ -101,7 +110,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
     int item = get_local_id(0), first = item * EACH;
     KEY own[EACH];
     FOR_EACH(k) own[k] = item + k * GROUP < count ? keys[item + k * GROUP] : 0;
-    for (int digit = item; digit < DIGITS; digit += GROUP) bases[digit] = RUN_START(digit);
+    for (int digit = item; digit < DIGITS; digit += GROUP)
+        bases[digit] = chunks == 1 ? 0 : RUN_START(digit);
     FOR_EACH(k) tile[item + k * GROUP] = own[k];
 
     #pragma unroll
@@ -161,7 +171,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
     FOR_EACH(k) {
         int at = item + k * GROUP;
         own[k] = tile[at];
-        if (at < count && at && DIGIT(tile[at - 1]) != DIGIT(own[k])) bases[DIGIT(own[k])] -= at;
+        bool is_first = chunks > 1 && at < count && at && DIGIT(tile[at - 1]) != DIGIT(own[k]);
+        if (is_first) bases[DIGIT(own[k])] -= at;
     }
     SYNCHRONIZE;
     FOR_EACH(k) {

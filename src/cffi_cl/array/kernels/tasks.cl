@@ -1,4 +1,5 @@
-// What reductions and scans share. Each row is cut into chunks of `span` columns.
+// What reductions and scans share. Each row is cut into chunks of `span` columns. With MERGES,
+// the rows are reduced too, in tiers of `height`; else each row is a tier.
 
 // One element: its stores are made, and its term is given.
 static inline xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
@@ -17,16 +18,17 @@ static inline xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
 
 #else
 
-// A team of 2^shift work-items takes one chunk of one row. Neighbouring teams take neighbouring
-// rows, so teams of one suit an array whose rows are closer together than its columns.
+// A team of 2^shift work-items takes one chunk of one tier. Neighbouring teams take neighbouring
+// tiers, so teams of one suit an array whose rows are closer together than its columns.
 // A team beyond the last task has no columns, and still comes to every barrier.
+#define TASKS INDEX span, INDEX chunks, INDEX tiers, INDEX tasks, int shift
 #define TAKE_TASK \
     int item = get_local_id(0), team = 1 << shift, lane = item & (team - 1); \
     INDEX task = get_global_id(0) >> shift; \
     bool has_task = task < tasks; \
     task = has_task ? task : 0; \
-    INDEX row = task % rows, chunk = task / rows % chunks; \
-    ENTER(task / rows / chunks); \
+    INDEX tier = task % tiers, chunk = task / tiers % chunks; \
+    ENTER(task / tiers / chunks); \
     INDEX left = chunk * span, right = has_task ? min(left + span, columns) : 0
 
 #endif

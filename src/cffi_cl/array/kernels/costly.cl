@@ -1,0 +1,40 @@
+// Costly operations on float and double. Here T may also be a vector of them: a CPU's compiler
+// does not vectorise a loop that calls these, so such a loop calls them on 16 elements at once.
+
+T OP(cbrt)(T a) { return cbrt(a); }
+T OP(exp)(T a) { return exp(a); }
+T OP(exp2)(T a) { return exp2(a); }
+T OP(expm1)(T a) { return expm1(a); }
+T OP(log)(T a) { return log(a); }
+T OP(log2)(T a) { return log2(a); }
+T OP(log10)(T a) { return log10(a); }
+T OP(log1p)(T a) { return log1p(a); }
+T OP(sin)(T a) { return sin(a); }
+T OP(cos)(T a) { return cos(a); }
+T OP(tan)(T a) { return tan(a); }
+T OP(sinh)(T a) { return sinh(a); }
+T OP(cosh)(T a) { return cosh(a); }
+T OP(tanh)(T a) { return tanh(a); }
+T OP(arcsin)(T a) { return asin(a); }
+T OP(arccos)(T a) { return acos(a); }
+T OP(arctan)(T a) { return atan(a); }
+T OP(arcsinh)(T a) { return asinh(a); }
+T OP(arccosh)(T a) { return acosh(a); }
+T OP(arctanh)(T a) { return atanh(a); }
+T OP(arctan2)(T a, T b) { return atan2(a, b); }
+T OP(hypot)(T a, T b) { return hypot(a, b); }
+T OP(fmod)(T a, T b) { return fmod(a, b); }
+T OP(cospi)(T a) { return cospi(a); }
+
+T OP(float_power)(T a, T b) { return pow(a, b); }
+// ALL() holds if its condition does for each element.
+T OP(power)(T a, T b) {
+    if (ALL(b == 2)) return a * a;
+    return b == 2 ? a * a : pow(a, b);
+}
+
+// Python's, which has the divisor's sign.
+T OP(remainder)(T a, T b) {
+    T rest = fmod(a, b);
+    return rest == 0 ? copysign((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}

@@ -1,0 +1,23 @@
+from collections import deque
+
+import pytest
+
+from cffi_cl.array.pool import MemoryPool, Shelf
+from support import driver
+
+
+@pytest.fixture(autouse=True)
+def _clean_under_oclgrind(request, monkeypatch, capfd):
+    """Oclgrind reports races and accesses out of bounds on stderr."""
+    if driver() != "Oclgrind":
+        yield
+        return
+    monkeypatch.setenv("OCLGRIND_DATA_RACES", "1")
+    if "test_memory" not in request.node.nodeid:
+        # Blocks of the exact size, so that rounding up hides no overrun.
+        nothing = deque(maxlen=0)
+        exact = lambda _, nbytes: Shelf(nbytes, nothing.pop, nothing.append)  # noqa: E731
+        monkeypatch.setattr(MemoryPool, "_shelf", exact)
+    yield
+    report = capfd.readouterr().err
+    assert "Kernel: " not in report, report[:2000]
