@@ -42,13 +42,21 @@ class Programs(dict[str, Program]):
         self._context = context
         # No warnings: PoCL prints their count, and about generated code they tell users nothing.
         self._options = ["-w"]
+        self._inline = "static inline __attribute__((always_inline))"
+        if context.platform.name == "Oclgrind":
+            # It cannot interpret what inlining makes of a function that returns a struct.
+            self._inline = "static"
+            self._options.append("-fno-inline")
         if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def __missing__(self, source: str) -> Program:
         if len(self) >= _MOST_PROGRAMS:
             self.clear()
-        program = self[source] = Program(self._context, source, options=self._options)
+        defines = {"XP_INLINE": self._inline}
+        program = self[source] = Program(
+            self._context, source, options=self._options, defines=defines
+        )
         return program
 
 

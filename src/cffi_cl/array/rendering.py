@@ -275,4 +275,4 @@ def _struct(name: str, fields: Sequence[str]) -> str:
 
 def _function(head: str, lines: Sequence[str]) -> str:
     body = "".join(f"    {line}\n" for line in lines)
-    return f"static inline __attribute__((always_inline)) {head} {{\n{body}}}\n"
+    return f"XP_INLINE {head} {{\n{body}}}\n"

@@ -88,9 +88,7 @@ def _calls(
     nodes = []
     for name, dtype in outputs.items():
         function = f"xp_{hashlib.sha256(repr((shared, body, name)).encode()).hexdigest()[:16]}"
-        head = (
-            f"static inline __attribute__((always_inline)) {c_name(dtype)} {function}({parameters})"
-        )
+        head = f"XP_INLINE {c_name(dtype)} {function}({parameters})"
         result = f"xp_{name}.ours" if dtype.names else name
         own = Definition(f"{head};\n", f"{head} {{\n{body}\nreturn {result};\n}}\n")
         nodes.append(code(dtype, f"{function}({arguments})", *operands, needs=(shared, own)))

@@ -4,7 +4,7 @@
 uchar OP(isnan)(T a) { return (a.x != a.x) | (a.y != a.y); }
 uchar OP(isinf)(T a) { return REAL(isinf)(a.x) | REAL(isinf)(a.y); }
 uchar OP(isfinite)(T a) { return REAL(isfinite)(a.x) & REAL(isfinite)(a.y); }
-uchar OP(is_true)(T a) { return (a.x != 0) | (a.y != 0); }
+uchar OP(is_true)(T a) { return fabs(a.x) + fabs(a.y) != 0; }
 uchar OP(logical_not)(T a) { return !OP(is_true)(a); }
 uchar OP(logical_and)(T a, T b) { return OP(is_true)(a) & OP(is_true)(b); }
 uchar OP(logical_or)(T a, T b) { return OP(is_true)(a) | OP(is_true)(b); }

@@ -2,7 +2,7 @@
 // the rows are reduced too, in tiers of `height`; else each row is a tier.
 
 // One element: its stores are made, and its term is given.
-static inline xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
+XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
     xp_values values = xp_compute(ARGUMENTS, row, column);
     xp_store(ARGUMENTS, row, column, values);
     return values.term;
