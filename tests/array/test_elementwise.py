@@ -243,6 +243,13 @@ def test_integers_compare_exactly_whatever_their_types():
     assert_agree(compare, signed, unsigned, small)
 
 
+def test_numpys_shortcuts_for_operators():
+    x = both(queue_of("own"), np.array([0.1, 3.0, 0.0, 1e30], np.float32))
+    powers = xp.fuse(lambda _, a: [a**2, a**0.5, a**-1, (a > 1) ** 2, a == None])  # noqa: E711
+    assert_agree(powers, x)
+    assert_agree(lambda _, a: a**2.5, x, ulps=17)
+
+
 def test_where_clip_and_round():
     queue = queue_of("own")
     reals = both(queue, np.array([-2.567, 0.5, 1.5, 1234.55, np.nan], np.float32))
@@ -285,6 +292,8 @@ def test_refusals_name_their_cause_and_change_nothing():
     x = xp.asarray([1, 2, 3], np.int8, device=queue)
     with pytest.raises(OverflowError, match="got 300, and char holds -128 to 127"):
         x += 300
+    with pytest.raises(OverflowError):
+        x[:0] + 300
     with pytest.raises(TypeError, match="float64, and cannot go into an array of int8"):
         x += 0.5
     with pytest.raises(ValueError, match=r"shape \(2, 3\) cannot go into an array of shape \(3,\)"):

@@ -35,7 +35,7 @@ from cffi_cl.array.expression import (
 from cffi_cl.array.launching import as_tuple
 from cffi_cl.array.layout import Ints
 from cffi_cl.array.ndarray import Array
-from cffi_cl.array.operators import Operator, forward, reflected
+from cffi_cl.array.operators import Operator, forward, power, reflected
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Stores = tuple[tuple[int, Node], ...]
@@ -115,6 +115,7 @@ class StandIn(Array):
     __mul__, __rmul__ = _traced(np.multiply)
     __truediv__, __rtruediv__ = _traced(np.divide)
     __pow__, __rpow__ = _traced(np.power)
+    __pow__ = power(__pow__)
 
     def _real(self) -> Array:
         if self._array is None:

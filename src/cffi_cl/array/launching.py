@@ -154,6 +154,19 @@ def _does_not_fit(error: OverflowError) -> OverflowError:
     return OverflowError(f"a Python number takes the dtype of the array beside it: {problem}")
 
 
+def checking_numbers(rendering: Rendering, plan: Plan) -> Plan:
+    """A plan that launches nothing, made to refuse the numbers that a launch would."""
+
+    def run(*values: Any) -> Any:
+        for scalar in rendering.scalars:
+            value = scalar.detail(values[scalar.slot]) if scalar.detail else values[scalar.slot]
+            if scalar.dtype.kind in "iu":
+                scalar.dtype.type(value)
+        return plan(*values)
+
+    return run
+
+
 def as_tuple(results: Any) -> tuple[Array, ...]:
     return results if type(results) is tuple else (results,)
 

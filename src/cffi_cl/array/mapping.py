@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cffi_cl.array.elements import Form
 from cffi_cl.array.engine import Engine, Plan
 from cffi_cl.array.expression import Store
-from cffi_cl.array.launching import Space, Template, launcher
+from cffi_cl.array.launching import Space, Template, checking_numbers, launcher
 from cffi_cl.array.layout import Axis, Ints, axes_of, broadcast_strides, divide_up, in_memory_order
 from cffi_cl.array.rendering import Body, Rendering, render
 from cffi_cl.array.tuning import Tuning
@@ -41,9 +41,9 @@ def plan_map(
     made: Sequence[Form],
 ) -> Plan:
     """Stores, to the `given` operands or to new arrays in the slots after them."""
-    if 0 in shape:
-        return allocator(made)
     rendering = render(Body(stores))
+    if 0 in shape:
+        return checking_numbers(rendering, allocator(made))
     strides = strides_by_slot([*given, *made], rendering.arrays, shape)
     axes = in_memory_order(axes_of(shape, strides), stores[0].slot)
     column = axes.pop() if axes else Axis(1, (1,) * len(strides))

@@ -33,7 +33,7 @@ from cffi_cl.array import (
 from cffi_cl.array.elements import OPEN_TRACES, Elements, settle
 from cffi_cl.array.elementwise import Operand
 from cffi_cl.array.engine import engine_of
-from cffi_cl.array.operators import all_three, forward, unary
+from cffi_cl.array.operators import all_three, equality, forward, power, unary
 from cffi_cl.array.transfer import HostArray
 
 if TYPE_CHECKING:
@@ -205,14 +205,15 @@ class Array(Elements):
     __floordiv__, __rfloordiv__, __ifloordiv__ = all_three(np.floor_divide)
     __mod__, __rmod__, __imod__ = all_three(np.remainder)
     __pow__, __rpow__, __ipow__ = all_three(np.power)
+    __pow__ = power(__pow__)
     __and__, __rand__, __iand__ = all_three(np.bitwise_and)
     __or__, __ror__, __ior__ = all_three(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = all_three(np.bitwise_xor)
     __lshift__, __rlshift__, __ilshift__ = all_three(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = all_three(np.right_shift)
 
-    __eq__ = forward(np.equal)  # type: ignore[assignment]
-    __ne__ = forward(np.not_equal)  # type: ignore[assignment]
+    __eq__ = equality(np.equal)  # type: ignore[assignment]
+    __ne__ = equality(np.not_equal)  # type: ignore[assignment]
     __lt__ = forward(np.less)
     __le__ = forward(np.less_equal)
     __gt__ = forward(np.greater)
@@ -290,6 +291,10 @@ class Array(Elements):
 
     def __complex__(self) -> complex:
         return complex(self._one())
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        number: Any = self._one()[()]
+        return round(number, decimals)
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":

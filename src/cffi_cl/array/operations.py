@@ -94,6 +94,8 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
     arguments = [cast(dtype, operand) for dtype, operand in zip(inputs, operands, strict=True)]
     if ufunc is np.power and result.kind == "i" and operands[1].dtype.kind == "i":
         arguments[1] = _not_negative(arguments[1])
+    if ufunc is np.power and result.char in "fd" and operands[1].kind in ("weak", "scalar"):
+        return function("power_by_number", result, result, *arguments)
     if inputs[0] != HALF:
         return function(ufunc.__name__, inputs[0], result, *arguments)
     if ufunc is np.nextafter:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cffi_cl.array import products, reductions, scans
+from cffi_cl.array.creation import full_like
 from cffi_cl.array.elements import Array, Elements
 from cffi_cl.array.elementwise import Operand, apply
 from cffi_cl.array.evaluation import evaluate, store
@@ -45,6 +46,27 @@ def forward(ufunc: np.ufunc) -> Operator:
             if plan := form.plans.get(key):
                 return plan(self, other)
         return evaluate(how, self, other) if _is_operand(other) else NotImplemented
+
+    return operator
+
+
+def equality(ufunc: np.ufunc) -> Operator:
+    """As in NumPy, no element equals None or a string."""
+    compare, unequal = forward(ufunc), ufunc is np.not_equal
+    return lambda self, other: (
+        full_like(self, unequal, bool)
+        if other is None or type(other) is str
+        else compare(self, other)
+    )
+
+
+def power(raised: Operator) -> Operator:
+    """NumPy's `** 2` is `square`, which for bools has a dtype of its own."""
+
+    def operator(self: Any, other: Any) -> Any:
+        if type(other) is int and other == 2 and self.dtype.kind == "b":
+            return self.astype((np.ones(1, bool) ** 2).dtype)
+        return raised(self, other)
 
     return operator
 

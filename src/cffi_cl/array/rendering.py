@@ -183,11 +183,11 @@ class Rendering:
                     f"{names[node]} = {self._value(node, [names[o] for o in node.operands])};"
                 )
                 continue
-            padding = " = ".join(dict.fromkeys(names[operand] for operand in node.operands))
+            padding = " ".join(f"{names[o]} = {arrays[o]}[0];" for o in node.operands)
             vectors = [f"vload16(k, {arrays[operand]})" for operand in node.operands]
             call = node.text.replace("(", "_16(").format(*vectors)
             lines += [
-                f"}} for (INDEX k = count; k % 16; k++) {padding} = 2;",
+                f"}} for (INDEX k = count; k % 16; k++) {{ {padding} }}",
                 f"for (INDEX k = 0; k * 16 < count; k++) vstore16({call}, k, {arrays[node]});",
                 _STAGE,
             ]

@@ -27,10 +27,13 @@ T OP(fmod)(T a, T b) { return fmod(a, b); }
 T OP(cospi)(T a) { return cospi(a); }
 
 T OP(float_power)(T a, T b) { return pow(a, b); }
-// ALL() holds if its condition does for each element.
-T OP(power)(T a, T b) {
+T OP(power)(T a, T b) { return pow(a, b); }
+// For one exponent in every lane, with NumPy's shortcuts. ALL() tests each lane.
+T OP(power_by_number)(T a, T b) {
     if (ALL(b == 2)) return a * a;
-    return b == 2 ? a * a : pow(a, b);
+    if (ALL(b == (T)0.5f)) return sqrt(a);
+    if (ALL(b == -1)) return 1 / a;
+    return pow(a, b);
 }
 
 // Python's, which has the divisor's sign.
