@@ -9,7 +9,7 @@ import numpy as np
 from cffi_cl._memory.dtypes import DType
 from cffi_cl.array import dtypes, operations
 from cffi_cl.array.elements import Array
-from cffi_cl.array.evaluation import array_of, evaluate, store
+from cffi_cl.array.evaluation import array_of, assignment, evaluate, store
 from cffi_cl.array.expression import Node, Recipe, recipe, same
 from cffi_cl.array.operations import call, cast, of_ufunc
 
@@ -28,7 +28,7 @@ class Binary(Protocol):
 
 
 def apply(how: Recipe, out: Array | None, *operands: Any) -> Array:
-    return evaluate(how, *operands) if out is None else store(how, "same_kind", out, *operands)
+    return evaluate(how, *operands) if out is None else store(assignment(how), out, *operands)
 
 
 def _named(function: Any, ufunc: np.ufunc) -> Any:

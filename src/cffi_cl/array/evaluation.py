@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 from cffi_cl.array import planning, transfer
 from cffi_cl.array.dtypes import INT64
 from cffi_cl.array.elements import OPEN_TRACES, Array, apart
 from cffi_cl.array.engine import Engine, Plan, engine_of
-from cffi_cl.array.expression import SCALAR_TYPES, Node, Recipe, Store, leaf, recipe, shaped_like
+from cffi_cl.array.expression import (
+    SCALAR_TYPES,
+    Node,
+    Recipe,
+    Store,
+    leaf,
+    memoized,
+    shaped_like,
+)
 from cffi_cl.array.folding import plan_scan
 from cffi_cl.array.layout import Ints
 from cffi_cl.array.mapping import allocator
@@ -81,29 +89,36 @@ def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis:
     return planning.plan(engine, (wanted,) if isinstance(wanted, Node) else wanted, (), forms)
 
 
-def store(how: Recipe, casting: str, target: Array, *values: Any) -> Array:
+class Assignment(NamedTuple):
+    """A recipe whose result goes into an array, which is then its first operand."""
+
+    deferred: Recipe
+    at_once: Recipe
+
+
+@memoized
+def assignment(how: Recipe, casting: str = "same_kind") -> Assignment:
+    def value(target: Node, *operands: Node) -> Node:
+        return shaped_like(converted(target.dtype, casting, how, *operands), target)
+
+    return Assignment(value, lambda target, *rest: Store(target.slot, value(target, *rest)))
+
+
+def store(how: Assignment, target: Array, *values: Any) -> Array:
     """Put a recipe's result into `target`, as if every operand had been read first."""
     if not isinstance(target, Array):
         raise TypeError(f"out takes a device array, not {type(target).__name__}")
     if trace := target._trace:
-        return trace.store(recipe(_assigned, casting, how), target, values)
+        return trace.store(how.deferred, target, values)
     operands = []
     for value in values:
         if value is not target and isinstance(value, Array):
             if trace := value._trace:
-                return trace.store(recipe(_assigned, casting, how), target, values)
+                return trace.store(how.deferred, target, values)
             value = apart(value, target)
         operands.append(value)
-    evaluate(recipe(_stored, casting, how), target, *operands)
+    evaluate(how.at_once, target, *operands)
     return target
-
-
-def _assigned(casting: str, how: Recipe, target: Node, *operands: Node) -> Node:
-    return shaped_like(converted(target.dtype, casting, how, *operands), target)
-
-
-def _stored(casting: str, how: Recipe, target: Node, *operands: Node) -> Store:
-    return Store(target.slot, _assigned(casting, how, target, *operands))
 
 
 def positions(engine: Engine, shape: Ints, strides: Ints | None = None) -> Array:

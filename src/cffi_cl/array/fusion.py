@@ -43,7 +43,7 @@ _Stores = tuple[tuple[int, Node], ...]
 _DEEPEST = 2000
 _MOST_STEPS = 16384
 
-_STEPS: dict[tuple[Any, ...], Node] = {}
+_STEPS: dict[tuple[Any, ...], Any] = {}
 """The result of each recipe and operands that can go on in the same kernel."""
 _LEFT_BEHIND = "a fused function left this array behind, never computed; have it returned instead"
 
@@ -118,11 +118,9 @@ class StandIn(Array):
     __pow__ = power(__pow__)
 
     def _real(self) -> Array:
-        if self._array is None:
-            assert self._trace
+        if self._array is None and self._trace:
             self._trace.compute([self])
-        assert self._array is not None
-        return self._array
+        return self._array  # type: ignore[return-value]
 
     @property
     def _engine(self) -> Engine:
@@ -134,12 +132,13 @@ class StandIn(Array):
 
     @property
     def shape(self) -> Ints:
-        if self._array is None and self._trace and self._node:
-            return self._trace.shape_of(self._node)
-        return self._real().shape
+        if self._array is not None:
+            return self._array._form.shape
+        assert self._trace and self._node
+        return self._trace.shape_of(self._node)
 
     def _is_scalar(self) -> bool:
-        return not self.ndim if self._array is None else self._array._is_scalar()
+        return not self.ndim if self._array is None else self._array._form.role == "scalar"
 
 
 class Trace:
@@ -205,19 +204,8 @@ class Trace:
     # Operations
 
     def apply(self, how: Recipe, values: Sequence[Any]) -> Any:
-        step: list[Any] = [how]
-        for value in values:
-            kind: Any = type(value)
-            if kind is StandIn and value._trace is self and value._node:
-                step.append(value._node)
-            elif kind in SCALAR_TYPES:
-                self._values.append(value)
-                step.append(scalar_leaf(len(self._values) - 1, kind))
-            else:
-                return self.apply(how, [self._adopted(value) for value in values])
-        if node := _STEPS.get(tuple(step)):
-            return self._computed(node)
-        return self._apply_anew(how, values, tuple(step[1:]))
+        node = self._node_of(how, values)
+        return tuple(map(self._computed, node)) if type(node) is tuple else self._computed(node)
 
     def _computed(self, node: Node) -> StandIn:
         self._used |= node.slots
@@ -225,7 +213,20 @@ class Trace:
         result._trace, result._array, result._node = self, None, node
         return result
 
-    def _apply_anew(self, how: Recipe, values: Sequence[Any], nodes: Nodes) -> Any:
+    def _node_of(self, how: Recipe, values: Sequence[Any]) -> Any:
+        step: tuple[Any, ...] = (how,)
+        for value in values:
+            kind: Any = type(value)
+            if kind is StandIn and value._trace is self and value._node:
+                step += (value._node,)
+            elif kind in SCALAR_TYPES:
+                self._values.append(value)
+                step += (scalar_leaf(len(self._values) - 1, kind),)
+            else:
+                return self._node_of(how, [self._adopted(value) for value in values])
+        return _STEPS.get(step) or self._new_node(how, values, step[1:])
+
+    def _new_node(self, how: Recipe, values: Sequence[Any], nodes: Nodes) -> Any:
         pairs = [(v, n) for v, n in zip(values, nodes, strict=True) if type(v) is StandIn]
         blocking = [value for value, node in pairs if node.kind == "reduction"]
         if not blocking:
@@ -238,11 +239,9 @@ class Trace:
             if any(value._array is not None for value in blocking):
                 self.flush()
             self.compute(blocking)
-            return self.apply(how, values)
-        if not isinstance(result, Node):
-            return tuple(map(self._computed, result))
+            return self._node_of(how, values)
         _note(_STEPS, (how, *nodes), result)
-        return self._computed(result)
+        return result
 
     def _adopted(self, value: Any) -> Any:
         """A number, or a stand-in of this trace that has a node."""
@@ -267,7 +266,8 @@ class Trace:
         array = written._array
         if array is not None and self._stores and array._form.shape != self._stored_shape:
             self.flush()  # One kernel makes all the stores, so they have one shape.
-        node = self.apply(how, (written, *values))._node
+        node = self._node_of(how, (written, *values))
+        self._used |= node.slots
         if array is None:
             planning.check_shapes(self.shape_of(node), written.shape)
         else:
@@ -277,7 +277,16 @@ class Trace:
             # A slot of its own, which is never read and so never set aside.
             self._values.append(array)
             self._key += (slot, form)
-            self._set_aside(array, overlap, written)
+            for other in self._backed:
+                theirs = other._array
+                # Different blocks of a pool, which is the usual case, need no closer look.
+                if other is not written and (
+                    theirs._buffer is array._buffer
+                    or theirs._holder is None
+                    or array._holder is None
+                ):
+                    self._set_aside(array, overlap, written)
+                    break
             self._stores[id(written)] = (slot, node)
             self._stored_shape = form.shape
         written._node = node
@@ -353,6 +362,9 @@ class Trace:
 
     def finish(self, result: Any) -> Any:
         """Compute what the function returned, and make its stores."""
+        if result is None and self._stores:
+            self._run((), (*self._stores.values(),))
+            return None
         found: list[StandIn] = []
         _replace(result, found.append)
         self._give_memory([x for x in found if x._trace is self], (*self._stores.values(),))

@@ -12,15 +12,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from cffi_cl.array import layout, transfer, views
 from cffi_cl.array.creation import arange, as_value
 from cffi_cl.array.dtypes import BOOL, INT64
-from cffi_cl.array.elements import Array, coincide, overlap, view, view_as
+from cffi_cl.array.elements import Array, coincide, overlap, owner_of, view
 from cffi_cl.array.elementwise import Operand
-from cffi_cl.array.evaluation import array_of, compute, store
+from cffi_cl.array.evaluation import array_of, assignment, compute, store
 from cffi_cl.array.expression import Node, Store, code, node, same, shaped_like
 from cffi_cl.array.operations import cast, reduction, where
 from cffi_cl.array.planning import check_target
 from cffi_cl.array.scans import flatnonzero, nonzero, select
 from cffi_cl.array.sorting import argsort
 
+_COPY = assignment(same, "unsafe")
 _MOST_VIEWS = 64
 _bounds = operator.attrgetter("start", "stop", "step")
 _BASIC = frozenset(
@@ -35,9 +36,7 @@ def along(axis: int, index: object) -> tuple[Any, ...]:
 def get(x: Array, key: Any) -> Array:
     items = key if type(key) is tuple else (key,)
     if _BASIC.issuperset(map(type, items)):
-        result = _basic(x, items)
-        # One element is a value, as in NumPy, which later writes to the array leave alone.
-        return result if result._real()._form.shape or ... in items else result.copy()
+        return _basic(x, items, may_copy=True)
     if isinstance(key, str):
         return views.field(x, key)
     if _is_mask_of(key, x):
@@ -55,7 +54,7 @@ def assign(x: Array, key: Any, value: Any) -> None:
     elif isinstance(key, str):
         target = views.field(x, key)
     elif _is_mask_of(key, x) and not np.shape(value):
-        store(_masked, "unsafe", x, key, as_value(value, x.dtype, x._engine), x)
+        store(assignment(_masked, "unsafe"), x, key, as_value(value, x.dtype, x._engine), x)
         return
     else:
         _Picked(x, items).assign(value)
@@ -64,10 +63,10 @@ def assign(x: Array, key: Any, value: Any) -> None:
         value = as_value(value, target.dtype, target._engine)
     elif (known := getattr(value, "_array", value)) is not None and coincide(known, target._real()):
         return  # `a[i:j] += b` ends by assigning the view to itself.
-    store(same, "unsafe", target, _fitted(value, target.ndim))
+    store(_COPY, target, _fitted(value, len(target.shape)))
 
 
-def _basic(x: Array, items: tuple[Any, ...]) -> Array:
+def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
     real = x._real()
     form, key = real._form, tuple([_bounds(i) if type(i) is slice else i for i in items])
     try:
@@ -77,7 +76,11 @@ def _basic(x: Array, items: tuple[Any, ...]) -> Array:
         found = form.of_view(shape, strides)
         if len(form.views) < _MOST_VIEWS and type(miss) is KeyError:
             form.views[key] = (found, shift)
-    return view_as(x, found, real._offset + shift)
+    result = found.over(real._buffer, real._offset + shift, owner_of(real))
+    if x._trace:
+        result = x._trace.stand_in(result)
+    # One element is a value, as in NumPy, which later writes to the array leave alone.
+    return result.copy() if may_copy and not found.shape and ... not in items else result
 
 
 def _is_mask_of(key: Any, x: Array) -> bool:
@@ -90,7 +93,7 @@ def _masked(mask: Node, value: Node, old: Node) -> Node:
 
 def _fitted(value: Any, ndim: int) -> Any:
     """A value to assign, without the leading axes of size 1 that NumPy lets it have."""
-    extra = value.ndim - ndim
+    extra = len(value.shape) - ndim
     if extra > 0 and math.prod(value.shape[:extra]) == 1:
         return views.reshape(value, value.shape[extra:])
     return value

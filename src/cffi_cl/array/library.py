@@ -27,7 +27,9 @@ _FILES = {
 @functools.cache
 def _functions_in(file: str) -> dict[str, str]:
     """A function starts a line, and ends at the first unindented line that ends in a brace."""
-    found = re.finditer(r"(?m)^\w+ OP\((\w+)\)\((?:.*\}$|(?:.*\n)+?\}$)", kernel_text(file))
+    found = re.finditer(
+        r"(?m)^(?:XP_INLINE )?\w+ OP\((\w+)\)\((?:.*\}$|(?:.*\n)+?\}$)", kernel_text(file)
+    )
     return {function[1]: function[0] for function in found}
 
 
@@ -50,22 +52,30 @@ def definitions(name: str, dtype: DType) -> tuple[Definition, ...]:
         for definition in definitions(callee, owners[owner])
     ]
     text = re.sub(call, lambda found: name_of(found[2], owners[found[1]]), text)
+    text = re.sub(r"return ALL.*EACH\((\w+)\)", r"return \1(a)", text)
     return *needed, _instance(text, _words(dtype))
+
+
+def lanes_of(dtype: DType) -> int:
+    """No wider: on eight doubles, PoCL 3.1's pow and fmod mix up the lanes."""
+    return 32 // dtype.itemsize
 
 
 @functools.cache
 def vector_form(name: str, dtype: DType) -> Definition | None:
-    """A costly function for 16 elements, with `_16` after its name."""
+    """A costly function for a vector, with `_lanes` after its name."""
     text = _functions_in("costly.cl").get(name)
     if text is None or dtype.kind != "f":
         return None
-    text = text.replace(f"OP({name})", f"{name_of(name, dtype)}_16")
-    return _instance(text, {"T": f"{dtypes.c_name(dtype)}16", "ALL": "all"})
+    each = ", ".join(rf"\1(a.s{lane})" for lane in range(lanes_of(dtype)))
+    text = re.sub(r"EACH\((\w+)\)", f"(T)({each})", text)
+    text = text.replace(f"OP({name})", f"{name_of(name, dtype)}_lanes")
+    return _instance(text, {"T": f"{dtypes.c_name(dtype)}{lanes_of(dtype)}", "ALL": "all"})
 
 
 def _instance(text: str, words: dict[str, str]) -> Definition:
     text = re.sub(r"\b[A-Z][A-Z_0-9]*\b", lambda found: words.get(found[0], found[0]), text)
-    return Definition(f"static inline {text}\n")
+    return Definition("static inline " * (not text.startswith("XP_INLINE")) + text + "\n")
 
 
 def _words(dtype: DType) -> dict[str, str]:

@@ -11,7 +11,7 @@ from cffi_cl.array import products, reductions, scans
 from cffi_cl.array.creation import full_like
 from cffi_cl.array.elements import Array, Elements
 from cffi_cl.array.elementwise import Operand, apply
-from cffi_cl.array.evaluation import evaluate, store
+from cffi_cl.array.evaluation import assignment, evaluate, store
 from cffi_cl.array.expression import SCALAR_TYPES
 from cffi_cl.array.operations import of_ufunc
 
@@ -77,12 +77,12 @@ def reflected(ufunc: np.ufunc) -> Operator:
 
 
 def in_place(ufunc: np.ufunc) -> Operator:
-    how = of_ufunc(ufunc)
+    how = assignment(of_ufunc(ufunc))
 
     def operator(self: Any, other: Any) -> Any:
-        if self._is_scalar() or not _is_operand(other):
+        if self._is_scalar() or not (isinstance(other, Array) or _is_operand(other)):
             return NotImplemented
-        return store(how, "same_kind", self, self, other)
+        return store(how, self, self, other)
 
     return operator
 

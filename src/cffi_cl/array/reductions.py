@@ -15,7 +15,7 @@ from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import BOOL, INT64, for_arithmetic
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import apply
-from cffi_cl.array.evaluation import array_of, evaluate, positions, store
+from cffi_cl.array.evaluation import array_of, assignment, evaluate, positions, store
 from cffi_cl.array.expression import (
     Fold,
     Node,
@@ -50,7 +50,7 @@ def deliver(result: Array, out: Array | None) -> Array:
         return result
     if getattr(out, "shape", result.shape) != result.shape:
         raise ValueError(f"out has shape {out.shape}, and the result {result.shape}")
-    return store(same, "same_kind", out, result)
+    return store(assignment(same), out, result)
 
 
 @functools.cache

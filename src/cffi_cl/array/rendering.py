@@ -22,6 +22,7 @@ from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import c_name
 from cffi_cl.array.engine import kernel_text
 from cffi_cl.array.expression import Fold, Node, Nodes, Store, code, in_order, memoized
+from cffi_cl.array.library import lanes_of
 
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
@@ -183,12 +184,14 @@ class Rendering:
                     f"{names[node]} = {self._value(node, [names[o] for o in node.operands])};"
                 )
                 continue
+            lanes = lanes_of(node.dtype)
             padding = " ".join(f"{names[o]} = {arrays[o]}[0];" for o in node.operands)
-            vectors = [f"vload16(k, {arrays[operand]})" for operand in node.operands]
-            call = node.text.replace("(", "_16(").format(*vectors)
+            vectors = [f"vload{lanes}(k, {arrays[operand]})" for operand in node.operands]
+            call = node.text.replace("(", "_lanes(").format(*vectors)
             lines += [
-                f"}} for (INDEX k = count; k % 16; k++) {{ {padding} }}",
-                f"for (INDEX k = 0; k * 16 < count; k++) vstore16({call}, k, {arrays[node]});",
+                f"}} for (INDEX k = count; k % {lanes}; k++) {{ {padding} }}",
+                f"for (INDEX k = 0; k * {lanes} < count; k++)",
+                f"    vstore{lanes}({call}, k, {arrays[node]});",
                 _STAGE,
             ]
         head = "void xp_run(PARAMETERS, INDEX top, INDEX left, INDEX count, xp_values *run)"

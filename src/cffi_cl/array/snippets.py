@@ -20,7 +20,15 @@ from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import c_name
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import apply
-from cffi_cl.array.evaluation import compute, engine_among, evaluate, operand, positions, store
+from cffi_cl.array.evaluation import (
+    assignment,
+    compute,
+    engine_among,
+    evaluate,
+    operand,
+    positions,
+    store,
+)
 from cffi_cl.array.expression import (
     Definition,
     Fold,
@@ -166,7 +174,7 @@ class ElementwiseKernel(_Snippets):
             return apply(self._recipe, outs[0] if outs else None, *operands)
         results = evaluate(self._recipe, *operands)
         pairs = zip(outs, results, strict=False)
-        return tuple(store(same, "same_kind", *pair) for pair in pairs) or results
+        return tuple(store(assignment(same), *pair) for pair in pairs) or results
 
 
 class _FoldKernel(_Snippets):

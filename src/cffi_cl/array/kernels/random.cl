@@ -3,7 +3,7 @@
 
 // Philox4x32-10, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3".
 // Its 128 bits come as two ulongs, and `which` picks one: the compiler merges the two calls.
-ulong OP(philox)(ulong position, ulong draw, ulong seed, int which) {
+XP_INLINE ulong OP(philox)(ulong position, ulong draw, ulong seed, int which) {
     uint a = position, b = position >> 32, c = draw, d = draw >> 32;
     uint first_key = seed, second_key = seed >> 32;
     #pragma unroll
