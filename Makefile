@@ -7,7 +7,7 @@ PIP := $(PY) -m pip install --quiet --disable-pip-version-check
 PYTEST := $(PY) -m pytest --numprocesses=auto --maxprocesses=4
 HAS_DEVICE := $(PY) -c "import cffi_cl, sys; sys.exit(not cffi_cl.devices())"
 
-.PHONY: demo test test-drivers lint headers regen check-generated bench driver clean
+.PHONY: demo test test-drivers test-install docs lint headers regen check-generated bench driver clean
 
 demo: driver
 	$(PY) -m cffi_cl demo
@@ -15,9 +15,16 @@ demo: driver
 test: $(VENV)/.test driver
 	$(PYTEST) $(ARGS)
 
-# The suite on each other driver; see docs/contributing.md.
+# The suite on each other driver and Python; see docs/contributing.md.
 test-drivers: $(VENV)/.test
 	PYTHON=$(PY) .ci/drivers $(DRIVERS)
+
+# The packages, and the manual's commands that install things.
+test-install: $(VENV)/.dev
+	$(PYTEST) -m installs $(ARGS)
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -40,14 +47,14 @@ bench: $(VENV)/.bench driver
 # With no driver, add the [cpu] extra. If that gives none either, say what to install.
 driver: $(VENV)/.base
 	@$(HAS_DEVICE) || { echo "No OpenCL driver: adding Intel's, under Intel's licence."; \
-		$(PIP) --editable ".[cpu]"; $(HAS_DEVICE) || $(PY) -m cffi_cl demo; }
+		$(PIP) --editable ".[cpu]"; $(HAS_DEVICE) || $(PY) -m cffi_cl doctor; }
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: $(VENV)/.base
 	$(PIP) --editable ".[$*]"
 	touch $@
 

@@ -1,7 +1,10 @@
 """The package as a whole: its names, and its cover of the OpenCL API."""
 
 import ast
+import os
 import re
+import subprocess
+import zipfile
 
 import pytest
 
@@ -11,7 +14,7 @@ from cffi_cl._generated import queries
 from cffi_cl._generated.needs import DEPRECATED, NEEDS
 from cffi_cl._program import kernel_info
 from cffi_cl._runtime.wrapper import Counted
-from support import ROOT
+from support import ROOT, python
 
 pytestmark = pytest.mark.any_driver
 
@@ -70,3 +73,20 @@ def test_the_stub_has_the_names_that_load_lazily():
     assert {name for _, name in declared} == {*cl.__all__, "__version__"}
     for module, name in declared:
         assert getattr(__import__(module, fromlist=[name]), name) is getattr(cl, name)
+
+
+@pytest.mark.installs
+@pytest.mark.timeout(600)
+def test_the_sdist_builds_a_wheel_that_works_by_itself(tmp_path):
+    python("-m", "build", "--outdir", tmp_path, ROOT, timeout=300)  # The wheel, from the sdist.
+    (wheel,) = tmp_path.glob("cffi_cl-*-py3-none-any.whl")
+    assert "cffi_cl/py.typed" in zipfile.ZipFile(wheel).namelist()
+    python("-m", "venv", tmp_path / "new")
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    for command in (
+        ["pip", "install", "--quiet", wheel],
+        ["cffi-cl", "doctor"],
+        ["python", "-c", "import cffi_cl.array as xp; assert xp.sort(xp.arange(4)).sum() == 6"],
+    ):
+        program = tmp_path / "new/bin" / command[0]
+        subprocess.run([program, *command[1:]], check=True, env=clean, cwd=tmp_path)

@@ -7,6 +7,12 @@ from support import driver
 
 
 @pytest.fixture(autouse=True)
+def _no_program_cache(monkeypatch):
+    """It would start empty, and filling it makes each of PoCL's builds a third longer."""
+    monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+
+
+@pytest.fixture(autouse=True)
 def _clean_under_oclgrind(request, monkeypatch, capfd):
     """Oclgrind reports races and accesses out of bounds on stderr."""
     if driver() != "Oclgrind":

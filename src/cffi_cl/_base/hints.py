@@ -48,7 +48,7 @@ _BY_STATUS = {
     "INVALID_PROPERTY": "a key is unknown or repeated, or its value is not allowed",
     "INVALID_DEVICE_PARTITION_COUNT": "the counts exceed the device's compute units",
     "INVALID_SPEC_ID": "the module has no specialisation constant with that id",
-    "PLATFORM_NOT_FOUND_KHR": "the loader found no driver; `cffi-cl demo` says what to install",
+    "PLATFORM_NOT_FOUND_KHR": "the loader found no driver; `cffi-cl doctor` says what to install",
 }
 
 # By a part of the function's name.

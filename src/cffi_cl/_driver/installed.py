@@ -46,7 +46,8 @@ class Installed:
 
     def explain(self) -> str:
         tried = "".join(f"  {attempt}\n" for attempt in self.attempts)
-        return f"No OpenCL device was found. Tried:\n{tried}{INSTALL_ADVICE}"
+        more = "`cffi-cl doctor` checks each driver that is installed."
+        return f"No OpenCL device was found. Tried:\n{tried}{INSTALL_ADVICE}\n{more}"
 
 
 _lock = threading.RLock()

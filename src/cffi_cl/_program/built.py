@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
@@ -26,6 +27,8 @@ class Built:
         self.log = log
         self.is_executable = is_executable
         self.source: Source | None = None
+        self.origin: Callable[[], tuple[Any, ...]] | None = None
+        """Gives what a pickle needs to build it again; see `arrival`."""
         self.parts: list[tuple[Source | None, CData]] = []
         """For a library, the compiled objects in it, each with its source if that is known."""
 

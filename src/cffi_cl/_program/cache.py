@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import zlib
 from collections.abc import Sequence
 
@@ -36,6 +37,9 @@ def files() -> list[tuple[float, int, str]]:
     found = []
     with contextlib.suppress(OSError):
         for entry in os.scandir(where) if (where := folder()) else ():
+            # The folder may be one that users have other files in.
+            if not re.fullmatch(r"[0-9a-f]{16}(\.builds|\.\w+\.tmp)?", entry.name):
+                continue
             with contextlib.suppress(OSError):  # Another process has just evicted it.
                 found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
     return sorted(found)

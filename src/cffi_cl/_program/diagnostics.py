@@ -18,7 +18,7 @@ _NOISE = re.compile(
 
 
 def build_error(log: str, source: Source | None, status: int, function: str) -> BuildError:
-    lines = list(_readable(log, source))
+    lines = readable(log, source)
     name = source.name if source else "the program"
     verb = "link" if function == "clLinkProgram" else "build"
     message = "\n".join([f"{name} did not {verb}:", *(lines or ["the driver gave no reason"])])
@@ -27,7 +27,7 @@ def build_error(log: str, source: Source | None, status: int, function: str) -> 
     return error
 
 
-def _readable(log: str, source: Source | None) -> list[str]:
+def readable(log: str, source: Source | None) -> list[str]:
     lines = [line for line in log.splitlines() if line.strip() and not _NOISE.match(line)]
     result = []
     for line, following in zip(lines, [*lines[1:], ""], strict=False):

@@ -32,7 +32,7 @@ _EXTENSIONS = {"Float16": "cl_khr_fp16", "Int64Atomics": "cl_khr_int64_base_atom
 
 def build(
     context: Context, data: object, constants: Mapping[int | str, object], options: Sequence[str]
-) -> tuple[CData, Built]:
+) -> tuple[CData, Built, bytes]:
     module = data if isinstance(data, spirv.Module) else spirv.parse(data)
     kernels = [entry for entry in module.entry_points if str(entry.execution_model) == "Kernel"]
     if not kernels:
@@ -49,7 +49,7 @@ def build(
         calls.call(context._api, "clSetProgramSpecializationConstant", *arguments)
     building.build(context, program, options)
     signatures = {k.name: Signature(k.name, tuple(map(_parameter, k.parameters))) for k in kernels}
-    return program, Built(signatures, options, building.log_of(context, program))
+    return program, Built(signatures, options, building.log_of(context, program)), binary
 
 
 def _check_device(device: Device, module: spirv.Module) -> None:

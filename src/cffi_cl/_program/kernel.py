@@ -15,6 +15,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import KernelQueries
 from cffi_cl._memory.svm import DeviceMemory, is_shared, storage_of
+from cffi_cl._pickled import reduced
 from cffi_cl._program import fast_path
 from cffi_cl._program.bound import Binding, BoundLaunch
 from cffi_cl._program.built import Built
@@ -208,6 +209,11 @@ class Kernel(Member, KernelQueries):
                     return tuple(answer)
         needs = "OpenCL 3.1 or cl_khr_suggested_local_work_size"
         raise UnsupportedError(f"{lane.device.name} does not suggest local sizes ({needs})")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        program = self.program
+        program._context = self._context  # The wrapper that arrays and queues are pickled with.
+        return reduced("Kernel", program, self.name)
 
     def _describe(self) -> str:
         return str(self.signature)

@@ -13,6 +13,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ProgramQueries
+from cffi_cl._pickled import reduced
 from cffi_cl._program import binaries as binary_format
 from cffi_cl._program import building, cache
 from cffi_cl._program.built import Built
@@ -72,6 +73,10 @@ class Program(Member, ProgramQueries):
         """Build a UTF-8 file. Its includes are looked for beside it first."""
         source = Source(read_text(path), os.fspath(path), options, defines, include_dirs)
         source.include_dirs.insert(0, os.path.dirname(os.path.abspath(path)))
+        return cls._from_source(context, source)
+
+    @classmethod
+    def _from_source(cls, context: Context, source: Source) -> Self:
         self = object.__new__(cls)
         self._build(context, source)
         return self
@@ -93,8 +98,10 @@ class Program(Member, ProgramQueries):
         from cffi_cl._program import intermediate  # SPIR-V's tables load only when used.
 
         check_context(context)
-        made = intermediate.build(context, data, spec_constants or {}, split_options(options))
-        return cls._around(context, *made)
+        constants, words = dict(spec_constants or {}), split_options(options)
+        handle, built, binary = intermediate.build(context, data, constants, words)
+        built.origin = lambda: ("il", binary, constants, words)
+        return cls._around(context, handle, built)
 
     @classmethod
     def from_binaries(cls, context: Context, binaries: bytes) -> Self:
@@ -138,7 +145,9 @@ class Program(Member, ProgramQueries):
         handle = building.create(context, "clCreateProgramWithBuiltInKernels", *listed)
         if context.platform.name == building.POCL:  # The specification asks for no build.
             building.build(context, handle, [])
-        return cls._around(context, handle, Built(read_signatures(context, handle, [])))
+        built = Built(read_signatures(context, handle, []))
+        built.origin = lambda: ("built_in", wanted)
+        return cls._around(context, handle, built)
 
     @classmethod
     def compile(
@@ -153,10 +162,15 @@ class Program(Member, ProgramQueries):
     ) -> Self:
         """Compile without linking, for `Program.link`. `headers` maps #include names to text."""
         check_context(context)
-        unit = Source(source, UNNAMED, options, defines, include_dirs, headers)
+        return cls._compiled(
+            context, Source(source, UNNAMED, options, defines, include_dirs, headers)
+        )
+
+    @classmethod
+    def _compiled(cls, context: Context, unit: Source) -> Self:
         handle = building.from_source(context, unit, link=False)
         built = Built({}, unit.options, building.log_of(context, handle), is_executable=False)
-        built.source = unit
+        built.source, built.origin = unit, lambda: ("compile", unit.state())
         return cls._around(context, handle, built)
 
     @classmethod
@@ -180,17 +194,21 @@ class Program(Member, ProgramQueries):
         handles = [program._handle for program in inputs]
         handle = building.link(context, handles, words + ["-create-library"] * library)
         parts = [part for p in inputs for part in p._built.parts or [(p._built.source, p._handle)]]
-        if library:
-            built = Built({}, log=building.log_of(context, handle), is_executable=False)
-            built.parts = parts
-            return cls._around(context, handle, built)
 
         def relink(source: Source, own: CData, suffix: str) -> CData:
             changed = building.from_source(context, source, False, suffix)
             return building.link(context, [changed if h is own else h for _, h in parts], words)
 
-        units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
-        return cls._around(context, handle, _describe(context, handle, [], units))
+        if library:
+            built = Built({}, log=building.log_of(context, handle), is_executable=False)
+            built.parts = parts
+        else:
+            units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
+            built = _describe(context, handle, [], units)
+        origins = [origin for program in inputs if (origin := program._built.origin)]
+        if len(origins) == len(inputs):
+            built.origin = lambda: ("link", [origin() for origin in origins], words, library)
+        return cls._around(context, handle, built)
 
     def _build(self, context: Context, source: Source) -> None:
         check_context(context)
@@ -205,7 +223,7 @@ class Program(Member, ProgramQueries):
             if entry and entry.is_due(len(self._built.signatures)) and not source.has_changed():
                 with contextlib.suppress(Error):  # Not every driver gives binaries.
                     entry.store(self.binaries)
-        self._built.source = source
+        self._built.source, self._built.origin = source, lambda: ("source", source.state())
         self.source = source.text
 
     def _load(self, context: Context, data: bytes) -> None:
@@ -265,6 +283,16 @@ class Program(Member, ProgramQueries):
     def build_info(self, device: Device | None = None) -> BuildInfo:
         """The driver's `.status`, `.options`, `.log` and `.binary_type` for a device."""
         return BuildInfo(self._api, self._handle, self._context._device(device)._handle)
+
+    def new_ref(self) -> Self:
+        context = self._context
+        return self._around(context, self._keeper.retain(self._NOUN, self._raw), self._built)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        origin = self._built.origin
+        return reduced(
+            "Program", self._context, origin() if origin else ("binaries", self.binaries)
+        )
 
     def _describe(self) -> str:
         return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"

@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,10 @@ _COMMENT_OR_STRING = r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n
 
 
 class Source:
+    _files: dict[str, bytes]
+    """What `includes` found, by the paths that led there."""
+    _cwd: list[str]
+
     def __init__(
         self,
         text: str,
@@ -79,6 +83,7 @@ class Source:
         Conditions are ignored, and every folder's candidate counts, so this errs towards more.
         """
         found: dict[str, bytes] = {}
+        self._files, self._cwd = {}, []
         is_complete = not any(option.startswith(("-i", "--i", "@")) for option in self.options)
         pending: list[tuple[str, list[str]]] = [
             (t, []) for t in (self.text, *self.headers.values())
@@ -102,6 +107,8 @@ class Source:
                             found[real] = file.read()
                         text = clean(found[real].decode(errors="replace"))
                         pending.append((text, [os.path.dirname(path)]))
+                    self._files[os.path.abspath(path)] = found[real]
+                    self._cwd = [folders[-1]]
         return found, is_complete
 
     @cached_property
@@ -117,6 +124,12 @@ class Source:
         """All that the build depends on, as ASCII."""
         parts = (self.prelude, self.text, self.headers, self.options, self.include_dirs)
         return ascii((*parts, self.includes[0]))
+
+    def state(self) -> dict[str, Any]:
+        """For a pickle: all of it as plain data, with the files that it includes."""
+        files = self._files if self.includes[0] else {}
+        own = {key: getattr(self, key) for key in ("text", "name", "options", "defines", "headers")}
+        return own | {"files": files, "folders": self.include_dirs + self._cwd}
 
     def has_changed(self) -> bool:
         """Whether an included file is no longer as it was when it was first read."""

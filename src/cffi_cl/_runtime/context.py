@@ -12,6 +12,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ContextQueries
+from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
 from cffi_cl._runtime.device import Device, Platform, device_type_bits
 from cffi_cl._runtime.keeper import Keeper, keeper_of
@@ -141,6 +142,10 @@ class Context(Counted, ContextQueries):
 
     def _lend(self) -> None:
         self._keeper.lend()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        identities = list(dict.fromkeys(device._identity for device in self.devices))
+        return reduced("Context", self._token(), identities)
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"

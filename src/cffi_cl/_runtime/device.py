@@ -15,6 +15,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import DeviceQueries, PlatformQueries
+from cffi_cl._pickled import reduced
 from cffi_cl._runtime.properties import PropertyList
 from cffi_cl._runtime.references import Releaser
 from cffi_cl._runtime.sharing import works_in_host_memory
@@ -23,6 +24,9 @@ from cffi_cl.errors import UnsupportedError
 
 NVIDIA = 0x10DE
 """Its `vendor_id`."""
+
+Identity = tuple[str, str, int]
+"""A device's platform and name, and its place among the devices of that name."""
 
 DEVICE_TYPES = {
     "gpu": c.CL_DEVICE_TYPE_GPU,
@@ -73,6 +77,9 @@ class Platform(Wrapper, PlatformQueries):
     def unload_compiler(self) -> None:
         """Let the driver free its compiler's memory. A later build loads it again."""
         calls.call(self._api, "clUnloadPlatformCompiler", self._handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("Platform", self.name)
 
     def _describe(self) -> str:
         return f"{self.name!r} OpenCL {'.'.join(map(str, self.opencl_version))}"
@@ -182,6 +189,19 @@ class Device(Counted, DeviceQueries):
         if self.opencl_version < since:
             return 0
         return int(calls.query_value(self._api, "clGetDeviceInfo", "cl_ulong", self._handle, query))
+
+    @cached_property
+    def _identity(self) -> Identity:
+        """That of a sub-device is the whole device's."""
+        if self._is_sub_device and (parent := self.parent_device):
+            return parent._identity
+        twins = [device for device in self.platform.devices() if device.name == self.name]
+        return self.platform.name, self.name, twins.index(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_sub_device:
+            raise TypeError("a sub-device cannot be pickled; partition the device on arrival")
+        return reduced("Device", self._identity)
 
     def _describe(self) -> str:
         return f"{self.name!r} ({self.kind}) on {self.platform.name!r}"

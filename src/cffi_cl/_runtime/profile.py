@@ -45,7 +45,7 @@ class Profile:
             lines.append(f"{name:{width}}  {figures}  {total / whole:5.0%}")
         return "\n".join(lines)
 
-    __str__ = table
+    __str__ = __repr__ = table
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON trace that Perfetto opens."""

@@ -11,6 +11,7 @@ from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import CommandQueueQueries
+from cffi_cl._pickled import reduced
 from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
@@ -193,6 +194,11 @@ class Queue(Member, CommandQueueQueries):
     def _lend(self) -> None:
         if isinstance(self._lane, Lane):
             self._lane.track.is_lent = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        index, in_order = self._context.devices.index(self.device), self._lane.track.in_order
+        profiling = bool(self.properties & c.CL_QUEUE_PROFILING_ENABLE)
+        return reduced("Queue", self._token(), self._context, index, profiling, not in_order)
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {self.device.name!r}"

@@ -55,6 +55,15 @@ def devices() -> list[Device]:
     return [device for platform in platforms() for device in platform.devices()]
 
 
+def positions() -> dict[str, Device]:
+    """Every device, by `"platform:device"`."""
+    return {
+        f"{platform_index}:{index}": device
+        for platform_index, platform in enumerate(platforms())
+        for index, device in enumerate(platform.devices())
+    }
+
+
 def select_device(query: str | None = None) -> Device:
     """The best device that matches `query`, else `$CFFI_CL_DEVICE`, else the best of all.
 
@@ -66,11 +75,7 @@ def select_device(query: str | None = None) -> Device:
     query = os.environ.get("CFFI_CL_DEVICE", "") if query is None else query
     if not isinstance(query, str):
         raise TypeError(f'a device query is text such as "gpu" or "0:1", not {query!r}')
-    found = {
-        f"{platform_index}:{index}": device
-        for platform_index, platform in enumerate(platforms())
-        for index, device in enumerate(platform.devices())
-    }
+    found = positions()
     wanted = query.strip().lower()
     matches = [d for position, d in found.items() if _matches(d, position, wanted) and d.available]
     if matches:

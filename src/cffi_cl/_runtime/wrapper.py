@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import weakref
 from typing import Any, ClassVar, NoReturn, Self
 
 from cffi_cl._base.implementation import CData
@@ -13,6 +14,8 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.info import ADOPTERS, Informative
 from cffi_cl.errors import ClosedError
+
+PICKLED: weakref.WeakValueDictionary[bytes, Wrapper] = weakref.WeakValueDictionary()
 
 
 class _WhileOpen:
@@ -115,7 +118,16 @@ class Wrapper(Informative):
         return hash(self._raw)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(f"a {type(self).__name__} lives in one process and cannot be pickled")
+        raise TypeError(
+            f"a {type(self).__name__} lives in one process and cannot be pickled. Arrays, "
+            "programs, kernels, devices, contexts and queues can."
+        )
+
+    def _token(self) -> bytes:
+        """Names it in a pickle, by which this process finds it again."""
+        token: bytes = vars(self).setdefault("_pickled_as", os.urandom(16))
+        PICKLED[token] = self
+        return token
 
 
 class Counted(Wrapper):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.resources
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -15,6 +14,7 @@ from cffi_cl._memory.dtypes import DType
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
 from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.home import default_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import Array, Form, Role
@@ -82,7 +82,6 @@ class Engine:
         self.plans.clear()
         self._forget_forms()
         self._programs.clear()
-        _HELD.discard(self.queue)
 
     def _forget_forms(self) -> None:
         forms, self._forms = self._forms, {}
@@ -142,18 +141,10 @@ class Engine:
             self.queue.finish()
 
 
-_DEFAULTS: weakref.WeakValueDictionary[object, Queue] = weakref.WeakValueDictionary()
-_HELD: set[Queue] = set()
-_default_lock = threading.Lock()
-
-
 def engine_of(device: Queue | None) -> Engine:
     """The engine of a queue, or of the one that the process has by default."""
     if device is None:
-        with _default_lock:
-            if (device := _DEFAULTS.get(None)) is None or device.closed:
-                device = _DEFAULTS[None] = Queue()
-            _HELD.add(device)
+        device = default_queue()
     if not isinstance(device, Queue):
         raise TypeError(
             f"device= takes a Queue, not {type(device).__name__}; "

@@ -13,7 +13,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from threading import get_ident
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -37,7 +37,8 @@ from cffi_cl.array.layout import Ints
 from cffi_cl.array.ndarray import Array
 from cffi_cl.array.operators import Operator, forward, power, reflected
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 _Stores = tuple[tuple[int, Node], ...]
 
 _DEEPEST = 2000
@@ -371,7 +372,7 @@ class Trace:
         return _replace(result, StandIn._real) if found else result
 
 
-def fuse(function: _Function) -> _Function:
+def fuse(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """Run a function of arrays and numbers as one kernel, with the results that it has unfused.
 
     Elementwise operations, views, in-place updates and final reductions go into the kernel.
@@ -381,41 +382,42 @@ def fuse(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
-        thread = get_ident()
-        outer = OPEN_TRACES.get(thread)
-        trace = outer or Trace()
-        given = []
-        for argument in arguments:
-            given.append(trace.stand_in(argument) if type(argument) is Array else argument)
-        if options:
-            options = {k: trace.stand_in(a) if type(a) is Array else a for k, a in options.items()}
-        if outer:
-            return function(*given, **options)
-        try:
-            OPEN_TRACES[thread] = trace
-            try:
-                result = function(*given, **options) if options else function(*given)
-            except BaseException:
-                trace.flush()  # What it had written by then stays written, as it would unfused.
-                raise
-            finally:
-                del OPEN_TRACES[thread]
-            if (
-                type(result) is not StandIn
-                or result._array is not None
-                or result._trace is not trace
-            ):
-                return trace.finish(result)
-            stores = (*trace._stores.values(),) if trace._stores else ()
-            array = result._array = trace._run((result._node,), stores)
-            result._trace = None
-            return array
-        finally:
-            for stand_in in trace._backed:
-                stand_in._trace = None
-            trace._backed.clear()
+        return _call(function, arguments, options)
 
-    return cast("_Function", fused)
+    return fused
+
+
+def _call(function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Not inside `fuse`: cloudpickle would send a copy of this module's tables along with it."""
+    thread = get_ident()
+    outer = OPEN_TRACES.get(thread)
+    trace = outer or Trace()
+    given = []
+    for argument in arguments:
+        given.append(trace.stand_in(argument) if type(argument) is Array else argument)
+    if options:
+        options = {k: trace.stand_in(a) if type(a) is Array else a for k, a in options.items()}
+    if outer:
+        return function(*given, **options)
+    try:
+        OPEN_TRACES[thread] = trace
+        try:
+            result = function(*given, **options) if options else function(*given)
+        except BaseException:
+            trace.flush()  # What it had written by then stays written, as it would unfused.
+            raise
+        finally:
+            del OPEN_TRACES[thread]
+        if type(result) is not StandIn or result._array is not None or result._trace is not trace:
+            return trace.finish(result)
+        stores = (*trace._stores.values(),) if trace._stores else ()
+        array = result._array = trace._run((result._node,), stores)
+        result._trace = None
+        return array
+    finally:
+        for stand_in in trace._backed:
+            stand_in._trace = None
+        trace._backed.clear()
 
 
 def _replace(value: Any, change: Callable[[StandIn], Any]) -> Any:

@@ -14,6 +14,7 @@ from cffi_cl._memory.arrays import Shape
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.dtypes import DType
 from cffi_cl._memory.storage import Storage
+from cffi_cl._pickled import reduced
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import (
     dtypes,
@@ -250,6 +251,9 @@ class Array(Elements):
 
     def __contains__(self, value: Operand) -> bool:
         return bool(elementwise.equal(self, value).any())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("Array", self.device, self.get())
 
     def __copy__(self) -> Array:
         return elementwise.copy(self)

@@ -14,6 +14,7 @@ import numpy as np
 
 from cffi_cl._memory.arrays import Shape, layout
 from cffi_cl._memory.dtypes import DType
+from cffi_cl._pickled import reduced
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import UINT64
@@ -93,6 +94,11 @@ class Generator:
         if not least <= first <= last <= most:
             raise ValueError(f"there are no {element} from {first} to {last}, or not all of them")
         return self._draw(recipe(_integer, element), size, first % 2**64, last - first)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        draws = next(self._draws)
+        self._draws = itertools.count(draws)
+        return reduced("Generator", self._engine.queue, self._seed, draws)
 
     def _draw(self, how: Recipe, size: Shape | None, *parameters: Any) -> Array:
         shapes = [np.shape(p) for p in parameters if not isinstance(p, int | float)]

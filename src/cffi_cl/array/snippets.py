@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.dtypes import DType, describe, is_identifier, struct_declaration
+from cffi_cl._pickled import reduced as pickled
 from cffi_cl._program.source import clean
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import c_name
@@ -104,10 +105,15 @@ def _calls(
 
 
 class _Snippets:
+    _made_from: tuple[str, str, dict[str, Any]]
+
     def __init__(self, text: str, inputs: Variables, preamble: str) -> None:
         self._text, self._preamble = text, preamble
         self._inputs = _declared(inputs)
         self._uses_position = "i" not in inputs and bool(re.search(r"\bi\b", text))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled("Snippets", *self._made_from)
 
     def _operands(self, values: Sequence[Any], outs: Sequence[Any] = ()) -> tuple[Ints, list[Any]]:
         if len(values) != len(self._inputs):
@@ -160,6 +166,8 @@ class ElementwiseKernel(_Snippets):
         if not outputs or any(self._inputs.get(n, d) != d for n, d in self._outputs.items()):
             raise ValueError("there must be an output, and one that is an input too has one dtype")
         self._recipe = recipe(self._results)
+        options = {"inputs": self._inputs, "outputs": self._outputs, "preamble": preamble}
+        self._made_from = ("ElementwiseKernel", body, options)
 
     def _results(self, *given: Node) -> Node | Nodes:
         results = self._nodes("body", self._text, self._outputs, given)
@@ -178,6 +186,8 @@ class ElementwiseKernel(_Snippets):
 
 
 class _FoldKernel(_Snippets):
+    _NAME: str
+
     def __init__(
         self,
         combine: str,
@@ -194,6 +204,8 @@ class _FoldKernel(_Snippets):
         super().__init__(term or next(iter(inputs)), inputs, preamble)
         total = self._dtype = _declared({"total": dtype})["total"]
         self._total = {"result_": total}
+        options = {"neutral": neutral, "dtype": total, "term": term, "preamble": preamble}
+        self._made_from = (self._NAME, combine, {"inputs": self._inputs, **options})
 
         def combined(left: Nodes, right: Nodes) -> Nodes:
             pair = {"a": total, "b": total}
@@ -219,6 +231,8 @@ class ReductionKernel(_FoldKernel):
     what is combined from the `inputs`, and may use `i`; by default there is one input, as it is.
     """
 
+    _NAME = "ReductionKernel"
+
     def _reduced(self, axes: Ints | None, keepdims: bool, *given: Node) -> Node:
         return reduced(Reduction(self._fold, same, axes, keepdims), self._term(given))
 
@@ -233,6 +247,8 @@ class ReductionKernel(_FoldKernel):
 class ScanKernel(_FoldKernel):
     """The inclusive scan along an axis. Made as a `ReductionKernel`, but `combine` need only be
     associative: `a` is always the earlier total."""
+
+    _NAME = "ScanKernel"
 
     def _scanned(self, *given: Node) -> Body:
         emit = Store(len(given), *totals_of(self._fold))

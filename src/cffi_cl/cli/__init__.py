@@ -1,13 +1,14 @@
 """The `cffi-cl` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import os
 import sys
 
 from cffi_cl._version import __version__
-from cffi_cl.cli import demo, spirv, trace
+from cffi_cl.cli import bench, build, cache, demo, doctor, info, spirv, trace
 from cffi_cl.errors import Error
 
-_COMMANDS = (demo, spirv, trace)
+_COMMANDS = (info, doctor, demo, build, bench, cache, spirv, trace)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -21,9 +22,14 @@ def main(arguments: list[str] | None = None) -> int:
         command.configure(subparser)
     options = parser.parse_args(arguments)
     try:
-        return int(options.run(options))
+        status = int(options.run(options))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # As with `| head`. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
-    except (Error, OSError, ValueError) as error:
+    except (Error, OSError, ValueError, MemoryError) as error:
         print(f"cffi-cl: {error}", file=sys.stderr)
         return 1

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import cffi_cl as cl
-from cffi_cl.cli.options import add_device
+from cffi_cl.cli.common import add_device
 
 _SOURCE = """
 kernel void wave(global float *y, global const float *x, float a) {

@@ -1,0 +1,59 @@
+site_name: cffi_cl
+site_description: OpenCL from pure Python
+theme:
+  name: readthedocs
+hooks: [docs/reference/hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__
+markdown_extensions:
+  - pymdownx.highlight: { use_pygments: false }
+  - pymdownx.superfences
+  - tables
+  - toc: { permalink: true }
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: null
+            filters: ["!^_", "!^cl[A-Z]"]
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+            heading_level: 2
+            show_attribute_values: false
+nav:
+  - First kernel: index.md
+  - Using it:
+      - runtime.md
+      - memory.md
+      - kernels.md
+      - arrays.md
+      - errors.md
+      - commands.md
+      - ecosystem.md
+      - spirv.md
+      - proxies.md
+      - drivers.md
+      - performance.md
+      - porting.md
+  - Reference:
+      - reference/core.md
+      - reference/arrays.md
+      - reference/tools.md
+  - Working on it:
+      - architecture.md
+      - regenerating.md
+      - contributing.md

@@ -1,0 +1,29 @@
+"""What every pickle of ours calls. Stored pickles name this module and `restore`: keep both."""
+
+import importlib
+from typing import Any
+
+_VERSION = 1
+_RESTORERS = {
+    "Platform": ("_runtime.arrival", "platform"),
+    "Device": ("_runtime.arrival", "device"),
+    "Context": ("_runtime.arrival", "context"),
+    "Queue": ("_runtime.arrival", "queue"),
+    "Program": ("_program.arrival", "program"),
+    "Kernel": ("_program.arrival", "kernel"),
+    "Array": ("array.arrival", "array"),
+    "Generator": ("array.arrival", "generator"),
+    "Snippets": ("array.arrival", "snippets"),
+}
+
+
+def reduced(kind: str, *state: object) -> tuple[Any, ...]:
+    """For `__reduce__`. The state is plain data, NumPy's objects and other kinds of ours."""
+    return restore, (_VERSION, kind, *state)
+
+
+def restore(version: int, kind: str, *state: object) -> object:
+    if version > _VERSION:
+        raise ValueError(f"this pickle is in format {version}, which needs a newer cffi_cl")
+    module, function = _RESTORERS[kind]
+    return getattr(importlib.import_module(f"cffi_cl.{module}"), function)(*state)

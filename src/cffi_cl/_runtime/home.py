@@ -1,0 +1,59 @@
+"""The context and queues that a process keeps for what is given none: arrays, and pickles."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.selection import select_device
+
+_Kept = TypeVar("_Kept", Context, Queue)
+
+_lock = threading.RLock()
+_known: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+
+
+class _Held:
+    """Holds them until memory runs out or leaks are counted; after that, only their users do."""
+
+    def __init__(self) -> None:
+        self.wrappers: dict[object, object] = {}
+
+    def clear(self) -> None:
+        self.wrappers.clear()
+
+
+_held = _Held()
+
+
+def _kept(key: object, make: Callable[[], _Kept]) -> _Kept:
+    with _lock:
+        found: _Kept | None = _known.get(key)
+        if found is None or found.closed:
+            found = _known[key] = make()
+            found._keeper.spares.add(_held)
+        _held.wrappers[key] = found
+        return found
+
+
+def home_context(devices: tuple[Device, ...]) -> Context:
+    return _kept(devices, lambda: Context(devices))
+
+
+def home_queue(context: Context, device: Device, profiling: bool, out_of_order: bool) -> Queue:
+    options = {"profiling": profiling, "out_of_order": out_of_order}
+    key = (id(context), device, profiling, out_of_order)
+    return _kept(key, lambda: Queue(context, device, **options))  # type: ignore[arg-type]
+
+
+def default_queue() -> Queue:
+    def make() -> Queue:
+        device = select_device()
+        return home_queue(home_context((device,)), device, False, False)
+
+    return _kept(None, make)

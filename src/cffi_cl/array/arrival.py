@@ -1,0 +1,27 @@
+"""Makes, in this process, the arrays, generators and snippet kernels that a pickle describes."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array import snippets as kernels
+from cffi_cl.array.creation import asarray
+from cffi_cl.array.ndarray import Array
+from cffi_cl.array.random import Generator
+from cffi_cl.array.transfer import HostArray
+
+
+def array(queue: Queue, host: HostArray) -> Array:
+    return asarray(host, device=queue)
+
+
+def generator(queue: Queue, seed: int, draws: int) -> Generator:
+    made = Generator(seed, device=queue)
+    made._draws = itertools.count(draws)
+    return made
+
+
+def snippets(kind: str, text: str, options: dict[str, Any]) -> object:
+    return getattr(kernels, kind)(text, **options)

@@ -1,0 +1,113 @@
+"""Arrays pickle by value, programs and kernels by source, and devices by identity."""
+
+import pickle
+import shutil
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+import cffi_cl.array as xp
+from support import ROOT, script
+
+SCALE = "kernel void scale(global float *x) { x[get_global_id(0)] *= GAIN; }"
+
+
+def elsewhere(things, code, tmp_path, **variables):
+    """Run code in a new process, with the unpickled things as its variables."""
+    (tmp_path / "things").write_bytes(cloudpickle.dumps(things))
+    start = "import pickle, cffi_cl as cl, cffi_cl.array as xp\n"
+    start += f"globals().update(pickle.load(open({str(tmp_path / 'things')!r}, 'rb')))\n"
+    return script(start + code, **variables).stdout.strip()
+
+
+def test_in_one_process_everything_comes_back_to_its_own_context(queue):
+    kernel = cl.Program(queue.context, SCALE, defines={"GAIN": 3})["scale"]
+    x = xp.asarray(np.arange(6, dtype=np.float32), device=queue)[::-2]
+    things = (queue.device.platform, queue.device, queue.context, queue, kernel, x)
+    *same, scale, copy = pickle.loads(pickle.dumps(things))
+    assert same == list(things[:4])
+    scale(queue, copy, global_size=3)
+    assert (copy.tolist(), x.tolist()) == ([15, 9, 3], [5, 3, 1])
+
+
+def test_in_another_process_they_are_rebuilt_and_work_together(queue, tmp_path):
+    folder = tmp_path / "my kernels"
+    (folder / "deep").mkdir(parents=True)
+    (folder / "k.cl").write_text(f'#include "deep/a.h"\n{SCALE}')
+    (folder / "deep/a.h").write_text('#include "../../gain.h"\n')
+    (tmp_path / "gain.h").write_text("#define GAIN (SHIFT + 1)\n")
+    program = cl.Program.from_file(queue.context, folder / "k.cl", defines={"SHIFT": 2})
+    shutil.rmtree(folder)
+    (tmp_path / "gain.h").unlink()
+
+    rng = xp.random.default_rng(3, device=queue)
+    rng.random(1)
+    things = {
+        "device": queue.device,
+        "scale": program["scale"],
+        "x": xp.asarray(np.ones((2, 2), np.float32), device=queue),
+        "rng": rng,
+        "highest": xp.ReductionKernel("max(a, b)", neutral="0", dtype=np.float32),
+        "fused": xp.fuse(lambda a: a.__iadd__(1).get().sum()),
+    }
+    code = """
+again = pickle.loads(pickle.dumps(scale))
+for kernel in (scale, again):
+    kernel(x.device, x, global_size=4)
+assert device == cl.select_device() and x.device is xp.default_device()
+print(highest(x), fused(x), rng.random())"""
+    assert elsewhere(things, code, tmp_path) == f"9.0 40.0 {rng.random()}"
+
+
+def test_programs_that_were_linked_or_loaded(queue, tmp_path):
+    context = queue.context
+    parts = [
+        cl.Program.compile(
+            context,
+            '#include "g.h"\n' + SCALE,
+            headers={"g.h": "float gain(void);"},
+            defines={"GAIN": "gain()"},
+        ),
+        cl.Program.compile(context, "float gain(void) { return 2; }"),
+    ]
+    saved = cl.Program(context, SCALE, defines={"GAIN": 5}).binaries
+    programs = [cl.Program.link(context, parts), cl.Program.from_binaries(context, saved)]
+    code = """
+x = xp.ones(1, "f4")
+for program in programs:
+    program["scale"](x.device, x, global_size=1)
+print(x)"""
+    assert elsewhere({"programs": programs}, code, tmp_path) == "[10.]"
+
+
+def test_a_missing_device_is_an_error_and_data_arrives_all_the_same(queue):
+    name = queue.device.name.encode()
+    moved = [
+        pickle.dumps(thing)
+        .replace(name, b"?" * len(name))
+        .replace(queue.context._token(), bytes(16))
+        for thing in (queue.device, xp.asarray([1, 2], device=queue))
+    ]
+    with pytest.raises(cl.errors.DeviceNotFound, match=r"of the device .*\?\?\?.* here there are"):
+        pickle.loads(moved[0])
+    assert pickle.loads(moved[1]).tolist() == [1, 2]
+
+
+def test_what_cannot_travel_says_so_and_errors_can(queue):
+    with pytest.raises(TypeError, match="Buffer lives in one process"):
+        pickle.dumps(cl.Buffer(queue.context, 4))
+    with pytest.raises(cl.BuildError) as caught:
+        cl.Program(queue.context, "mistake")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (str(error), error.log, error.code) == (str(caught.value), caught.value.log, -11)
+
+
+def test_a_pickle_in_format_1_opens():
+    stored = pickle.loads((ROOT / "tests/format1.pickle").read_bytes())
+    x = stored["array"]
+    stored["kernel"](x.device, x, global_size=3)
+    assert x.tolist() == [0, 2, 4]
+    assert stored["scan"](stored["elementwise"](x)).tolist() == [1, 4, 9]
+    assert int(stored["generator"].integers(1000)) == stored["next"]
