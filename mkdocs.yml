@@ -7,7 +7,7 @@ exclude_docs: |
   *.py
   __pycache__
 markdown_extensions:
-  - pymdownx.highlight: { use_pygments: false }
+  - pymdownx.highlight
   - pymdownx.superfences
   - tables
   - toc: { permalink: true }

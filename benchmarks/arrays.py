@@ -1,6 +1,5 @@
 """Array operations, beside PyOpenCL's arrays with their pool on, NumPy, and CuPy."""
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,7 +38,7 @@ class Arrays:
         target: float | None = None,
         fused: bool = False,
     ) -> None:
-        if os.environ.get("ROWS", "") not in name:
+        if not self.bench.wants(name):
             return
         bench, cupy = self.bench, self.bench.cupy
         ours = [xp.asarray(host, device=bench.queue) for host in hosts]

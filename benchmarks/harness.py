@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -56,6 +57,7 @@ class Bench:
     queue: cl.Queue
     rounds: int
     round_seconds: float
+    only: str = ""
     rows: list[Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -66,6 +68,9 @@ class Bench:
         self.peer_queue = peer.CommandQueue(self.peer_context)
         self.cupy = _cupy() if "NVIDIA" in self.device.vendor else None
 
+    def wants(self, name: str) -> bool:
+        return bool(re.search(self.only, name))
+
     def compare(
         self,
         name: str,
@@ -73,6 +78,8 @@ class Bench:
         targets: Mapping[str, float] = {},
     ) -> None:
         """A ratio is the rival's median time over ours."""
+        if not self.wants(name):
+            return
         present = {who: contender for who, contender in contenders.items() if contender}
         counts = {who: self._calibrate(contender) for who, contender in present.items()}
         times: dict[str, list[float]] = {who: [] for who in present}

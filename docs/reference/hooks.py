@@ -11,6 +11,7 @@ def on_page_markdown(markdown: str, **_: object) -> str:
 
 def _entries(name: str) -> str:
     module = importlib.import_module(name)
-    members = [getattr(module, member) for member in sorted(module.__all__, key=str.lower)]
+    names = vars(module).get("__all__") or [n for n in vars(module) if not n.startswith("_")]
+    members = [getattr(module, member) for member in sorted(names, key=str.lower)]
     documented = [m for m in members if inspect.isclass(m) or inspect.isfunction(m)]
     return "\n\n".join(f"::: {member.__module__}.{member.__qualname__}" for member in documented)
