@@ -1,6 +1,7 @@
 """What the tests share: kernels, stand-ins for what no driver here offers, and subprocesses."""
 
 import collections
+import contextlib
 import functools
 import inspect
 import os
@@ -76,6 +77,16 @@ def needs(condition, feature):
 
 def needs_asynchrony():
     needs(driver() != "Oclgrind", "asynchronous commands: it runs them inside clFlush")
+
+
+def needs_pyopencl():
+    """It has a loader of its own, which does not know the [cpu] extra."""
+    import pyopencl
+
+    with contextlib.suppress(pyopencl.Error):
+        if driver() in [platform.name for platform in pyopencl.get_platforms()]:
+            return
+    pytest.skip("PyOpenCL does not see this driver")
 
 
 def needs_tool(found, what):

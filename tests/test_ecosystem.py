@@ -10,7 +10,7 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from support import isolated
+from support import isolated, needs_pyopencl
 
 DOUBLE = "kernel void twice(global float *x) { x[get_global_id(0)] *= GAIN; }"
 
@@ -62,6 +62,8 @@ def test_help_and_reprs_say_what_an_object_is(queue):
 def test_a_program_moves_over_from_pyopencl_piece_by_piece():
     import pyopencl as peer
     import pyopencl.array
+
+    needs_pyopencl()
 
     def ours(kind, theirs):
         return kind.from_int_ptr(theirs.int_ptr)

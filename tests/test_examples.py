@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from support import ROOT, driver, needs, needs_tool, python, script, tool
+from support import ROOT, driver, needs, needs_pyopencl, needs_tool, python, script, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -69,7 +69,10 @@ def test_no_block_is_left_out():
 
 @pages_with("python")
 def test_the_python_of_a_page_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(code_of(page, "python")), encoding="utf-8")
+    code = "\n".join(code_of(page, "python"))
+    if "import pyopencl" in code:
+        needs_pyopencl()
+    (tmp_path / "page.py").write_text(code, encoding="utf-8")
     assert "Traceback" not in python("-W", "error", "page.py", cwd=tmp_path).stderr
 
 
@@ -100,6 +103,8 @@ def test_the_commands_of_a_page_run(page, tmp_path):
             (folder / name).write_text(text, encoding="utf-8")
     start = f'python() {{ "{sys.executable}" "$@"; }}\ncffi-cl() {{ python -m cffi_cl "$@"; }}\n'
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "PYTEST"))}
+    if "OCL_ICD_VENDORS" in commands:
+        environment.pop("CFFI_CL_LIBRARY", None)
     # `make test` would otherwise run this test again.
     environment |= {"ARGS": "tests/program/test_launch.py", "CFFI_CL_CACHE_DIR": str(tmp_path)}
     with open(tmp_path / "output", "w+") as output:

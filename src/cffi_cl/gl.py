@@ -93,7 +93,9 @@ def enqueue_release(queue: Queue, *objects: MemoryObject, wait_for: WaitFor = ()
 @contextlib.contextmanager
 def acquired(queue: Queue, *objects: MemoryObject) -> Iterator[None]:
     """Hold shared objects for a `with` block. Call `glFinish` first; leaving the block waits."""
-    enqueue_acquire(queue, *objects)
+    acquisition = enqueue_acquire(queue, *objects)
+    if not queue._lane.track.in_order:
+        queue.enqueue_barrier(wait_for=[acquisition])
     try:
         yield
     finally:

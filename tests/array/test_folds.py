@@ -21,7 +21,8 @@ from array_support import (
     scaled,
     shapes,
 )
-from support import driver, needs
+from cffi_cl import raw
+from support import Discrete, driver, needs
 
 REDUCTIONS = "sum prod max min any all mean var std count_nonzero argmax argmin".split()
 
@@ -227,3 +228,34 @@ def test_other_products():
     assert_agree(products, *(both(queue_of("own"), data("c8", s)) for s in ((2, 2), (2, 2, 3))))
     for function in (lambda _, a: a @ a, lambda m, a: m.vecdot(a, a[:, :1]), lambda _, a: a @ 2):
         assert_agree(function, both(queue_of("own"), np.ones((2, 3))))
+
+
+def test_out_widens_a_total_and_never_narrows_it():
+    def into(m, large, halves, single, double):
+        return m.sum(large, out=single), m.mean(halves, out=double)
+
+    hosts = (
+        np.array([1e8 + 1, -1e8]),
+        np.array([0.1, 1, 1.4], "f2"),
+        np.zeros((), "f4"),
+        np.zeros(()),
+    )
+    assert_agree(into, *(both(queue_of("own"), host) for host in hosts), ulps=2)
+
+
+class SmallGroups(Discrete):
+    """A GPU whose kernels allow fewer work-items than the device does."""
+
+    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: 1}
+
+    def clGetKernelWorkGroupInfo(self, kernel, device, query, size, value, size_out):
+        status = self.inner.clGetKernelWorkGroupInfo(kernel, device, query, size, value, size_out)
+        if value and query == raw.CL_KERNEL_WORK_GROUP_SIZE:
+            raw.ffi.cast("size_t *", value)[0] = 64
+        return status
+
+
+def test_work_groups_shrink_to_what_the_kernels_allow():
+    host = data("i1", (41, 60))
+    for work in (lambda m, a: m.sort(a.reshape(-1)), lambda _, a: (a @ a.T).cumsum()):
+        assert_agree(work, both(SmallGroups().queue(), host))

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_agree, assert_same, both, both_patterns, data, examples, queue_of
 from support import Forward, driver, needs
@@ -175,3 +176,61 @@ def test_threads_share_functions_and_a_queue():
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(work, range(8)))
+
+
+def test_an_update_of_what_had_to_be_computed_first():
+    @xp.fuse
+    def updates(m, x, on):
+        column_sums, many, cell = x.sum(axis=0), x * 1, m.zeros((), int, **on)
+        column_sums /= 2
+        for _ in range(45):
+            many += 1
+        other_name = cell
+        other_name += 1
+        return column_sums, many, cell
+
+    queue = queue_of("own")
+    assert_agree(updates, both(queue, data("f8", (2, 3))), ({}, {"device": queue}))
+
+
+def test_a_loop_that_keeps_ending_kernels_goes_on_unfused(counted):
+    counts, queue = counted
+
+    @xp.fuse
+    def relax(_, u, steps):
+        before = u * 2
+        for _ in range(steps):
+            u[1:-1] += (u[2:] - u[:-2]) // 2
+        return u, before + u
+
+    assert_agree(relax, both(queue, data("i8", 20)), 300)
+    assert counts["clCreateBuffer"] < 60
+
+
+def test_a_buffer_taken_inside_sees_each_update(counted):
+    queue = counted[1]
+    source = "kernel void twice(global long *x) { x[get_global_id(0)] *= 2; }"
+    twice = cl.Program(queue.context, source)["twice"]
+
+    @xp.fuse
+    def mixed(x):
+        first, buffer = x + 0, x.buffer
+        x += 1
+        second = x + 0
+        twice(queue, buffer, global_size=3)
+        twice(queue, x, global_size=3)
+        return first, second, x + 0
+
+    assert [y.tolist() for y in mixed(xp.arange(3, device=queue))] == [
+        [0, 1, 2],
+        [1, 2, 3],
+        [4, 8, 12],
+    ]
+
+
+def test_two_queues_and_a_late_error(counted):
+    x, y = xp.zeros(3, int, device=queue_of("own")), xp.zeros(3, int, device=counted[1])
+    assert [z.device for z in xp.fuse(lambda a, b: (a + 1, b + 1))(x, y)] == [x.device, y.device]
+    with pytest.raises(ValueError, match="shape"):
+        xp.fuse(lambda a: a.__iadd__(1) + xp.zeros(2, int, device=a.device))(x)
+    assert x.tolist() == [1, 1, 1]

@@ -138,3 +138,24 @@ def test_oclgrind_would_report_a_race_or_an_overrun(capfd):
         cl.Program(queue.context, source)["wrong"](queue, x, at, global_size=2)
         queue.finish()
         assert report in capfd.readouterr().err
+
+
+def test_fused_snippets_keep_their_own_macros_and_helpers():
+    def adding(number):
+        preamble = f"#define K {number}\nint helper(int x) {{ return x + K; }}"
+        variables = {"inputs": {"x": np.int32}, "outputs": {"y": np.int32}}
+        return xp.ElementwiseKernel("y = helper(x)", preamble=preamble, **variables)
+
+    one, ten = adding(1), adding(10)
+    preamble = "#define K 2\nint helper(Line x) { return x.start * K; }"
+    options = {"inputs": {"x": LINE}, "term": "helper(x)", "preamble": preamble}
+    total = xp.ReductionKernel("a + b", neutral="0", dtype=np.int32, **options)
+
+    @xp.fuse
+    def mixed(x, y, lines):
+        results = one(ten(one(x))), ten(x), total(lines)
+        one(x, out=x), ten(y, out=y)
+        return *results, x, y
+
+    arrays = [both(queue_of("own"), np.ones(2, dtype))[1] for dtype in ("i4", "i4", LINE)]
+    assert [r.tolist() for r in mixed(*arrays)] == [[13, 13], [11, 11], 4, [2, 2], [11, 11]]

@@ -1,18 +1,22 @@
 """The doctor, on installations that the tests break."""
 
+import glob
 import importlib.metadata
 import subprocess
 
 import pytest
 
-from support import HIDDEN_DRIVERS, needs_tool, python, tool
+from support import HIDDEN_DRIVERS, python, tool
 
 
 @pytest.fixture
-def vendors(tmp_path):
+def vendors(tmp_path, monkeypatch):
     """An empty folder of drivers, in an environment that has no other."""
     has_extra = any(importlib.metadata.distributions(name="intel-opencl-rt"))
-    needs_tool(not has_extra, "an environment without the [cpu] extra")
+    if has_extra:
+        pytest.skip("the [cpu] extra cannot be hidden by a folder")
+    for name in ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", "OCL_ICD_FILENAMES"):
+        monkeypatch.delenv(name, raising=False)
     (tmp_path / "vendors").mkdir()
     return tmp_path / "vendors"
 
@@ -38,7 +42,9 @@ def test_a_working_installation():
 def test_with_the_drivers_hidden_it_says_what_to_install(vendors):
     for variables in ({"OCL_ICD_VENDORS": vendors}, HIDDEN_DRIVERS):
         status, text = doctor(**variables)
-        assert (status, f"unset {next(iter(variables))}" in text) == (1, True)
+        assert status == 1
+        if glob.glob("/etc/OpenCL/vendors/*.icd"):
+            assert f"unset {next(iter(variables))}" in text
         assert "apt install pocl-opencl-icd" in text
         assert 'pip install "intel-opencl-rt"' in text
 

@@ -21,6 +21,9 @@ class Installed:
             for attempt in self.attempts:
                 if attempt.library is not None:
                     attempt.outcome = self._add_platforms(Library(attempt.library, attempt.path))
+        # Khronos's loader cuts this list up in place, and child processes would get its first item.
+        if listed := os.environ.get("OCL_ICD_FILENAMES"):
+            os.environ["OCL_ICD_FILENAMES"] = listed
 
     def _add_platforms(self, loader: Library) -> str:
         try:

@@ -63,7 +63,10 @@ def _windows(
         )
     # Only a pointer into shared virtual memory can start anywhere.
     block = svm_block(keeper, lane.context_handle, 0, nbytes, ALIGNED)
-    whole = made("clCreateBuffer", lane.context_handle, c.CL_MEM_USE_HOST_PTR, nbytes, block)
+    owned = made("clCreateBuffer", lane.context_handle, c.CL_MEM_USE_HOST_PTR, nbytes, block)
+    # The buffer must go before the block under it, and a list lets go of its last item first.
+    holding = [block, owned]
+    whole = ffi.gc(ffi.cast("cl_mem", owned), lambda _: holding.clear())
     for offset, size in zip(offsets, sizes, strict=True):
         pointer = ffi.cast("char *", block) + offset
         windows.append(Storage(pointer, kind_of(keeper.identity, "svm"), size, whole))

@@ -121,6 +121,16 @@ def is_plain(array: Array) -> bool:
     return array.flags.c_contiguous and native(array.dtype) is array.dtype
 
 
+def is_window(array: Array) -> bool:
+    """Whether its rows are plain, with gaps between them: a rectangle of a larger picture."""
+    return array.ndim > 1 and array.strides[0] >= array[:1].nbytes and is_plain(array[:1])
+
+
+def start_of(array: Array) -> CData:
+    """A pointer to the first element of an array that is plain or a window."""
+    return pointer_to(array if array.flags.c_contiguous else array[:1])
+
+
 def plain(array: Array) -> Array:
     return array if is_plain(array) else np.array(array, native(array.dtype), order="C")
 
@@ -131,6 +141,8 @@ def bytes_of(array: Array) -> Array:
 
 
 def address_range(array: Array) -> tuple[int, int]:
+    if not array.flags.c_contiguous:
+        return np.lib.array_utils.byte_bounds(array)
     start = address_of(pointer_to(array))
     return start, start + array.nbytes
 

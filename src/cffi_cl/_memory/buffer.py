@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from cffi_cl._memory import arrays, linear, transfers
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.commands import Command
 from cffi_cl._memory.copying import copy_command
+from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.filling import fill_steps, pattern_of
 from cffi_cl._memory.memory_object import (
@@ -29,9 +31,9 @@ from cffi_cl._memory.memory_object import (
 )
 from cffi_cl._memory.mirror import Mirror
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import Storage, alignment_of, kind_of, row_of, writable
+from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of, writable
 from cffi_cl._memory.stream import BufferStream
-from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.context import Context, check_context, create_in
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
@@ -41,6 +43,18 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _HOST_MAY_NOT_WRITE = c.CL_MEM_HOST_READ_ONLY | c.CL_MEM_HOST_NO_ACCESS
+
+
+def _layout(
+    shape: Shape, dtype: DTypeLike | None, *_: int
+) -> tuple[tuple[int, ...], DType | None, int, int, int]:
+    """The shape, dtype, size, item size and row of a buffer."""
+    extents, element = arrays.layout(shape, dtype)
+    typed = None if dtype is None else element
+    return extents, typed, math.prod(extents), element.itemsize, row_of(extents)
+
+
+_known_layout = functools.lru_cache(maxsize=1024, typed=True)(_layout)
 
 
 class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
@@ -61,8 +75,7 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
         flags: int = 0,
         properties: Properties = None,
     ) -> None:
-        extents, element = arrays.layout(shape, dtype)
-        self._set_layout(extents, None if dtype is None else element)
+        self._set_layout(shape, dtype)
         self._allocate(context, memory_flags(access, flags), properties, calls.NULL)
 
     @classmethod
@@ -116,17 +129,21 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
         self._wrap(context, arrays.bytes_of(array))
         return self
 
-    def _set_layout(self, shape: tuple[int, ...], dtype: DType | None) -> None:
-        self._shape, self._dtype = shape, dtype
-        self._size = math.prod(shape)
-        self._itemsize = 1 if dtype is None else dtype.itemsize
+    def _set_layout(self, shape: Any, dtype: Any) -> None:
+        try:
+            # Structs of one layout compare equal, whatever they are called.
+            layout = _known_layout(shape, dtype, id(dtype))
+        except TypeError:
+            layout = _layout(shape, dtype)
+        self._shape, self._dtype, self._size, self._itemsize, self._row = layout
 
     def _allocate(self, context: Context, flags: int, properties: Properties, data: CData) -> None:
         check_context(context)
         nbytes = self._size * self._itemsize
         check_size(context, nbytes)
         # OpenCL has no empty buffer.
-        self._create(context, *creation("clCreateBuffer", properties), flags, nbytes or 1, data)
+        function = creation("clCreateBuffer", properties)
+        self._join(context, create_in(context, *function, flags, nbytes or 1, data))
         self._describe_storage(access_of(flags))
 
     def _wrap(self, context: Context, memory: Array) -> None:
@@ -142,15 +159,24 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
         address = arrays.address_range(memory)[0]
         storage = self._describe_storage(access, address if pointer else 0, memory)
         storage.root, storage.offset, storage.host = None, address, memory
+        if access == "rw":
+            note_written(context._keeper, memory)
         if not pointer:
             storage.shuttle = Mirror(self._handle, memory)
 
     def _describe_storage(self, access: str, address: int = 0, borrowed: Any = None) -> Storage:
-        alignment = alignment_of(address)
-        row = row_of(self._shape)
+        alignment = alignment_of(address) if address else ALIGNED
         is_mirrored = borrowed is not None and not self._context.shares_host_memory
-        about = (self._dtype, row, access, alignment, "", is_mirrored)
-        kind = kind_of(self._keeper.identity, "buffer", *about)
+        kind = kind_of(
+            self._keeper.identity,
+            "buffer",
+            self._dtype,
+            self._row,
+            access,
+            alignment,
+            "",
+            is_mirrored,
+        )
         return self._store(kind, self._size * self._itemsize, borrowed)
 
     def _learn(self) -> None:
@@ -231,7 +257,7 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def _cut_from(self, parent: Buffer, offset: int, nbytes: int) -> None:
         context, theirs = parent._context, parent._argument
-        step = max(device.mem_base_addr_align for device in context.devices) // 8
+        step = max([device.mem_base_addr_align for device in context.devices]) // 8
         if offset % step:
             raise ValueError(
                 f"a sub-buffer must start at a multiple of {step} bytes "
@@ -389,6 +415,8 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def _range(self, start: int, count: int | None, side: str) -> tuple[int, int]:
         """A checked range of elements, as a byte offset and a byte count."""
+        if count is None and type(start) is int and not start:
+            return 0, self._size * self._itemsize
         start = operator.index(start)
         count = max(self._size - start, 0) if count is None else operator.index(count)
         if count < 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -40,7 +41,8 @@ class Command:
     def submit(self, lane: Lane, wait_for: WaitFor = None) -> None:
         """Enqueue it with no event, if it can do without."""
         if len(self.steps) == 1 and not self._check(lane):
-            lane.submit(*self.steps[0], wait_for, self.label)
+            function, arguments = self.steps[0]
+            lane.submit(function, arguments, wait_for, self.label)
         elif self.steps or wait_for:
             self.enqueue(lane, wait_for)
 
@@ -50,7 +52,11 @@ class Command:
         shuttles = self._check(lane)
         if len(self.steps) == 1 and not shuttles:
             return lane.enqueue(*self.steps[0], wait_for, self.label)
-        after = as_events(wait_for)
+        # Another thread's moves of the same memory must not come between ours.
+        with lane.keeper.shuttling if shuttles else contextlib.nullcontext():
+            return self._between(shuttles, lane, as_events(wait_for))
+
+    def _between(self, shuttles: dict[Shuttle, bool], lane: Lane, after: list[Event]) -> Event:
         sent = []
         last = None
         try:
@@ -72,7 +78,9 @@ class Command:
 
     def run(self, queue: Queue | Recorder, keeper: Keeper, wait_for: WaitFor) -> None:
         """Submit it to a user's queue, or add it to their recording."""
-        if isinstance(queue, Recorder):
+        if type(queue) is Queue and queue._lane.keeper is keeper:
+            self.submit(queue._lane, wait_for)
+        elif isinstance(queue, Recorder):
             queue._lane_in(keeper, "memory")
             queue._record(self, wait_for)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, create, query_value
-from cffi_cl._generated.constants import CL_MEM_CONTEXT
+from cffi_cl._generated.constants import CL_MEM_CONTEXT, CL_MEM_FLAGS, CL_MEM_HOST_WRITE_ONLY
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.keeper import Keeper, on_death
@@ -41,6 +41,12 @@ def copy_command(
 def check_same_context(source: Storage, dest: Storage) -> None:
     if source.kind.context is not dest.kind.context:
         raise ValueError("the destination belongs to another context than the source")
+
+
+def hides_from_host(keeper: Keeper, storage: Storage) -> bool:
+    """Whether the host may write it but not read it, so that only a copy shows what it holds."""
+    flags = query_value(keeper.api, "clGetMemObjectInfo", "cl_ulong", storage.handle, CL_MEM_FLAGS)
+    return bool(flags & CL_MEM_HOST_WRITE_ONLY)
 
 
 def scratch(keeper: Keeper, beside: Storage, nbytes: int) -> Storage:

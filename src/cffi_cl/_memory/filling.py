@@ -7,20 +7,22 @@ import numpy as np
 from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.commands import Step
-from cffi_cl._memory.dtypes import DType, c_type_of
+from cffi_cl._memory.dtypes import C_NAMES, DType
 from cffi_cl._memory.values import packers
 
 _LONGEST_PATTERN = 128
+_PACKERS = {dtype: packers(name, 1) for dtype, name in C_NAMES.items()}
 
 
 def pattern_of(value: object, dtype: DType | None, shape: tuple[int, ...]) -> bytes:
     """The bytes of one element, or of one row for a sequence as long as the last axis."""
-    if dtype is None and isinstance(value, bytes | np.generic):
-        return bytes(value) if isinstance(value, bytes) else value.tobytes()
-    dtype = dtype or arrays.BYTE
-    if isinstance(value, int | float) and dtype.kind in "iuf" and (ctype := c_type_of(dtype)):
+    if dtype is None:
+        if isinstance(value, bytes | np.generic):
+            return bytes(value) if isinstance(value, bytes) else value.tobytes()
+        dtype = arrays.BYTE
+    if dtype in _PACKERS and isinstance(value, (int, float)):
         try:
-            return packers(*ctype).pack(value)
+            return _PACKERS[dtype].pack(value)
         except (TypeError, OverflowError) as error:
             raise type(error)(f"fill() of {dtype} {error}") from None
     if dtype.names and isinstance(value, np.void | np.ndarray):

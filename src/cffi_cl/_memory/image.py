@@ -20,7 +20,8 @@ from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command, Mapped, Step
-from cffi_cl._memory.copying import check_same_context
+from cffi_cl._memory.copying import check_same_context, hides_from_host
+from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.dtypes import DType
 from cffi_cl._memory.image_layout import (
     GEOMETRY,
@@ -40,6 +41,7 @@ from cffi_cl._memory.memory_object import (
 from cffi_cl._memory.storage import ALIGNED, Storage, kind_of, writable
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
@@ -212,6 +214,7 @@ class Image(MemoryObject, ImageQueries, types=tuple(GEOMETRY)):
         event = transfers.download(
             lane, self._argument, self._steps("Read", box), landing, wait_for
         )
+        note_written(lane.keeper, array)
         drop_alpha = functools.partial(np.copyto, array, landing[..., :3])
         return event if landing is array else transfers.finished_by_host(lane, event, drop_alpha)
 
@@ -219,18 +222,22 @@ class Image(MemoryObject, ImageQueries, types=tuple(GEOMETRY)):
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> None:
         """Copy an array of the same shape and dtype in, and wait."""
-        lane = self._lane(queue)
-        lane.wait(
-            self.enqueue_write(queue, host, region=region, wait_for=lane.before_wait(wait_for))
-        )
+        transfers.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
 
     def enqueue_write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        lane, (box, extents) = self._lane(queue), self._box(region)
-        pixels = self._stored(self._fitting(arrays.source_for(host, self.dtype), extents))
-        storage = writable(self._argument)
-        return transfers.upload(lane, storage, self._steps("Write", box), pixels, wait_for)
+        return transfers.upload(*self._upload(self._lane(queue), host, region, wait_for))
+
+    def _upload(
+        self, lane: Lane, host: object, region: Slices, wait_for: WaitFor
+    ) -> tuple[Lane, Storage, transfers.Steps, Array, WaitFor]:
+        (box, extents), storage = self._box(region), writable(self._argument)
+        pixels = self._fitting(arrays.source_for(host, self.dtype), extents)
+        if self._layout.pixel == (3,):
+            given, pixels = pixels, np.full((*extents, 4), self._layout.opaque, self.dtype)
+            wait_for = transfers.copy_in_turn(lane, pixels[..., :3], given, wait_for)
+        return lane, storage, self._steps("Write", box), pixels, wait_for
 
     def fill(
         self,
@@ -298,7 +305,13 @@ class Image(MemoryObject, ImageQueries, types=tuple(GEOMETRY)):
         """
         lane, storage = self._lane(queue), self._argument
         mapping.free_window(lane, storage, 0, storage.nbytes, access)
-        pixels = self.read(queue, wait_for=wait_for)
+        readable = self
+        if access == "w" and hides_from_host(self._keeper, storage):
+            readable = object.__new__(type(self))
+            readable._layout = self._layout
+            readable._allocate(self._context, 0, None)
+            wait_for = [self.enqueue_copy_to(queue, readable, wait_for=lane.before_wait(wait_for))]
+        pixels = readable.read(queue, wait_for=wait_for)
         pixels.flags.writeable = access != "r"
         try:
             with mapping.reserved(lane, Mapped(storage, 0, storage.nbytes, access != "r")):
@@ -311,9 +324,9 @@ class Image(MemoryObject, ImageQueries, types=tuple(GEOMETRY)):
     def _box(self, region: Slices) -> tuple[tuple[list[int], list[int]], tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
         extents = self._layout.extents
-        parts: Sequence[Any] = (
-            () if region is None else region if isinstance(region, tuple) else [region]
-        )
+        if region is None:
+            return ([0, 0, 0], [*extents[::-1], 1, 1][:3]), extents
+        parts: Sequence[Any] = region if isinstance(region, tuple) else [region]
         if len(parts) > len(extents) or not all(isinstance(part, slice) for part in parts):
             raise TypeError(f"a region of this image is up to {len(extents)} slices, not {region}")
         ranges = [
@@ -326,8 +339,18 @@ class Image(MemoryObject, ImageQueries, types=tuple(GEOMETRY)):
         return (origin, size), tuple(map(len, ranges))
 
     def _steps(self, verb: str, box: tuple[list[int], list[int]]) -> transfers.Steps:
-        handle = self._argument.handle
-        return lambda pointer: [(f"clEnqueue{verb}Image", (handle, False, *box, 0, 0, pointer))]
+        handle, layout = self._argument.handle, self._layout
+
+        def steps(array: Array) -> list[Step] | None:
+            pitch = 0 if arrays.is_plain(array) else array.strides[0]
+            is_2d = layout.object_type == c.CL_MEM_OBJECT_IMAGE2D
+            takes_pitch = is_2d and arrays.is_window(array) and not pitch % layout.pixel_bytes
+            if not (takes_pitch or arrays.is_plain(array)):
+                return None
+            arguments = (handle, False, *box, pitch, 0, arrays.start_of(array))
+            return [(f"clEnqueue{verb}Image", arguments)]
+
+        return steps
 
     def _fitting(self, array: Array, extents: tuple[int, ...]) -> Array:
         shape = extents + self._layout.pixel
@@ -428,6 +451,8 @@ def _formats(context: Context, object_type: int, flags: int) -> list[tuple[int, 
 
 def _check_supported(context: Context, layout: Layout, flags: int) -> None:
     check_context(context)
+    if (layout, flags) == context._last_image:
+        return
     formats = _formats(context, layout.object_type, flags)
     if (layout.order, layout.channel_type) not in formats:
         near = [f for f in formats if layout.order == f[0] or layout.channel_type == f[1]]
@@ -447,3 +472,4 @@ def _check_supported(context: Context, layout: Layout, flags: int) -> None:
                 f"the image's {field} is {extent}, above the device's {limit} of {most}"
             )
     check_size(context, math.prod(layout.extents) * layout.pixel_bytes)
+    context._last_image = (layout, flags)

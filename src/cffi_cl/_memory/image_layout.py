@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +86,7 @@ class Layout(NamedTuple):
         return np.iinfo(self.dtype).max if is_normalized else 1
 
 
+@functools.lru_cache(maxsize=256)
 def layout_for(
     shape: tuple[int, ...],
     dtype: DType,

@@ -9,7 +9,9 @@ import numpy as np
 
 from cffi_cl._memory import arrays, mapping, staging, transfers
 from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Mapped, check_unmapped
+from cffi_cl._memory.commands import Mapped, Step, check_unmapped
+from cffi_cl._memory.copying import copy_command, hides_from_host, scratch
+from cffi_cl._memory.downloads import may_change
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._memory.transfers import LARGE_BYTES
@@ -23,7 +25,12 @@ STAGED_BYTES = 16 << 20
 
 
 def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfers.Steps:
-    return lambda pointer: [(function, (storage.handle, False, offset, nbytes, pointer))]
+    def listed(array: Array) -> list[Step] | None:
+        if not arrays.is_plain(array):
+            return None
+        return [(function, (storage.handle, False, offset, nbytes, arrays.pointer_to(array)))]
+
+    return listed
 
 
 def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFor) -> None:
@@ -34,7 +41,8 @@ def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFo
 
 def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: WaitFor) -> None:
     keeper, nbytes = lane.keeper, source.nbytes
-    if 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None and _has_no_witness(lane):
+    is_small = 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None
+    if is_small and _has_no_witness(lane) and not may_change(lane, source):
         data = arrays.plain(source).tobytes()
         step = ("clEnqueueWriteBuffer", (storage.handle, False, offset, nbytes, data))
         try:
@@ -70,7 +78,12 @@ def mapped(
     else:
         # Where the driver would map through a copy, make it one of ours.
         memory = np.empty(nbytes, arrays.BYTE)
-        read(lane, window, offset, memory, wait_for)
+        if access == "w" and nbytes and hides_from_host(lane.keeper, storage):
+            spare = scratch(lane.keeper, storage, nbytes)
+            copy = copy_command(lane.keeper, window, offset, spare, 0, nbytes)
+            read(lane, spare, 0, memory, [copy.enqueue(lane, lane.before_wait(wait_for))])
+        else:
+            read(lane, window, offset, memory, wait_for)
         try:
             with reservation:
                 yield memory
@@ -112,17 +125,10 @@ def _copy_specially(
         if (is_plain and is_pinned(array)) or array.itemsize > staging.BLOCK_BYTES:
             return False
         return staging.Transfer(lane, storage.handle, offset, array, to_device).run(wait_for)
-    track = lane.track
-    if wait_for or not track.is_idle:
-        if not to_device and nbytes <= SNAPSHOT_BYTES:
-            return staging.read_small(lane, storage.handle, offset, array, wait_for)
-        lane.catch_up(wait_for)
-    if not (is_plain and track.direct and not track.unreported):
-        return False
-    # With nothing ahead of it, the driver's own blocking call is brief, and needs no event.
-    function = "clEnqueueWriteBuffer" if to_device else "clEnqueueReadBuffer"
-    lane.run_briefly(function, (storage.handle, True, offset, nbytes, arrays.pointer_to(array)))
-    return True
+    is_small_read = not to_device and nbytes <= SNAPSHOT_BYTES
+    if is_small_read and (wait_for or not lane.track.is_idle):
+        return staging.read_small(lane, storage.handle, offset, array, wait_for)
+    return False
 
 
 def _copy(array: Array, memory: Array, to_device: bool) -> None:

@@ -51,9 +51,10 @@ def mapped_in_place(
         lane.wait(event)
         yield np.asarray(arrays.Foreign(pointer, nbytes, storage))
     finally:
-        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer))
-    # Other queues must see the changes. A lone queue orders its own commands.
-    if access != "r" and (len(lane.keeper.tracks) > 1 or not lane.track.in_order):
+        after = None if lane.track.in_order or event.done else [event]
+        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer), after)
+    # No other queue may use it while it is mapped. A lone queue orders its own commands.
+    if len(lane.keeper.tracks) > 1 or not lane.track.in_order:
         unmapped.wait()
 
 

@@ -11,14 +11,9 @@ from collections.abc import Iterator
 from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.downloads import after_downloads, note_download, pending_downloads
 from cffi_cl._memory.storage import Storage
-from cffi_cl._memory.transfers import (
-    Download,
-    after_downloads,
-    note_download,
-    pending_downloads,
-    without_blocking,
-)
+from cffi_cl._memory.transfers import without_blocking
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.lane import Lane
 
@@ -42,7 +37,7 @@ class Mirror:
         if not written:
             return None
         event = self._move(lane, "clEnqueueReadBuffer", after)
-        note_download(lane, self._span, Download(event, self._token))
+        note_download(lane, self._span, event, self._token)
         return event
 
     def _move(self, lane: Lane, function: str, after: list[Event]) -> Event:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
@@ -19,6 +18,7 @@ from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
+from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue, lane_of
 from cffi_cl._runtime.recorder import Recorder
 
@@ -97,15 +97,15 @@ class Region:
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
         """Copy an array of the same shape and dtype in, and wait."""
-        lane = lane_of(queue, self._keeper, "buffer")
-        lane.wait(self.enqueue_write(queue, host, wait_for=lane.before_wait(wait_for)))
+        transfers.upload_now(*self._upload(queue, host), wait_for)
 
     def enqueue_write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> Event:
+        return transfers.upload(*self._upload(queue, host), wait_for)
+
+    def _upload(self, queue: Queue, host: object) -> tuple[Lane, Storage, transfers.Steps, Array]:
         lane = lane_of(queue, self._keeper, "buffer")
         array = self._fitting(arrays.source_for(host, self._dtype or arrays.BYTE))
-        return transfers.upload(
-            lane, writable(self._storage), self._steps("Write"), array, wait_for
-        )
+        return lane, writable(self._storage), self._steps("Write"), array
 
     def copy_to(self, queue: Queue | Recorder, dest: Any, *, wait_for: WaitFor = ()) -> None:
         """Copy into a region or buffer of the same shape; they may overlap. Does not wait."""
@@ -126,11 +126,17 @@ class Region:
         return array
 
     def _steps(self, verb: str) -> transfers.Steps:
-        def steps(pointer: CData) -> list[Step]:
-            packed, limits = _packed(self._shape, self._itemsize), (self._storage.nbytes, math.inf)
+        def steps(array: Array) -> list[Step] | None:
+            host, end = _packed(self._shape, self._itemsize), math.inf
+            if not arrays.is_plain(array):
+                if not arrays.is_window(array):
+                    return None
+                host = (0, (array.strides[0], *host[1][1:]))
+                end = (len(array) - 1) * array.strides[0] + array[0].nbytes
+            limits, pointer = (self._storage.nbytes, end), arrays.start_of(array)
             return [
                 (f"clEnqueue{verb}BufferRect", (self._storage.handle, False, *where, pointer))
-                for where in _rectangles(self._shape, self._itemsize, self._side, packed, limits)
+                for where in _rectangles(self._shape, self._itemsize, self._side, host, limits)
             ]
 
         return steps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from functools import cached_property
 
 from cffi_cl._generated import constants as c
@@ -9,7 +10,6 @@ from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import SamplerQueries
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.context import Context, Member, check_context
-from cffi_cl._runtime.properties import PropertyList
 
 
 class Sampler(Member, SamplerQueries):
@@ -43,8 +43,8 @@ class Sampler(Member, SamplerQueries):
         if settings[c.CL_SAMPLER_ADDRESSING_MODE] in repeats and not normalized_coords:
             raise ValueError("OpenCL defines repeating only with normalized_coords=True")
         if context.platform.opencl_version >= (2, 0):
-            listed = PropertyList("cl_sampler_properties", settings)
-            self._create(context, "clCreateSamplerWithProperties", listed.to_c())
+            listed = [number for pair in settings.items() for number in pair]
+            self._create(context, "clCreateSamplerWithProperties", [*listed, 0])
         else:
             self._create(context, "clCreateSampler", *settings.values())
 
@@ -56,6 +56,7 @@ class Sampler(Member, SamplerQueries):
         return f"{self.addressing_mode}, {self.filter_mode} {super()._describe()}"
 
 
+@functools.lru_cache(maxsize=64)
 def _member(group: str, parameter: str, value: str | int) -> int:
     members = factory.by_group(group).__members__
     found = members.get(value.upper()) if isinstance(value, str) else value

@@ -14,23 +14,24 @@ from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.lane import Lane
 
 _READ_AHEAD = 256 << 10
+_mark_of = operator.attrgetter("last", "is_lent")
 
 
 class BufferStream(io.BufferedIOBase):
     """A seekable file of fixed size, from `buffer.open(queue)`.
 
     Writes are enqueued at once. Small reads are served from a block that was read ahead, until
-    the queue is given another command.
+    any queue of the context is given another command.
     """
 
     def __init__(self, lane: Lane, storage: Storage) -> None:
         self._target: tuple[Lane, Storage] | None = (lane, storage)
-        self._track = lane.track
+        self._keeper = lane.keeper
         self._size = storage.nbytes
         self._position = 0
         self._block = b""
         self._block_start = 0
-        self._block_mark: object = self
+        self._block_state: object = None
 
     def readable(self) -> bool:
         return True
@@ -59,7 +60,7 @@ class BufferStream(io.BufferedIOBase):
 
     def read(self, size: int | None = -1, /) -> bytes:
         start = self._position - self._block_start
-        is_fresh = self._track.last is self._block_mark
+        is_fresh = self._state() == self._block_state
         if is_fresh and size is not None and 0 <= start < start + size <= len(self._block):
             self._position += size
             return self._block[start : start + size]
@@ -117,13 +118,16 @@ class BufferStream(io.BufferedIOBase):
         return data
 
     def _ahead(self, size: int) -> bytes:
-        # Nothing tells when the host changes a wrapped array, so none of that is kept.
-        is_wrapped = self._open()[1].host is not None
+        # Nothing tells when the host changes a wrapped array, or another library any buffer.
+        is_exposed = self._open()[1].host is not None or self._keeper.is_lent
         left = max(self._size - self._position, 0)
         self._block = self._fetch(
-            min(max(size, 4096) if is_wrapped else _READ_AHEAD, left)
+            min(max(size, 4096) if is_exposed else _READ_AHEAD, left)
         ).tobytes()
         self._block_start = self._position
-        is_known = self._track.is_idle and not is_wrapped
-        self._block_mark = self._track.last if is_known else self
+        self._block_state = self._state() if self._keeper.is_idle() and not is_exposed else None
         return self._block
+
+    def _state(self) -> list[object]:
+        keeper = self._keeper
+        return [keeper.unmarked, keeper.is_lent, *map(_mark_of, list(keeper.tracks))]

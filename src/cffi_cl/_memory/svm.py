@@ -56,13 +56,23 @@ class _HandOver:
 
     def __init__(self, pointer: CData, nbytes: int) -> None:
         self._pointer, self._nbytes = pointer, nbytes
+        self._returned: Event | None = None
 
     def send(self, lane: Lane, after: list[Event]) -> list[Event]:
-        return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
+        last = self._returned
+        # Also between commands that only read it, and on other queues.
+        is_ordered = last is None or (last._track is lane.track and lane.track.in_order)
+        if last and not is_ordered and not last.done:
+            after = [*after, last]
+        if not lane.track.in_order:
+            return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
+        lane.submit("clEnqueueSVMUnmap", (self._pointer,), after)
+        return []
 
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event:
         arguments = (False, _READ_WRITE, self._pointer, self._nbytes)
-        return lane.enqueue("clEnqueueSVMMap", arguments, after)
+        self._returned = lane.enqueue("clEnqueueSVMMap", arguments, after)
+        return self._returned
 
 
 class SharedArray(np.ndarray[Any, Any]):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+import numpy as np
+
 from cffi_cl._driver.calls import NULL
 from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.filling import pattern_of, shortest_period
 from cffi_cl._memory.storage import Storage, kind_of
-from cffi_cl._memory.svm import DeviceMemory, is_shared, storage_of
+from cffi_cl._memory.svm import Allocation, DeviceMemory, is_shared, storage_of
+from cffi_cl._memory.transfers import copy_in_turn
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue, lane_of
@@ -31,10 +35,15 @@ def enqueue_svm_copy(
     """As `svm_copy`, without waiting."""
     lane = _lane(queue, dest, source)
     if not isinstance(source, DeviceMemory):
-        source = arrays.plain(arrays.as_array(source)[0])
-    arrays.check_same_dtype(source.dtype, dest.dtype)
+        source = arrays.as_array(source)[0]
+    arrays.check_same_dtype(arrays.native(source.dtype), dest.dtype)
     if source.shape != dest.shape:
         raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
+    if not isinstance(source, DeviceMemory) and not arrays.is_plain(source):
+        given, source = source, np.empty(source.shape, dest.dtype)
+        wait_for = copy_in_turn(lane, source, given, wait_for)
+    if not isinstance(dest, DeviceMemory):
+        note_written(lane.keeper, dest)
     reads, writes = _storage(source), _writable(dest)
     if reads.overlaps(0, reads.nbytes, writes, 0, writes.nbytes):
         raise ValueError("the source and the destination overlap")
@@ -74,8 +83,10 @@ def enqueue_svm_migrate(
 
 
 def _lane(queue: Queue, *memories: Shared) -> Lane:
-    shared = [_storage(m) for m in memories if isinstance(m, DeviceMemory) or is_shared(m)]
-    lanes = [lane_of(queue, storage.owner.keeper, "shared memory") for storage in shared]
+    owners = [
+        m._argument.owner if isinstance(m, DeviceMemory) else arrays.base_of(m) for m in memories
+    ]
+    lanes = [lane_of(queue, o.keeper, "shared memory") for o in owners if isinstance(o, Allocation)]
     if not lanes:
         raise TypeError("expected an array from svm_empty(), usm_empty() or usm_device_empty()")
     return lanes[0]

@@ -4,75 +4,111 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.downloads import after_downloads, may_change, note_download, note_written
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.device import NVIDIA
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import BARRIER, MARKER, Lane, as_events
 
-Steps: TypeAlias = "Callable[[CData], Sequence[Step]]"
-"""Gives a transfer's steps for a pointer to contiguous host memory."""
-
+Steps: TypeAlias = "Callable[[Array], Sequence[Step] | None]"
+"""Gives a transfer's steps, none of which blocks, or None for a layout that it cannot take."""
 
 LARGE_BYTES = 1 << 20
-
-
-class Download(NamedTuple):
-    event: Event
-    source: object
+BRIEF_BYTES = 16 << 20
 
 
 def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: WaitFor) -> Event:
     """Enqueue a write. The source is kept alive until the device has read it."""
-    source = arrays.plain(source)
-    if lane.keeper.downloads and source.size:
+    packed, listed = _fitted(steps, source)
+    if packed is not source:
+        wait_for = copy_in_turn(lane, packed, source, wait_for)
+    elif lane.keeper.downloads and source.size:
         wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
-    wait_for = without_blocking(lane, source, wait_for)
+    wait_for = without_blocking(lane, packed, wait_for)
     try:
-        return _command(steps, source, writes=[storage]).enqueue(lane, wait_for)
+        return Command(listed, (), [storage]).enqueue(lane, wait_for)
     finally:
-        lane.keeper.retire(source, source.nbytes)
+        lane.keeper.retire(packed, packed.nbytes)
+
+
+def copy_in_turn(lane: Lane, packed: Array, source: Array, wait_for: WaitFor) -> WaitFor:
+    """Have the host copy an array when a command would read it. Returns what that waits for."""
+    if not may_change(lane, source):
+        np.copyto(packed, source)
+        return wait_for
+    events = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
+    turn = lane.enqueue(MARKER, (), events)
+    return [turn, lane.relay(turn, functools.partial(np.copyto, packed, source))]
 
 
 def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> Event:
     """Enqueue a read. The destination is kept alive until the device has written it."""
-    landing = _landing_for(out)
+    landing, listed = _fitted(steps, out)
     wait_for = without_blocking(lane, landing, wait_for)
+    note_written(lane.keeper, out)
     try:
-        event = _command(steps, landing, reads=[storage]).enqueue(lane, wait_for)
+        event = Command(listed, [storage]).enqueue(lane, wait_for)
     finally:
         lane.keeper.retire(landing, landing.nbytes)
     if landing is not out:
         return finished_by_host(lane, event, functools.partial(np.copyto, out, landing))
     if out.size and lane.device.kind != "cpu":
-        note_download(lane, arrays.address_range(out), Download(event.new_ref(), None))
+        note_download(lane, arrays.address_range(out), event.new_ref())
     return event
 
 
 def upload_now(
     lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: WaitFor
 ) -> None:
-    lane.wait(upload(lane, storage, steps, source, lane.before_wait(wait_for)))
+    if not _briefly(lane, storage, steps, source, wait_for):
+        lane.wait(upload(lane, storage, steps, source, lane.before_wait(wait_for)))
 
 
 def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> None:
-    landing = _landing_for(out)
+    if _briefly(lane, storage, steps, out, wait_for):
+        return
+    landing, listed = _fitted(steps, out)
     wait_for = without_blocking(lane, landing, lane.before_wait(wait_for))
     try:
-        lane.wait(_command(steps, landing, [storage]).enqueue(lane, wait_for))
+        lane.wait(Command(listed, [storage]).enqueue(lane, wait_for))
     except BaseException:
         lane.keeper.retire(landing, landing.nbytes)
         raise
     if landing is not out:
         np.copyto(out, landing)
+
+
+def _fitted(steps: Steps, array: Array) -> tuple[Array, Sequence[Step]]:
+    """The array that the driver uses, which is `array` if its layout allows, and the steps."""
+    listed = steps(array) if array.size else ()
+    if listed is None:
+        array = np.empty(array.shape, arrays.native(array.dtype))
+        listed = steps(array) or ()
+    return array, listed
+
+
+def _briefly(lane: Lane, storage: Storage, steps: Steps, array: Array, wait_for: WaitFor) -> bool:
+    """With nothing ahead of it, a discrete device's blocking call is brief, and needs no event."""
+    track = lane.track
+    if lane.device.host_unified_memory or storage.shuttle or track.is_lent:
+        return False
+    if not (0 < array.nbytes < BRIEF_BYTES and arrays.is_plain(array)):
+        return False
+    if wait_for or not track.is_idle:
+        lane.catch_up(wait_for)
+    if not track.direct or track.unreported or lane.keeper.downloads:
+        return False
+    for function, (memory, _, *rest) in steps(array) or ():
+        lane.run_briefly(function, (memory, True, *rest))
+    return True
 
 
 def without_blocking(lane: Lane, array: Array, wait_for: WaitFor) -> WaitFor:
@@ -94,40 +130,3 @@ def finished_by_host(lane: Lane, event: Event, action: Callable[[], object]) -> 
     last = lane.enqueue(BARRIER, (), [event, lane.relay(event, action)])
     last._timed = event
     return last
-
-
-def _landing_for(out: Array) -> Array:
-    """The array that the driver fills: `out` itself, if its layout allows."""
-    return out if arrays.is_plain(out) else np.empty(out.shape, arrays.native(out.dtype))
-
-
-def _command(
-    steps: Steps, array: Array, reads: Sequence[Storage] = (), writes: Sequence[Storage] = ()
-) -> Command:
-    return Command(steps(arrays.pointer_to(array)) if array.size else (), reads, writes)
-
-
-# NVIDIA's driver copies a small download into the host's array some time after it has let the
-# next command start, so an upload that follows it in the queue can read stale bytes.
-
-
-def note_download(lane: Lane, span: tuple[int, int], pending: Download) -> None:
-    downloads = lane.keeper.downloads
-    downloads.pop(span, None)
-    for other, earlier in list(downloads.items())[:2]:  # More leave than come, so it stays small.
-        if earlier.event.done:
-            downloads.pop(other, None)
-    downloads[span] = pending
-
-
-def pending_downloads(lane: Lane, span: tuple[int, int]) -> list[Download]:
-    """The unfinished downloads into a range of host memory, oldest first."""
-    start, stop = span
-    downloads = lane.keeper.downloads.copy()
-    overlapping = [d for (low, high), d in downloads.items() if low < stop and start < high]
-    return [pending for pending in overlapping if not pending.event.done]
-
-
-def after_downloads(lane: Lane, span: tuple[int, int], wait_for: list[Event]) -> list[Event]:
-    """A wait list that also holds an upload until earlier downloads into its source have landed."""
-    return wait_for + [lane.relay(pending.event) for pending in pending_downloads(lane, span)]

@@ -28,6 +28,7 @@ class Packers(dict[type, Packer]):
         self.scalar, self.lanes, self.any_sign = scalar, lanes, any_sign
         self.name = scalar + str(lanes) * (lanes > 1)
         self.is_float = SCALARS[scalar].kind == "f"
+        self._plain = {int, float} if self.is_float else {int}
         padding = (stored_lanes(lanes) - lanes) * SCALARS[scalar].itemsize
         self._pack = struct.Struct(f"={lanes}{_CODES[scalar]}{padding}x").pack
 
@@ -73,6 +74,9 @@ class Packers(dict[type, Packer]):
         return self._pack_vector
 
     def _pack_vector(self, value: Any) -> bytes:
+        is_plain = type(value) is tuple and len(value) == self.lanes and not self.any_sign
+        if is_plain and self._plain.issuperset(map(type, value)):
+            return self._pack(*value)
         if isinstance(value, np.ndarray):
             # A row of an array of 3-vectors has the padding too.
             is_padded_row = value.shape == (stored_lanes(self.lanes),)

@@ -215,7 +215,8 @@ class _Records(dict[type, Packer]):
 
     def __missing__(self, kind: type) -> Packer:
         if issubclass(kind, np.generic | np.ndarray):
-            return self._pack
+            self[kind] = self._pack_record if kind is np.void else self._pack
+            return self[kind]
         if self._ctype.size:
             raise TypeError(
                 f"got a {kind.__name__}. A struct takes one record of a structured array"
@@ -227,6 +228,10 @@ class _Records(dict[type, Packer]):
 
     def pack(self, value: object) -> bytes:
         return self[type(value)](value)
+
+    def _pack_record(self, value: Any) -> bytes:
+        """`tobytes` would first make an array of it."""
+        return b"".join([value]) if value.dtype in self._accepted else self._pack(value)
 
     def _pack(self, value: Any) -> bytes:
         array = arrays.plain(arrays.as_array(value)[0])

@@ -31,6 +31,7 @@ def pack(built: Built, devices: Sequence[Device], binaries: Sequence[bytes]) -> 
         "binaries": [[*_identity(d), len(b)] for d, b in zip(devices, binaries, strict=True)],
         "executable": built.is_executable,
         "options": built.options,
+        "ragged": built.may_be_ragged,
         "log": built.log,
         "signatures": list(built.signatures.values()),
     }
@@ -63,6 +64,7 @@ def unpack(data: bytes, devices: Sequence[Device]) -> tuple[Built, list[bytes]]:
             raise _invalid(f"are for {names}, not for {device.name} ({device.platform.name})")
     signatures = {s.name: s for s in map(Signature.from_lists, about["signatures"])}
     built = Built(signatures, about["options"], about["log"], about["executable"])
+    built.may_be_ragged = about["ragged"]
     return built, [saved[_identity(device)] for device in devices]
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cffi_cl._base.implementation import CData
@@ -55,9 +56,10 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
-    program = _from_text(context, source.for_compiler(_padding(context, source), suffix))
-    with source.include_options() as folders:
-        options = [ARGUMENT_INFO, *source.options, *(f"-I{name}" for name in folders)]
+    macros, text = _padded(context, source)
+    with source.include_options() as folders, _prelude(context, source) as (prelude, forced):
+        program = _from_text(context, source.for_compiler(macros + prelude, text, suffix))
+        options = [ARGUMENT_INFO, *forced, *source.options, *(f"-I{name}" for name in folders)]
         arguments: tuple[Any, ...] = (program, 0, NULL, _joined(options + ["-w"] * bool(suffix)))
         if not link:
             headers = [_from_text(context, f"{t}\n".encode()) for t in source.headers.values()]
@@ -91,15 +93,40 @@ def log_of(context: Context, program: CData) -> str:
     return "\n".join(dict.fromkeys(map(of, context.devices)))
 
 
-def _padding(context: Context, source: Source) -> str:
-    """Macros that give each kernel without parameters one, which signatures leave out.
+@contextlib.contextmanager
+def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]]:
+    """The text that goes before the user's, or else options that stand for it.
+
+    Oclgrind quotes lines by their place in the text, so there the user's lines must come first.
+    """
+    if context.platform.name != "Oclgrind":
+        yield source.prelude, []
+        return
+    import tempfile  # Slow to import, and seldom needed.
+
+    with tempfile.NamedTemporaryFile("w", suffix=".h", encoding="utf-8") as header:
+        print(source.macros, file=header, flush=True)
+        yield "", ["-include", header.name]
+
+
+def _padded(context: Context, source: Source) -> tuple[str, str]:
+    """Macros and text that give each kernel without parameters one, which signatures leave out.
 
     Asked for argument info, NVIDIA's compiler writes invalid code for a kernel that has none.
     """
+    macros, text = "", source.text
     if context.devices[0].vendor_id != NVIDIA:
-        return ""
-    names = re.findall(r"kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)", source.code)
-    return "".join(f"#define {name}(...) {name}(int {PADDING})\n" for name in dict.fromkeys(names))
+        return macros, text
+    code = re.sub(r"(?m)^\s*#.*", ";", source.code)
+    empty = r"\s*\(\s*(?:void\s*)?\)"
+    for name in dict.fromkeys(re.findall(rf"kernel\b[^;{{}}]*?\bvoid\s+(\w+){empty}", code)):
+        declaration = rf"\bvoid\s+{name}{empty}"
+        if len(re.findall(rf"\b{name}\s*\(", code)) == len(re.findall(declaration, code)):
+            macros += f"#define {name}(...) {name}(int {PADDING})\n"
+        else:  # Another kernel calls it.
+            macros += f"#define {name}() {name}(0)\n"
+            text = re.sub(declaration, f"void ({name})(int {PADDING})", text)
+    return macros, text
 
 
 def _from_text(context: Context, text: bytes) -> CData:

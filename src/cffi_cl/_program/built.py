@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
-from cffi_cl._program.introspection import read_signatures
+from cffi_cl._program import building
+from cffi_cl._program.introspection import Unit, read_signatures
 from cffi_cl._program.signature import Signature
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context
+from cffi_cl.errors import BuildError
+
+UNIFORM = "-cl-uniform-work-group-size"
 
 
 class Built:
@@ -24,6 +29,10 @@ class Built:
     ) -> None:
         self.signatures = signatures
         self.options = list(options)
+        self.may_be_ragged = UNIFORM not in options and any(
+            option.startswith(("-cl-std=CL2", "-cl-std=CL3")) for option in options
+        )
+        """Whether its language allows a last work-group that is not full."""
         self.log = log
         self.is_executable = is_executable
         self.source: Source | None = None
@@ -31,12 +40,6 @@ class Built:
         """Gives what a pickle needs to build it again; see `arrival`."""
         self.parts: list[tuple[Source | None, CData]] = []
         """For a library, the compiled objects in it, each with its source if that is known."""
-
-    @property
-    def may_be_ragged(self) -> bool:
-        """Whether its language version allows a last work-group that is not full."""
-        is_new = any(o.startswith(("-cl-std=CL2", "-cl-std=CL3")) for o in self.options)
-        return is_new and "-cl-uniform-work-group-size" not in self.options
 
     @staticmethod
     def of(context: Context, program: CData) -> Built:
@@ -47,5 +50,25 @@ class Built:
         query = (program, context.devices[0]._handle, c.CL_PROGRAM_BINARY_TYPE)
         binary_type = calls.query_value(context._api, "clGetProgramBuildInfo", "cl_uint", *query)
         is_executable = binary_type == c.CL_PROGRAM_BINARY_TYPE_EXECUTABLE
-        signatures = read_signatures(context, program, []) if is_executable else {}
-        return Built(signatures, is_executable=is_executable)
+        if not is_executable:
+            return Built({}, is_executable=False)
+        return _rebuilt(context, program) or Built(read_signatures(context, program, []))
+
+
+def _rebuilt(context: Context, program: CData) -> Built | None:
+    """Other libraries seldom ask for argument info, so a copy is built that has it."""
+    api, device = context._api, context.devices[0]._handle
+    text = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_SOURCE)
+    options = calls.query_bytes(
+        api, "clGetProgramBuildInfo", program, device, c.CL_PROGRAM_BUILD_OPTIONS
+    )
+    if not calls.text_of(text):
+        return None
+    try:
+        source = Source(calls.text_of(text), options=calls.text_of(options))
+        build = functools.partial(building.from_source, context, source, True)
+        built = Built(read_signatures(context, build(), [Unit(source, build)]), source.options)
+    except (BuildError, ValueError):  # Such as for a file that it included, and that is gone.
+        return None
+    built.origin = lambda: ("source", source.state())
+    return built

@@ -19,6 +19,8 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
+_LAYOUT = 2
+"""Of an entry; raise it when `binaries` gains a field."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")
 # Through these, the environment changes what drivers compile.
@@ -69,7 +71,7 @@ class Entry:
         variables = sorted(
             item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)
         )
-        self._key = f"{(__version__, drivers, variables)!a}{source.identity}\n".encode()
+        self._key = f"{(__version__, _LAYOUT, drivers, variables)!a}{source.identity}\n".encode()
         self._path = os.path.join(
             where, f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"
         )

@@ -37,7 +37,9 @@ def readable(log: str, source: Source | None) -> list[str]:
             continue
         file, number, column = found["file"], int(found["line"]), int(found["column"])
         text = _text_of(file, source)
-        if text is None and re.search(r"tempfile_\w+\.cl$|^<kernel>$|^input\.cl$|^\d+$", file):
+        if file == "input.cl":  # Oclgrind's, which is given the user's text alone.
+            file, text = source.label, source.text
+        elif text is None and re.search(r"tempfile_\w+\.cl$|^<kernel>$|^\d+$", file):
             # The driver ignored the #line, and counted the defines too.
             file, text, number = source.label, source.text, number - source.prelude.count("\n")
         numbered = (text or "").split("\n")

@@ -140,7 +140,11 @@ def _sampled_as(source: Source, kernel: str, name: str) -> str:
     No query tells, and the wrong one for the image's format gives undefined numbers.
     """
     call = r"\b(?:read|write)_image(f|h|i|ui)\b"
-    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", _body(source, kernel))
+    body = _body(source, kernel)
+    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", body)
+    asked = re.findall(rf"\bget_image_\w+\s*\(\s*{re.escape(name)}\s*\)", body)
+    if asked and len(asked) == len(re.findall(rf"\b{re.escape(name)}\b", body)):
+        return ""  # Only its size or format is looked at.
     suffixes = {suffix.replace("h", "f") for suffix in used or re.findall(call, source.code)}
     is_certain = len(suffixes) == 1 and (used or "##" not in source.code)
     return suffixes.pop() if is_certain else ""

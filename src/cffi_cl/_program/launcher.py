@@ -114,7 +114,7 @@ class Launcher:
         )
         kernel = self.keeper.own("Kernel", raw)
         if not signature.parameters and device.vendor_id == NVIDIA:
-            # It may have been given a parameter: see `building._padding`.
+            # It may have been given a parameter: see `building._padded`.
             self.keeper.api.clSetKernelArg(kernel, 0, 4, bytes(4))
         if device._raw not in self._limits:
             limits = Limits(device, kernel, signature.name, self._may_be_ragged)

@@ -16,7 +16,7 @@ from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._program import binaries as binary_format
 from cffi_cl._program import building, cache
-from cffi_cl._program.built import Built
+from cffi_cl._program.built import UNIFORM, Built
 from cffi_cl._program.introspection import Unit, read_signatures
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
@@ -100,6 +100,7 @@ class Program(Member, ProgramQueries):
         check_context(context)
         constants, words = dict(spec_constants or {}), split_options(options)
         handle, built, binary = intermediate.build(context, data, constants, words)
+        built.may_be_ragged = UNIFORM not in words
         built.origin = lambda: ("il", binary, constants, words)
         return cls._around(context, handle, built)
 
@@ -205,6 +206,7 @@ class Program(Member, ProgramQueries):
         else:
             units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
             built = _describe(context, handle, [], units)
+        built.may_be_ragged = all(program._built.may_be_ragged for program in inputs)
         origins = [origin for program in inputs if (origin := program._built.origin)]
         if len(origins) == len(inputs):
             built.origin = lambda: ("link", [origin() for origin in origins], words, library)
@@ -240,7 +242,7 @@ class Program(Member, ProgramQueries):
         return self
 
     def _hold(self, context: Context, handle: CData, built: Built) -> None:
-        self._belong(context, ffi.cast(self._CTYPE, handle), handle)
+        self._join(context, ffi.cast(self._CTYPE, handle), handle)
         self._built = self._keeper.shared[self._raw] = built
         self._kernels = {}
 

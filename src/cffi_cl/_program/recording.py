@@ -43,7 +43,10 @@ class Recording(Recorder):
             [step for command in commands for step in command.steps], reads, writes
         )
         self._is_plain = not any(storage.shuttle for storage in reads + writes)
-        if kind is None and self._is_plain and self._whole.steps and self._target.track.in_order:
+        track = self._target.track
+        # While a queue is profiled, its handle is that of a passing one.
+        is_steady = track.in_order and track.log is None
+        if kind is None and self._is_plain and self._whole.steps and is_steady:
             self._native = record_natively(self._target, self._whole.steps)
             # Unlike a launch, a pending command buffer does not keep its memory alive.
             on_death(self, self._target.keeper.retire, (self._native, self._whole), 0)

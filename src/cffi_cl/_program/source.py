@@ -54,7 +54,7 @@ class Source:
 
     def _sort_options(self, options: list[str]) -> None:
         """Take -D and -I out: no way of quoting them works on every driver."""
-        words = iter(options)
+        words, defines = iter(options), {}
         for word in words:
             if word.startswith(("-D", "-I")):
                 value = word[2:].strip() or next(words, "")
@@ -62,15 +62,19 @@ class Source:
                     self.include_dirs.append(os.path.abspath(value))
                 else:
                     macro, has_body, body = value.partition("=")
-                    self.defines.setdefault(macro, body if has_body else "1")
+                    defines[macro] = body if has_body else "1"
             else:
                 self.options.append(word)
+        self.defines = defines | self.defines
 
     @cached_property
     def prelude(self) -> str:
         """The defines, and a mark that makes the compiler's messages name the user's lines."""
-        defines = "".join(f"#define {macro} {body}\n" for macro, body in self.defines.items())
-        return f'{defines}#line 1 "{self.label}"\n'
+        return f'{self.macros}#line 1 "{self.label}"\n'
+
+    @property
+    def macros(self) -> str:
+        return "".join(f"#define {macro} {body}\n" for macro, body in self.defines.items())
 
     @cached_property
     def label(self) -> str:
@@ -135,14 +139,14 @@ class Source:
         """Whether an included file is no longer as it was when it was first read."""
         return bool(vars(self).pop("includes") != self.includes)
 
-    def for_compiler(self, prefix: str, suffix: str) -> bytes:
+    def for_compiler(self, prefix: str, text: str, suffix: str) -> bytes:
         found, is_complete = self.includes
         salt = ""
         if found or not is_complete:
             # NVIDIA's cache looks at this text alone, and would miss an edit to an included file.
             state = self.identity.encode() if is_complete else os.urandom(8)
             salt = f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
-        return f"{prefix}{self.prelude}{self.text}\n\n{salt}{suffix}".encode()
+        return f"{prefix}{text}\n\n{salt}{suffix}".encode()
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:

@@ -32,6 +32,8 @@ class Context(Counted, ContextQueries):
 
     _CTYPE = "cl_context"
     _NOUN = "Context"
+    _last_image: object = None
+    """The last layout and flags that its devices were found to support."""
     _arrays: Any = None
     """What `cffi_cl.array` keeps for it."""
 
@@ -158,18 +160,13 @@ class Member(Counted):
     _keeper: Keeper
     _context: Context = while_open()
 
-    def _join(self, context: Context, raw: CData) -> None:
-        """Take over a new handle's reference."""
-        self._belong(context, raw, context._keeper.own(self._NOUN, raw))
-
-    def _belong(self, context: Context, raw: CData, handle: CData) -> None:
-        self._api, self._raw, self._keeper, self._handle = (
-            context._api,
-            raw,
-            context._keeper,
-            handle,
-        )
-        self._context = self.__dict__["context"] = context
+    def _join(self, context: Context, raw: CData, owned: CData = None) -> None:
+        """Take over a new handle's reference, unless `owned` already has."""
+        self._api = context._api
+        self._keeper = keeper = context._keeper
+        self._raw = raw
+        self._handle = owned or keeper.own(self._NOUN, raw)
+        self._context = self.context = context
 
     def _create(self, context: Context, function: str, *arguments: Any) -> None:
         self._join(context, create_in(context, function, *arguments))

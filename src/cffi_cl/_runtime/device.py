@@ -44,6 +44,8 @@ def device_type_bits(device_type: int | str) -> int:
 
 
 def _root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
+    if known := api._roots.get((kind, raw)):
+        return known
     wrapper = object.__new__(kind)
     wrapper._api = api
     wrapper._handle = wrapper._raw = raw
@@ -71,8 +73,15 @@ class Platform(Wrapper, PlatformQueries):
 
     def devices(self, device_type: int | str = c.CL_DEVICE_TYPE_ALL) -> list[Device]:
         """Its devices of a type (`"gpu"`, or `DeviceType` bits); maybe none."""
-        handles = device_handles(self._api, self._handle, device_type_bits(device_type))
-        return [_root(Device, self._api, handle) for handle in handles]
+        bits = device_type_bits(device_type)
+        if bits not in self._devices:
+            handles = device_handles(self._api, self._handle, bits)
+            self._devices[bits] = [_root(Device, self._api, handle) for handle in handles]
+        return self._devices[bits].copy()
+
+    @cached_property
+    def _devices(self) -> dict[int, list[Device]]:
+        return {}
 
     def unload_compiler(self) -> None:
         """Let the driver free its compiler's memory. A later build loads it again."""

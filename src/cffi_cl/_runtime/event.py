@@ -17,11 +17,12 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import EventQueries, ProfilingQueries
 from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.info import ADOPTERS
 from cffi_cl._runtime.keeper import Keeper, keeper_of, on_death
 from cffi_cl._runtime.track import Gate, Track
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl._runtime.wrapper import Counted, while_open
-from cffi_cl.errors import Error, error_for
+from cffi_cl.errors import ClosedError, Error, error_for
 
 WaitFor: TypeAlias = "Iterable[Event] | Event | None"
 
@@ -38,6 +39,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
     _mark: object = None
     """What the track's `last` was set to, if this command ends after all before it."""
     _gates: tuple[Gate, ...] = ()
+    _is_complete = False
+    """The host has seen it end well, and has synchronised with it."""
     _timed: Event | None = None
     """The user's own command, where this event is that of a transfer which follows it."""
 
@@ -48,15 +51,18 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
         self = object.__new__(cls)
         keeper = keeper_of(api, ask("cl_context", c.CL_EVENT_CONTEXT))
-        if queue := ask("cl_command_queue", c.CL_EVENT_COMMAND_QUEUE):
-            calls.call(api, "clFlush", queue)
+        # Once its command has ended, an event's queue may be gone.
+        if waiting.status_of(api, raw) == c.CL_QUEUED:
+            calls.call(api, "clFlush", ask("cl_command_queue", c.CL_EVENT_COMMAND_QUEUE))
         calls.call(api, "clRetainEvent", raw)
         self._own(keeper, ffi.cast(cls._CTYPE, raw))
         return self
 
     def _own(self, keeper: Keeper, raw: CData) -> None:
-        self._api, self._keeper, self._raw = keeper.api, keeper, raw
-        self._handle = keeper.events.own(raw)
+        self._api = keeper.api
+        self._keeper = keeper
+        self._raw = raw
+        self._handle = ffi.gc(raw, keeper.events)
 
     def new_ref(self) -> Self:
         other = object.__new__(type(self))
@@ -70,14 +76,15 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
         Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the command running.
         """
-        handle, track = self._handle, self._track
-        poll_seconds = 0.0
-        if track:
-            track.flush()
-            poll_seconds = track.poll_seconds
-        is_gated = self._gates and any(gate.status is None for gate in self._gates)
-        status = waiting.wait(self._api, handle, timeout, poll_seconds, not is_gated)
-        self._conclude(handle, status)
+        if not self._is_complete:
+            handle, track = self._handle, self._track
+            poll_seconds = 0.0
+            if track:
+                track.flush()
+                poll_seconds = track.poll_seconds
+            is_gated = self._gates and any(gate.status is None for gate in self._gates)
+            status = waiting.wait(self._api, handle, timeout, poll_seconds, not is_gated)
+            self._conclude(handle, status)
         self._keeper.after_wait()
 
     def _doze(self) -> None:
@@ -102,10 +109,13 @@ class Event(Counted, EventQueries, ProfilingQueries):
             raise error_for(code, "clWaitForEvents")
         if self._mark is not None and self._track:
             self._track.finished = self._mark
+        self._is_complete = True
 
     @property
     def done(self) -> bool:
         """Whether the command has ended, well or not. Never waits."""
+        if self._is_complete:
+            return True
         handle = self._handle
         status = waiting.status_of(self._api, handle)
         if status > c.CL_COMPLETE and self._track:
@@ -155,6 +165,10 @@ class Event(Counted, EventQueries, ProfilingQueries):
         is_about_command = query.name.startswith(("CL_PROFILING", "CL_EVENT_COMMAND_TYPE"))
         if self._timed and is_about_command and not self.closed:
             return self._timed._answer(query)
+        if query.code == c.CL_EVENT_COMMAND_QUEUE and self._track and not self.closed:
+            if not (queue := self._track.handle):
+                raise ClosedError("this event's Queue has been closed")
+            return ADOPTERS[query.ctype](self._api, queue)
         return super()._answer(query)
 
     def _describe(self) -> str:

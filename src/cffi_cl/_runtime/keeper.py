@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import math
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.references import Releaser
 from cffi_cl._runtime.track import Gate, Track
@@ -75,7 +77,13 @@ class Keeper:
         self.places: dict[CData, object] = {}
         self.mappings: list[Any] = []
         self.downloads: dict[tuple[int, int], Any] = {}
-        """The pending transfers into host memory, by address range."""
+        """The pending transfers into host memory."""
+        self.written_hosts: dict[int, weakref.ref[Any]] = {}
+        """By identity, what owns host memory that commands write."""
+        self.shuttling = threading.RLock()
+        """For commands whose memory moves around them. No finalizer enqueues such a one."""
+        self.unmarked = 0
+        """Counts what may change memory and leaves no mark on a track that is here now."""
         self._releasers: dict[str, Releaser] = {}
         self._postponed: dict[object, tuple[tuple[Gate, ...], Releaser, list[CData]]] = {}
         self._retired: dict[object, object] = {}
@@ -92,7 +100,7 @@ class Keeper:
         if releaser is None:
             releaser = self._releasers.setdefault(noun, Releaser(self.api, noun))
             self._route_releases()
-        return releaser.own(handle)
+        return ffi.gc(handle, releaser)
 
     def retain(self, noun: str, handle: CData) -> CData:
         calls.call(self.api, f"clRetain{noun}", handle)

@@ -37,6 +37,7 @@ class Lane:
         self.queues: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.staging: Any = None
         keeper.tracks[track] = None
+        keeper.unmarked += 1
         on_death(self, keeper.depart, track)
 
     def submit(
@@ -77,6 +78,8 @@ class Lane:
         event = object.__new__(Event)
         event._track = track
         out = new(_EVENT_POINTER)
+        if wait_for and track.in_order:
+            wait_for = self._not_implied(wait_for)
         covers_all = track.in_order or (not wait_for and function in (MARKER, BARRIER))
         if is_plain := not wait_for and track.direct:
             arguments = (track.handle, *arguments, 0, NULL, out)
@@ -112,6 +115,7 @@ class Lane:
             self.retry(status, function, call, arguments)
         if "Write" in function:  # That returns once the host's data is read, maybe not yet stored.
             check(self.track.api.clFinish(handle), "clFinish")
+            self.keeper.unmarked += 1
 
     def retry(
         self, status: int, function: str, call: Callable[..., int], arguments: tuple[Any, ...]
@@ -168,6 +172,16 @@ class Lane:
 
         event._when_done(functools.partial(WATCHER.run, pass_on))
         return relay
+
+    def _not_implied(self, wait_for: WaitFor) -> WaitFor:
+        """Nothing, if an in-order queue's own earlier commands are all that is waited for."""
+        if type(wait_for) is not list:
+            return wait_for
+        for event in wait_for:
+            if type(event) is not Event or event._track is not self.track or event._gates:
+                return wait_for
+            event._handle  # noqa: B018  Raises if it is closed.
+        return None
 
     def _wait_list(self, wait_for: WaitFor) -> tuple[list[CData], tuple[Gate, ...]]:
         handles = []

@@ -101,14 +101,15 @@ class Queue(Member, CommandQueueQueries):
     ) -> None:
         check_context(context)
         device = context._device(device)
-        if flags & _OUT_OF_ORDER:
+        if flags & _OUT_OF_ORDER and not flags & c.CL_QUEUE_ON_DEVICE:
             offered = device._bits(c.CL_DEVICE_QUEUE_PROPERTIES)
             device.require(offered & _OUT_OF_ORDER, "out-of-order queues")
         if more.get(c.CL_QUEUE_PROPERTIES) is not None:
             raise ValueError("CL_QUEUE_PROPERTIES is set through profiling= and out_of_order=")
-        if device.platform.opencl_version >= (2, 0) or len(more):
+        if (is_core := device.platform.opencl_version >= (2, 0)) or len(more):
             listed = (more.add(c.CL_QUEUE_PROPERTIES, flags) if flags else more).to_c()
-            self._create(context, "clCreateCommandQueueWithProperties", device._handle, listed)
+            function = "clCreateCommandQueueWithProperties" + "KHR" * (not is_core)
+            self._create(context, function, device._handle, listed)
         else:
             self._create(context, "clCreateCommandQueue", device._handle, flags)
         self.device = device

@@ -94,7 +94,7 @@ class Track:
         return self.last is self.finished and not self.is_lent
 
     def flush(self) -> None:
-        if handle := self.handle:
+        if (self.last is not self.finished or self.is_lent) and (handle := self.handle):
             call(self.api, "clFlush", handle)
 
     def marker(self) -> CData:

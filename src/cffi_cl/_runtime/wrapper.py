@@ -66,10 +66,16 @@ class Wrapper(Informative):
         cls, address: int, retain: bool = True, *, implementation: Implementation | None = None
     ) -> Self:
         """Wrap a handle that other code made. With `retain=False`, take over its reference."""
-        raw = ffi.cast(cls._CTYPE, _readable(operator.index(address)))
+        from cffi_cl._runtime import recognition  # Most programs never need it.
+
+        fits = 0 < operator.index(address) < 1 << 8 * ffi.sizeof("void *")
+        if not (fits and recognition.is_readable(raw := ffi.cast(cls._CTYPE, address))):
+            raise ValueError(f"{address:#x} is not the address of anything in this process")
         if implementation is None:
             if not (owner := installed().owner_of(raw)):
                 raise ValueError(f"{address:#x} is no object of an installed OpenCL platform")
+            if not recognition.is_of_kind(owner, cls._CTYPE, raw):
+                raise TypeError(f"{address:#x} is an OpenCL object, but not a {cls._CTYPE}")
             implementation = owner.front
         wrapper = cls._adopt(implementation, raw)
         if not isinstance(wrapper, cls):
@@ -154,19 +160,3 @@ class Counted(Wrapper):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _readable(address: int) -> int:
-    if not 0 < address < 1 << 8 * ffi.sizeof("void *"):
-        raise ValueError(f"{address:#x} is not the address of an OpenCL object")
-    if os.name == "posix":
-        # The kernel reports a wild pointer, where reading it would crash.
-        reader, writer = os.pipe()
-        try:
-            os.write(writer, ffi.buffer(ffi.cast("char *", address), ffi.sizeof("void *")))
-        except OSError:
-            raise ValueError(f"{address:#x} is not an address in this process") from None
-        finally:
-            os.close(reader)
-            os.close(writer)
-    return address

@@ -13,8 +13,9 @@ from cffi_cl.array.random import Generator
 from cffi_cl.array.transfer import HostArray
 
 
-def array(queue: Queue, host: HostArray) -> Array:
-    return asarray(host, device=queue)
+def array(queue: Queue, host: HostArray, is_scalar: bool) -> Array:
+    made = asarray(host, device=queue)
+    return made[()] if is_scalar else made
 
 
 def generator(queue: Queue, seed: int, draws: int) -> Generator:

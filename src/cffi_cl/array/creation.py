@@ -93,16 +93,12 @@ def full(
     value = as_value(fill_value, element, engine)
     if isinstance(value, Array):
         check_shapes(array_of(value).shape, extents)
-    return _mutable(apply(recipe(_filled, element), None, positions(engine, extents), value))
+    result = apply(recipe(_filled, element), None, positions(engine, extents), value)
+    return result if extents else result[...]  # A 0-d array that was asked for is no scalar.
 
 
 def _filled(dtype: DType, position: Node, value: Node) -> Node:
     return shaped_like(cast(dtype, value), position)
-
-
-def _mutable(result: Array) -> Array:
-    """A 0-d array that was asked for is no scalar."""
-    return result if result._trace or result._form.shape else result[...]
 
 
 def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
@@ -210,6 +206,8 @@ def linspace(
     """`num` evenly spaced numbers from `start` to `stop`."""
     if operator.index(num) < 0:
         raise ValueError(f"num cannot be {num}")
+    if np.ndim(start) or np.ndim(stop):
+        raise TypeError("linspace takes numbers for its ends, not arrays")
     engine, exact = engine_of(device), np.result_type(start, stop, 1.0)
     element = dtypes.checked(exact if dtype is None else dtype)
     if not engine.has_fp64 and element.kind in "fc":

@@ -14,8 +14,8 @@ from cffi_cl.array.pool import Lease
 
 if TYPE_CHECKING:
     from cffi_cl.array.engine import Engine
-    from cffi_cl.array.fusion import Trace
     from cffi_cl.array.ndarray import Array as Array
+    from cffi_cl.array.tracing import Trace
 
 Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
 """A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one.
@@ -188,3 +188,10 @@ def settle(read: Sequence[Array], written: Sequence[Array] = ()) -> None:
     """Before memory is used at once, put it in order with what a fused call has deferred."""
     if trace := OPEN_TRACES.get(get_ident()):
         trace.settle(read, written)
+
+
+def stop_deferring(exposed: Sequence[Array]) -> None:
+    """Before memory is given to what may use it at any time, unseen by a fused call."""
+    if trace := OPEN_TRACES.get(get_ident()):
+        trace.settle(exposed, exposed)
+        trace.give_up()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 
 from cffi_cl._memory.dtypes import DType
+from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes, operations
 from cffi_cl.array.elements import Array
 from cffi_cl.array.evaluation import array_of, assignment, evaluate, store
@@ -137,9 +138,13 @@ def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Array | None 
     return apply(operations.where, out, condition, x1, x2)
 
 
-def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True) -> Array:
+def astype(
+    x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: Queue | None = None
+) -> Array:
     """The elements in another dtype. Complex numbers do not convert to real ones: take `.real`."""
     x, wanted = array_of(x), dtypes.checked(dtype)
+    if device is not None and device != x.device:
+        x, copy = x.to_device(device), False
     return x if wanted == x.dtype and not copy else apply(recipe(cast, wanted), None, x)
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib.resources
+import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
@@ -14,6 +15,7 @@ from cffi_cl._memory.dtypes import DType
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
 from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.device import NVIDIA
 from cffi_cl._runtime.home import default_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
@@ -26,6 +28,9 @@ from cffi_cl.errors import UnsupportedError
 Plan: TypeAlias = "Callable[..., Any]"
 """Runs one operation on operands of known forms, and returns its results."""
 
+_Result = TypeVar("_Result")
+
+_SMALLEST_GROUP = 16
 _MOST_ENTRIES = 4096
 _MOST_PROGRAMS = 1024
 
@@ -33,6 +38,10 @@ _MOST_PROGRAMS = 1024
 @functools.cache
 def kernel_text(name: str) -> str:
     return (importlib.resources.files(__package__) / "kernels" / name).read_text(encoding="utf-8")
+
+
+class _GroupTooLarge(Exception):
+    """A kernel can have a lower limit than its device."""
 
 
 class Programs(dict[str, Program]):
@@ -119,14 +128,30 @@ class Engine:
     def empty(self, dtype: DType, shape: Ints) -> Array:
         return self.form(dtype, shape).empty()
 
-    def remember(self, key: tuple[Any, ...], plan: Plan) -> Plan:
+    def remember(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
+        plan = self.fitting(make)
         if len(self.plans) >= _MOST_ENTRIES:
             self.plans.clear()
         self.plans[key] = plan
         return plan
 
-    def kernel(self, source: str, name: str) -> Kernel:
-        return self._programs[source][name]
+    def kernel(self, source: str, name: str, local_size: Ints) -> Kernel:
+        """Call it through `fitting`."""
+        kernel, device = self._programs[source][name], self.queue.device
+        # NVIDIA reports 256 whatever the kernel, and no array kernel asks it for more.
+        is_known = math.prod(local_size) == 1 or device.vendor_id == NVIDIA
+        if not is_known and math.prod(local_size) > kernel.work_group_info(device).size:
+            raise _GroupTooLarge
+        return kernel
+
+    def fitting(self, attempt: Callable[[], _Result]) -> _Result:
+        """Call `attempt` with smaller work-groups until the kernels that it builds allow them."""
+        while self.tuning.group >= _SMALLEST_GROUP:
+            try:
+                return attempt()
+            except _GroupTooLarge:
+                self.tuning = self.tuning._replace(group=self.tuning.group // 2)
+        raise UnsupportedError(f"arrays need work-groups of {_SMALLEST_GROUP}, above this device's")
 
     def share(self, buffer: Buffer, through: object) -> None:
         """Note that the host can see a buffer's memory for as long as `through` lives."""

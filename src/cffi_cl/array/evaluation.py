@@ -71,7 +71,9 @@ def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     values = tuple(v._real() if isinstance(v, Array) else operand(v, engine) for v in values)
     key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in values])
     key += (axis,) * bool(shape)
-    plan = engine.plans.get(key) or engine.remember(key, _plan(engine, how, values, shape, axis))
+    plan = engine.plans.get(key) or engine.remember(
+        key, lambda: _plan(engine, how, values, shape, axis)
+    )
     return plan(*values)
 
 
@@ -109,12 +111,12 @@ def store(how: Assignment, target: Array, *values: Any) -> Array:
     if not isinstance(target, Array):
         raise TypeError(f"out takes a device array, not {type(target).__name__}")
     if trace := target._trace:
-        return trace.store(how.deferred, target, values)
+        return trace.store(how, target, values)
     operands = []
     for value in values:
         if value is not target and isinstance(value, Array):
             if trace := value._trace:
-                return trace.store(how.deferred, target, values)
+                return trace.store(how, target, values)
             value = apart(value, target)
         operands.append(value)
     evaluate(how.at_once, target, *operands)

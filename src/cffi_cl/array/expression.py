@@ -59,6 +59,7 @@ class Node:
         "kind",
         "needs",
         "operands",
+        "preambles",
         "slot",
         "slots",
         "text",
@@ -83,7 +84,10 @@ class Node:
         self.slots: int = shaped_by | (slot >= 0 and 1 << slot)
         """A bit for each slot whose shape is broadcast into its own."""
         self.guards: frozenset[Guard] = frozenset([guard] if guard else [])
+        self.preambles: frozenset[str] = frozenset(d.behind for d in needs if not d.ahead)
+        """Users' helpers and macros. Two in one kernel could change each other's meaning."""
         for operand in operands:
+            self.preambles |= operand.preambles
             self.slots |= operand.slots
             self.guards |= operand.guards
 

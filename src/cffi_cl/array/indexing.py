@@ -15,7 +15,7 @@ from cffi_cl.array.dtypes import BOOL, INT64
 from cffi_cl.array.elements import Array, coincide, overlap, owner_of, view
 from cffi_cl.array.elementwise import Operand
 from cffi_cl.array.evaluation import array_of, assignment, compute, store
-from cffi_cl.array.expression import Node, Store, code, node, same, shaped_like
+from cffi_cl.array.expression import Node, Nodes, Store, code, node, same, shaped_like
 from cffi_cl.array.operations import cast, reduction, where
 from cffi_cl.array.planning import check_target
 from cffi_cl.array.scans import flatnonzero, nonzero, select
@@ -41,6 +41,15 @@ def get(x: Array, key: Any) -> Array:
         return views.field(x, key)
     if _is_mask_of(key, x):
         return select(views.reshape(key, -1), views.reshape(x, -1))
+    if (
+        len(items) == 1
+        and isinstance(index := items[0], Array)
+        and index.dtype.kind in "iu"
+        and x.ndim == 1
+        and x.size
+        and index.size
+    ):
+        return _from_vector(x, index)
     picked = _Picked(x, items)
     return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
 
@@ -81,6 +90,21 @@ def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
         result = x._trace.stand_in(result)
     # One element is a value, as in NumPy, which later writes to the array leave alone.
     return result.copy() if may_copy and not found.shape and ... not in items else result
+
+
+def _from_vector(x: Array, index: Array) -> Array:
+    """The commonest case, in which one kernel gathers and finds the index that reaches furthest."""
+    extent, stride = x.size, x._form.strides[0]
+    result, reach = compute(_gathered_within, view(x._real(), (), ()), index, extent, stride)
+    if int(reach) >= extent:
+        _check_bounds(index, 0, extent)
+    return result  # type: ignore[no-any-return]
+
+
+def _gathered_within(window: Node, index: Node, extent: Node, stride: Node) -> Nodes:
+    numbers = (cast(INT64, index), cast(INT64, extent))
+    within = code(INT64, "clamp({0}, -{1}, {1} - 1)", *numbers)
+    return _gathered(window, within, extent, stride), _reach(index)
 
 
 def _is_mask_of(key: Any, x: Array) -> bool:
@@ -247,10 +271,10 @@ def take(x: Array, indices: Operand, /, axis: int | None = None) -> Array:
     return x[along(axis, index.astype(INT64) if index.dtype == BOOL else index)]
 
 
-def take_along_axis(x: Array, indices: Operand, /, axis: int = -1) -> Array:
+def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Array:
     """For each line along an axis, the elements at that line's indices, as from `argsort`."""
     x, index = array_of(x, indices), _index_item(indices)
-    axis = normalize_axis_index(axis, x.ndim)
+    x, axis = (views.ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
     if index.ndim != x.ndim or index.dtype == BOOL:
         raise ValueError(f"indices must be integers with {x.ndim} axes, as the array has")
     key = [

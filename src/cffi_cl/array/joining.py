@@ -24,7 +24,8 @@ def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
     listed = list(arrays)
     if not listed:
         raise ValueError("there must be at least one array to join")
-    return [array_of(x, *listed) for x in listed]
+    beside = [x for x in listed if isinstance(x, Array)][:1]
+    return [array_of(x, *beside) for x in listed]
 
 
 def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
@@ -50,7 +51,7 @@ def stack(arrays: Iterable[Operand], /, axis: int = 0) -> Array:
 def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
     """The whole array repeated along each axis."""
     x = array_of(x)
-    counts = tuple(repetitions) if isinstance(repetitions, Sequence) else (repetitions,)
+    counts = tuple(np.atleast_1d(repetitions).tolist())
     counts = (1,) * (x.ndim - len(counts)) + counts
     pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
     spread = reshape(x, [size for _, extent in pairs for size in (1, extent)])

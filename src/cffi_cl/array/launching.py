@@ -73,7 +73,7 @@ def launcher(
         constants += [axis.strides[slot] for slot in rendering.arrays]
     pattern = Pattern(_index_type(engine, space), len(space.outer), tuple(strides))
     source = _source(rendering, pattern, _defines(template.defines), template.files)
-    kernel = engine.kernel(source, _kernel_name(template.files[-1]))
+    kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size)
     constants += template.arguments
     return _maker(rendering, given, len(made), len(constants))(
         kernel.__call__,
@@ -191,7 +191,7 @@ class Fixed:
             settle(arrays)
         for value in values:
             arguments += [value._buffer, value._offset] if isinstance(value, Array) else [value]
-        kernel = engine.kernel(self._source, name)
+        kernel = engine.kernel(self._source, name, local_size)
         kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
         if engine.shared:
             engine.wait_if_shared(arrays)

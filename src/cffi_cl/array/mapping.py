@@ -79,11 +79,13 @@ def _template(tuning: Tuning, space: Space, is_crossed: bool, rendering: Renderi
         sizes = (divide_up(columns, width), divide_up(rows, height), outer)
         loops = {"LOOPS": 1, "ACROSS": 0, "RUN": STAGED_RUN if rendering.has_stages else _CPU_TILE}
         return Template(("map.cl",), loops, (width, height), sizes, (1, 1, 1))
-    group, each = (1024, 1) if tuning.is_cpu else (tuning.group, unrolling(rendering, 4))
+    group, each = (
+        (4 * tuning.group, 1) if tuning.is_cpu else (tuning.group, unrolling(rendering, 4))
+    )
     if rows == 1 or (columns >= 4 * group * each and not is_crossed):
         width = group
     elif tuning.is_cpu:
-        width = 128 if columns >= 64 and not is_crossed else 16
+        width = group // 8 if columns >= 64 and not is_crossed else 16
     else:
         width = min(group, 32 if columns > 8 else 4)
     height = group // width

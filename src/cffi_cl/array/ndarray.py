@@ -137,7 +137,7 @@ class Array(Elements):
 
     def transpose(self, *axes: Any) -> Array:
         """A view with its axes in another order, by default reversed."""
-        is_one_value = len(axes) == 1 and not isinstance(axes[0], int)
+        is_one_value = len(axes) == 1 and not isinstance(axes[0], int | np.integer)
         return views.permute_dims(self, axes[0] if is_one_value else axes or None)
 
     def view(self, dtype: DTypeLike) -> Array:
@@ -253,7 +253,7 @@ class Array(Elements):
         return bool(elementwise.equal(self, value).any())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduced("Array", self.device, self.get())
+        return reduced("Array", self.device, self.get(), self._is_scalar())
 
     def __copy__(self) -> Array:
         return elementwise.copy(self)

@@ -65,40 +65,59 @@ def check_shapes(result: Ints, target: Ints) -> None:
 class _Group:
     """The results of one kernel, by their places among all results."""
 
-    def __init__(self, shape: Ints) -> None:
-        self.shape = shape
+    def __init__(self, engine: Engine, shape: Ints) -> None:
+        self.engine, self.shape = engine, shape
         self.axes: Ints | None = None
         self.values: list[int] = []
         self.reductions: list[int] = []
         self.slots = 0
+        self.preambles: frozenset[str] = frozenset()
 
-    def takes(self, shape: Ints, axes: Ints | None, slots: int) -> bool:
-        count = (self.slots | slots).bit_count() + len(self.values) + len(self.reductions)
-        has_same_axes = axes is None or self.axes in (None, axes)
-        return shape == self.shape and has_same_axes and count < MOST_OPERANDS
+    def takes(self, other: _Group) -> bool:
+        count = (self.slots | other.slots).bit_count() + len(self.values) + len(self.reductions)
+        return (
+            (self.engine, self.shape) == (other.engine, other.shape)
+            and (other.axes is None or self.axes in (None, other.axes))
+            and count < MOST_OPERANDS
+            and len(self.preambles | other.preambles) <= 1
+        )
+
+    def add(self, other: _Group) -> None:
+        self.axes = self.axes if other.axes is None else other.axes
+        self.values += other.values
+        self.reductions += other.reductions
+        self.slots |= other.slots
+        self.preambles |= other.preambles
 
 
-def plan(engine: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Plan:
+def plan(default: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Plan:
     """A kernel for each shape among the results. That of the stores, of one shape, runs last."""
+
+    def group_of(node: Node, slots: int) -> _Group:
+        engine = engine_in([forms[slot] for slot in slots_in(slots)], default)
+        group = _Group(engine, domain(slots, forms))
+        group.slots, group.preambles = slots, node.preambles
+        return group
+
     groups: list[_Group] = []
     for store in stores:
         target = forms[store.slot]
         assert target
         check_target(target, domain(store.value.slots, forms))
-        groups = groups or [_Group(target.shape)]
-        groups[0].slots |= 1 << store.slot | store.value.slots
+        group = group_of(store.value, 1 << store.slot | store.value.slots)
+        groups = groups or [_Group(group.engine, group.shape)]
+        groups[0].add(group)
     for index, node in enumerate(nodes):
-        shape = domain(node.slots, forms)
-        axes = _axes(node, shape) if node.kind == "reduction" else None
-        if not (group := next((g for g in groups if g.takes(shape, axes, node.slots)), None)):
-            groups.append(group := _Group(shape))
-        (group.values if axes is None else group.reductions).append(index)
-        group.axes = group.axes if axes is None else axes
-        group.slots |= node.slots
-    engine = engine_in([forms[slot] for g in groups for slot in slots_in(g.slots)], engine)
-    plans = [_plan_group(engine, g, nodes, stores * (g is groups[0]), forms) for g in groups[::-1]]
+        group = group_of(node, node.slots)
+        group.axes = _axes(node, group.shape) if node.kind == "reduction" else None
+        (group.values if group.axes is None else group.reductions).append(index)
+        if earlier := next((g for g in groups if g.takes(group)), None):
+            earlier.add(group)
+        else:
+            groups.append(group)
+    plans = [_plan_group(g, nodes, stores * (g is groups[0]), forms) for g in groups[::-1]]
     guards = {guard for node in (*nodes, *(s.value for s in stores)) for guard in node.guards}
-    checks = [(plan(engine, (g.is_found,), (), forms), g.message) for g in guards]
+    checks = [(plan(default, (g.is_found,), (), forms), g.message) for g in guards]
     order = [index for g in groups[::-1] for index in g.values + g.reductions]
     if len(plans) == 1 and not checks and order == sorted(order):
         return plans[0]
@@ -114,10 +133,9 @@ def plan(engine: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) 
     return run
 
 
-def _plan_group(
-    engine: Engine, group: _Group, nodes: Nodes, stores: tuple[Store, ...], forms: Forms
-) -> Plan:
-    shape, axes, values = group.shape, group.axes, [nodes[index] for index in group.values]
+def _plan_group(group: _Group, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Plan:
+    engine, shape, axes = group.engine, group.shape, group.axes
+    values = [nodes[index] for index in group.values]
     made = [engine.result_form(node.dtype, shape) for node in values]
     stores += tuple(Store(slot, node) for slot, node in enumerate(values, len(forms)))
     if axes is None:

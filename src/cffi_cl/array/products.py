@@ -83,7 +83,7 @@ def _tiled(a: Array, b: Array) -> Array:
     (rows, inner), columns = a.shape[-2:], b.shape[-1]
     a, b = (_batch_of(x, wide, batch) for x in (a, b.mT))
     result = engine_in([a._form, b._form], a._engine).empty(wide, (*batch, rows, columns))
-    _multiply(result, a, b, rows, columns, inner)
+    a._engine.fitting(lambda: _multiply(result, a, b, rows, columns, inner))
     return _as(result, dtype)
 
 

@@ -59,6 +59,12 @@ def total_dtype(ufunc: np.ufunc, dtype: DType, wanted: DType | None) -> DType:
     return ufunc.reduce(np.zeros(1, dtype), dtype=wanted, keepdims=True).dtype  # type: ignore[no-any-return]
 
 
+def asked_dtype(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
+    """That of the totals. `out` can widen it, and never narrows it."""
+    own = total_dtype(ufunc, x.dtype, None if dtype is None else dtypes.checked(dtype))
+    return own if dtype is not None else np.result_type(own, getattr(out, "dtype", own))
+
+
 def reduce(
     ufunc: np.ufunc,
     x: Array,
@@ -71,7 +77,7 @@ def reduce(
     axes = axes_in(x, axis)
     if ufunc.identity is None and not _count(x, axes):
         raise ValueError(f"no elements, so no {ufunc.__name__}: the shape is {x.shape}")
-    wanted = getattr(out, "dtype", None) if dtype is None else dtypes.checked(dtype)
+    wanted = None if dtype is out is None else asked_dtype(ufunc, x, dtype, out)
     return deliver(evaluate(recipe(_total, ufunc, wanted, axes, bool(keepdims)), x), out)
 
 
@@ -135,9 +141,10 @@ def _nonzero_count(axes: Ints | None, keepdims: bool, term: Node) -> Node:
     return reduction(np.add, axes, keepdims, cast(INT64, cast(BOOL, term)))
 
 
-def _mean_dtype(x: Array, dtype: DTypeLike | None) -> DType:
+def _mean_dtype(x: Array, dtype: DTypeLike | None, out: Array | None = None) -> DType:
     if dtype is None:
-        return dtypes.DOUBLE if x.dtype.kind in "biu" else x.dtype
+        own = dtypes.DOUBLE if x.dtype.kind in "biu" else x.dtype
+        return np.result_type(own, getattr(out, "dtype", own))
     if (wanted := dtypes.checked(dtype)).kind not in "fc":
         raise TypeError(f"a mean is taken in a real or complex dtype, not in {wanted}")
     return wanted
@@ -154,7 +161,7 @@ def mean(
     """The mean: of integers, in float64 unless `dtype` says otherwise."""
     x = array_of(x)
     axes = axes_in(x, axis)
-    how = recipe(_average, _mean_dtype(x, dtype), same, axes, bool(keepdims))
+    how = recipe(_average, _mean_dtype(x, dtype, out), same, axes, bool(keepdims))
     return deliver(evaluate(how, x, _count(x, axes)), out)
 
 

@@ -26,6 +26,7 @@ from cffi_cl.array.library import lanes_of
 
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Weverything"
 #define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
 """
 _AT = "PARAMETERS, INDEX row, INDEX column"

@@ -15,7 +15,7 @@ from cffi_cl.array.elementwise import apply
 from cffi_cl.array.evaluation import array_of, compute, positions
 from cffi_cl.array.expression import Node, Nodes, Store, code, memoized, recipe
 from cffi_cl.array.operations import cast, fold_of
-from cffi_cl.array.reductions import count_nonzero, deliver, total_dtype
+from cffi_cl.array.reductions import asked_dtype, count_nonzero, deliver
 from cffi_cl.array.rendering import Body, totals_of
 from cffi_cl.array.views import ravel, reshape
 
@@ -36,8 +36,7 @@ def accumulate(
         raise ValueError(f"an array of shape {x.shape} needs axis=; cumsum() flattens")
     x = x if x.ndim else ravel(x)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    wanted = getattr(out, "dtype", None) if dtype is None else dtypes.checked(dtype)
-    total = total_dtype(ufunc, x.dtype, wanted)
+    total = asked_dtype(ufunc, x, dtype, out)
     if not include_initial:
         return deliver(compute(recipe(_running, ufunc, total), x, shape=x.shape, axis=axis), out)
     result = x._engine.empty(total, (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]))

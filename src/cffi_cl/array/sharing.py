@@ -15,7 +15,7 @@ from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
-from cffi_cl.array.elements import Array, Role, byte_range, owner_of, settle
+from cffi_cl.array.elements import Array, Role, byte_range, owner_of, stop_deferring
 from cffi_cl.array.engine import Engine, engine_of
 from cffi_cl.array.pool import Lease, Loan
 from cffi_cl.array.transfer import HostArray
@@ -50,7 +50,7 @@ def _only_queue(buffer: Buffer) -> Queue:
 
 def to_buffer(x: Array) -> Buffer:
     x = x._real()
-    settle([x], [x])
+    stop_deferring([x])
     window = _window(x, "this is")
     _leave_pool(x)
     return window._alias(x.shape, x.dtype)
@@ -132,7 +132,7 @@ def to_host(x: Array) -> HostArray:
     form, buffer = x._form, x._buffer
     if not form.size:
         return np.empty(form.shape, form.dtype)
-    settle([x], [x])
+    stop_deferring([x])
     _leave_pool(x)
     # There a mapping is the buffer's own storage, and stays so after the block.
     with buffer.map(form.engine.queue) as mapped:

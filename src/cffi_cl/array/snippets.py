@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -68,17 +68,23 @@ def _own_name(dtype: DType) -> str:
     return describe(dtype) if dtype.names else "bool" if dtype.kind == "b" else c_name(dtype)
 
 
+def _shared(preamble: str, used: Iterable[DType]) -> tuple[Definition, ...]:
+    """What all the snippets of one kernel need."""
+    structs = "".join(dict.fromkeys(struct_declaration(dtype) for dtype in used if dtype.names))
+    text = f'{structs}#line 1 "<preamble>"\n{clean(preamble)}\n\n'
+    return (Definition("", text),) if structs or preamble else ()
+
+
 def _calls(
     label: str,
     text: str,
     inputs: dict[str, DType],
     outputs: dict[str, DType],
-    preamble: str,
+    shared: tuple[Definition, ...],
     operands: Sequence[Node],
 ) -> Nodes:
     """A node for each output of some statements. The compiler merges their calls."""
     every = {**inputs, **outputs}
-    structs = "".join(dict.fromkeys(struct_declaration(d) for d in every.values() if d.names))
     lines = []
     for name, dtype in every.items():
         # A struct comes and goes as a block of words.
@@ -92,7 +98,6 @@ def _calls(
         lines += [f"xp_{name}.theirs = {name};"] * bool(dtype.names)
     body = "\n".join(lines)
     parameters = ", ".join(f"{c_name(d)} xp_in_{name}" for name, d in inputs.items()) or "void"
-    shared = Definition("", f'{structs}#line 1 "<preamble>"\n{clean(preamble)}\n\n')
     arguments = ", ".join(f"{{{index}}}" for index in range(len(operands)))
     nodes = []
     for name, dtype in outputs.items():
@@ -100,38 +105,42 @@ def _calls(
         head = f"XP_INLINE {c_name(dtype)} {function}({parameters})"
         result = f"xp_{name}.ours" if dtype.names else name
         own = Definition(f"{head};\n", f"{head} {{\n{body}\nreturn {result};\n}}\n")
-        nodes.append(code(dtype, f"{function}({arguments})", *operands, needs=(shared, own)))
+        nodes.append(code(dtype, f"{function}({arguments})", *operands, needs=(*shared, own)))
     return tuple(nodes)
 
 
 class _Snippets:
     _made_from: tuple[str, str, dict[str, Any]]
 
-    def __init__(self, text: str, inputs: Variables, preamble: str) -> None:
-        self._text, self._preamble = text, preamble
-        self._inputs = _declared(inputs)
-        self._uses_position = "i" not in inputs and bool(re.search(r"\bi\b", text))
+    def __init__(self, text: str, inputs: Variables, outputs: Variables, preamble: str) -> None:
+        self._text, self._inputs, self._outputs = text, _declared(inputs), _declared(outputs)
+        self._shared = _shared(preamble, [*self._inputs.values(), *self._outputs.values()])
+        self._uses_position = "i" not in {**inputs, **outputs} and bool(re.search(r"\bi\b", text))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled("Snippets", *self._made_from)
 
-    def _operands(self, values: Sequence[Any], outs: Sequence[Any] = ()) -> tuple[Ints, list[Any]]:
+    def _operands(
+        self, values: Sequence[Any], outs: Sequence[Any] = (), needs_shape: bool = True
+    ) -> tuple[Ints, list[Any]]:
         if len(values) != len(self._inputs):
             names = ", ".join(self._inputs)
             raise TypeError(
                 f"the kernel takes {len(self._inputs)} inputs ({names}), not {len(values)}"
             )
+        if not (self._uses_position or needs_shape):
+            return (), list(values)
         engine = engine_among([*values, *outs])
         operands = [operand(value, engine) for value in values]
         shape = broadcast_shapes(*[x.shape for x in (*operands, *outs) if isinstance(x, Array)])
         return shape, operands + ([positions(engine, shape)] if self._uses_position else [])
 
-    def _nodes(self, label: str, text: str, outputs: dict[str, DType], given: Nodes) -> Nodes:
+    def _nodes(self, label: str, text: str, given: Nodes) -> Nodes:
         inputs = self._inputs | ({"i": dtypes.INT64} if self._uses_position else {})
         operands = [
             _argument(*pair, node) for pair, node in zip(inputs.items(), given, strict=True)
         ]
-        return _calls(label, text, inputs, outputs, self._preamble, operands)
+        return _calls(label, text, inputs, self._outputs, self._shared, operands)
 
 
 def _argument(name: str, dtype: DType, given: Node) -> Node:
@@ -160,9 +169,7 @@ class ElementwiseKernel(_Snippets):
     def __init__(
         self, body: str, *, inputs: Variables, outputs: Variables, preamble: str = ""
     ) -> None:
-        super().__init__(body, inputs, preamble)
-        self._outputs = _declared(outputs)
-        self._uses_position &= "i" not in outputs
+        super().__init__(body, inputs, outputs, preamble)
         if not outputs or any(self._inputs.get(n, d) != d for n, d in self._outputs.items()):
             raise ValueError("there must be an output, and one that is an input too has one dtype")
         self._recipe = recipe(self._results)
@@ -170,14 +177,14 @@ class ElementwiseKernel(_Snippets):
         self._made_from = ("ElementwiseKernel", body, options)
 
     def _results(self, *given: Node) -> Node | Nodes:
-        results = self._nodes("body", self._text, self._outputs, given)
+        results = self._nodes("body", self._text, given)
         return results if len(results) > 1 else results[0]
 
     def __call__(self, *inputs: Any, out: Array | Sequence[Array] | None = None) -> Any:
-        outs: Any = () if out is None else out if isinstance(out, Sequence) else (out,)
+        outs: Any = () if out is None else out if isinstance(out, tuple | list) else (out,)
         if outs and len(outs) != len(self._outputs):
             raise TypeError(f"out must be {len(self._outputs)} arrays: {', '.join(self._outputs)}")
-        operands = self._operands(inputs, outs)[1]
+        operands = self._operands(inputs, outs, needs_shape=False)[1]
         if len(self._outputs) == 1:
             return apply(self._recipe, outs[0] if outs else None, *operands)
         results = evaluate(self._recipe, *operands)
@@ -201,23 +208,22 @@ class _FoldKernel(_Snippets):
         inputs = {"x": dtype} if inputs is None else inputs
         if term is None and len(inputs) != 1:
             raise TypeError("with other than one input, term= must say what to combine")
-        super().__init__(term or next(iter(inputs)), inputs, preamble)
-        total = self._dtype = _declared({"total": dtype})["total"]
-        self._total = {"result_": total}
+        super().__init__(term or next(iter(inputs)), inputs, {"result_": dtype}, preamble)
+        total = self._outputs["result_"]
         options = {"neutral": neutral, "dtype": total, "term": term, "preamble": preamble}
         self._made_from = (self._NAME, combine, {"inputs": self._inputs, **options})
 
         def combined(left: Nodes, right: Nodes) -> Nodes:
             pair = {"a": total, "b": total}
             return _calls(
-                "combine", _assignment(combine), pair, self._total, preamble, left + right
+                "combine", _assignment(combine), pair, self._outputs, self._shared, left + right
             )
 
-        start = _calls("neutral", _assignment(neutral), {}, self._total, preamble, ())
+        start = _calls("neutral", _assignment(neutral), {}, self._outputs, self._shared, ())
         self._fold = Fold(start, combined, is_commutative=False)
 
     def _term(self, given: Nodes) -> Node:
-        return self._nodes("term", _assignment(self._text), self._total, given)[0]
+        return self._nodes("term", _assignment(self._text), given)[0]
 
 
 def _assignment(expression: str) -> str:

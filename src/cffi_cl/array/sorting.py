@@ -52,7 +52,7 @@ def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> A
     is_last = axis == x.ndim - 1
     rows = transfer.contiguous(x if is_last else views.swapaxes(x, axis, -1))
     sort_rows = _complex_rows if x.dtype.kind == "c" else _rows
-    result = sort_rows(rows, descending, wants_order)
+    result = x._engine.fitting(lambda: sort_rows(rows, descending, wants_order))
     return result if is_last else views.swapaxes(result, axis, -1).copy()
 
 

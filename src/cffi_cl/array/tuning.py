@@ -23,5 +23,6 @@ class Tuning(NamedTuple):
         is_cpu = device.kind == "cpu"
         is_intel = device.platform.name.startswith("Intel")
         most = min(device.max_work_group_size, *device.max_work_item_sizes[:2], 256)
+        most = 256 if is_cpu and not is_intel else most  # Each of its groups is one work-item.
         group = 1 << most.bit_length() - 1
         return cls(is_cpu, is_cpu and not is_intel, group, min(device.local_mem_size, 32 << 10))

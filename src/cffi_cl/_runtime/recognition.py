@@ -1,0 +1,101 @@
+"""Tells whether an address that other code gave is an OpenCL object of some kind.
+
+PoCL and Oclgrind take any object for any other, and crash on what they then read. So only queries
+that copy a field are asked, and a pointer among the answers is followed only if it is an object.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.native import Native, device_handles, dispatch_table_of
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl.errors import Error
+
+_MEMBERS = ("cl_mem", "cl_command_queue", "cl_event", "cl_sampler", "cl_kernel", "cl_program")
+_MOST_DEVICES = 1024
+
+
+def is_readable(pointer: CData) -> bool:
+    if not pointer or os.name != "posix":
+        return bool(pointer)
+    # The kernel reports a wild pointer, where reading it would crash.
+    reader, writer = os.pipe()
+    try:
+        return bool(os.write(writer, ffi.buffer(ffi.cast("char *", pointer), ffi.sizeof("void *"))))
+    except OSError:
+        return False
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
+def is_of_kind(api: Native, ctype: str, pointer: CData) -> bool:
+    roots = device_handles(api, api.platform, c.CL_DEVICE_TYPE_ALL)
+    if pointer == api.platform or pointer in roots:
+        return ctype == ("cl_device_id" if pointer in roots else "cl_platform_id")
+    if ctype == "cl_device_id":  # No query of a sub-device is safe to ask of anything else.
+        return not any(_Witness(api).is_a(kind, pointer) for kind in (*_MEMBERS, "cl_context"))
+    return ctype != "cl_platform_id" and _Witness(api).is_a(ctype, pointer)
+
+
+class _Witness:
+    def __init__(self, api: Native) -> None:
+        self._api = api
+
+    def is_a(self, ctype: str, pointer: CData) -> bool:
+        if not is_readable(pointer) or dispatch_table_of(pointer) != self._api.dispatch_table:
+            return False
+        try:
+            return bool(getattr(self, f"_{ctype}")(ffi.cast(ctype, pointer)))
+        except Error:
+            return False
+
+    def _ask(self, noun: str, ctype: str, handle: CData, query: int) -> Any:
+        return calls.query_value(self._api, f"clGet{noun}Info", ctype, handle, query)
+
+    def _has_context(self, noun: str, handle: CData, query: int) -> bool:
+        context = self._ask(noun, "cl_context", handle, query)
+        return context != handle and self.is_a("cl_context", context)
+
+    def _cl_context(self, handle: CData) -> bool:
+        count = self._ask("Context", "cl_uint", handle, c.CL_CONTEXT_NUM_DEVICES)
+        return bool(0 < count <= _MOST_DEVICES)
+
+    def _cl_command_queue(self, handle: CData) -> bool:
+        device = self._ask("CommandQueue", "cl_device_id", handle, c.CL_QUEUE_DEVICE)
+        if not self._has_context("CommandQueue", handle, c.CL_QUEUE_CONTEXT):
+            return False
+        context = self._ask("CommandQueue", "cl_context", handle, c.CL_QUEUE_CONTEXT)
+        listed = calls.query_bytes(self._api, "clGetContextInfo", context, c.CL_CONTEXT_DEVICES)
+        return device in list(ffi.from_buffer("cl_device_id[]", listed))
+
+    def _cl_mem(self, handle: CData) -> bool:
+        kind = self._ask("MemObject", "cl_uint", handle, c.CL_MEM_TYPE)
+        is_known = c.CL_MEM_OBJECT_BUFFER <= kind <= c.CL_MEM_OBJECT_PIPE
+        return is_known and self._has_context("MemObject", handle, c.CL_MEM_CONTEXT)
+
+    def _cl_event(self, handle: CData) -> bool:
+        command = self._ask("Event", "cl_uint", handle, c.CL_EVENT_COMMAND_TYPE)
+        return 0x1100 <= command < 0x10000 and self._has_context(
+            "Event", handle, c.CL_EVENT_CONTEXT
+        )
+
+    def _cl_sampler(self, handle: CData) -> bool:
+        mode = self._ask("Sampler", "cl_uint", handle, c.CL_SAMPLER_FILTER_MODE)
+        is_known = mode in (c.CL_FILTER_NEAREST, c.CL_FILTER_LINEAR)
+        return is_known and self._has_context("Sampler", handle, c.CL_SAMPLER_CONTEXT)
+
+    def _cl_kernel(self, handle: CData) -> bool:
+        program = self._ask("Kernel", "cl_program", handle, c.CL_KERNEL_PROGRAM)
+        return program != handle and self.is_a("cl_program", program)
+
+    def _cl_program(self, handle: CData) -> bool:
+        count = self._ask("Program", "cl_uint", handle, c.CL_PROGRAM_NUM_DEVICES)
+        return 0 < count <= _MOST_DEVICES and self._has_context(
+            "Program", handle, c.CL_PROGRAM_CONTEXT
+        )
