@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from support import ROOT, driver, needs, needs_pyopencl, needs_tool, python, script, tool
+from support import ROOT, needs_pyopencl, needs_tool, python, script, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -41,7 +41,6 @@ def test_example(example):
         needs_tool(ctypes.util.find_library("clblast"), "CLBlast")
     if "dask" in example.stem:
         pytest.importorskip("distributed")
-        needs(driver() != "Oclgrind", "thread safety")
     assert "matches NumPy" in python(example, timeout=110).stdout
 
 

@@ -11,8 +11,17 @@ from hypothesis import strategies as st
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import assert_agree, assert_same, both, both_patterns, data, examples, queue_of
-from support import Forward, driver, needs
+from array_support import (
+    assert_agree,
+    assert_same,
+    both,
+    both_patterns,
+    data,
+    examples,
+    queue_of,
+    scaled,
+)
+from support import Forward
 
 LAUNCH = "clEnqueueNDRangeKernel"
 
@@ -167,12 +176,11 @@ def test_an_error_leaves_earlier_updates_made_and_an_unreturned_array_says_so():
 
 
 def test_threads_share_functions_and_a_queue():
-    needs(driver() != "Oclgrind", "thread safety")
     fused, queue = xp.fuse(lambda x, k: (x * k + 1).sum()), queue_of("own")
 
     def work(k):
         x = xp.full(100, k, device=queue)
-        return all(int(fused(x + 0, k)) == 100 * (k * k + 1) for _ in range(100))
+        return all(int(fused(x + 0, k)) == 100 * (k * k + 1) for _ in range(scaled(100)))
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(work, range(8)))

@@ -1,8 +1,14 @@
+import os
+import signal
+import threading
+import time
+
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
+from cffi_cl._runtime import waiting
 from cffi_cl.proxy import answer
 from support import Forward, driver, floats, isolated, needs
 
@@ -151,3 +157,15 @@ def test_built_in_kernels(queue):
         cl.Program.from_built_in(queue.context, "none")
     other = WithBuiltIns().queue()
     assert value_of(other, cl.Program.from_built_in(other.context, ["put"])) == 6
+
+
+@isolated
+def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean(queue):
+    cl.Program(queue.context, "kernel void warm(int n) {}")
+    steps = "".join(
+        f"x[{n % 7}] = sin(x[{n % 5}]) + {n + time.time() % 1}f;" for n in range(20_000)
+    )
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        cl.Program(queue.context, f"kernel void slow(global float *x) {{ {steps} }}")
+    assert waiting.LONG_CALLS  # The driver is still at it.

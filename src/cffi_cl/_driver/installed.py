@@ -1,6 +1,8 @@
 """The platforms of this machine, found once, and the one that a handle belongs to."""
 
+import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -17,6 +19,9 @@ class Installed:
         self.attempts: list[Attempt] = []
         self.natives: list[Native] = []
         with handlers_kept():
+            # Its own loader crashes on objects of a cl_khr_icd 2 driver that are older than itself.
+            with contextlib.suppress(Exception):
+                sys.modules["pyopencl"].get_platforms()
             self.attempts = open_libraries()
             for attempt in self.attempts:
                 if attempt.library is not None:

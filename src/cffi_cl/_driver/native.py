@@ -1,6 +1,7 @@
 """The Implementation that calls a real driver."""
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +28,7 @@ _REPLACES_SIGNAL_HANDLERS = (
     "clCompileProgram",
     "clLinkProgram",
 )
+_ONE_THREAD = threading.RLock()
 
 
 class Library(Implementation):
@@ -95,6 +97,10 @@ class Native(Library):
         return f"<Implementation of {self._name}>"
 
     def _resolve(self, name: str) -> Callable[..., Any]:
+        function = self._gated(name)
+        return _one_at_a_time(function) if self._name == "Oclgrind" else function
+
+    def _gated(self, name: str) -> Callable[..., Any]:
         if name == "clGetPlatformIDs":
             return partial(list_platforms, [self.platform])
         needs = NEEDS[name]
@@ -157,6 +163,16 @@ class Native(Library):
     def _device_answers(self, query: int) -> list[bytes]:
         devices = device_handles(self.loader, self.platform, c.CL_DEVICE_TYPE_ALL)
         return [calls.query_bytes(self.loader, "clGetDeviceInfo", d, query) for d in devices]
+
+
+def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Oclgrind does not survive two threads, and a finalizer can run on any."""
+
+    def call(*arguments: Any) -> Any:
+        with _ONE_THREAD:
+            return function(*arguments)
+
+    return call
 
 
 def list_platforms(handles: list[CData], capacity: int, platforms: CData, count: CData) -> int:

@@ -112,8 +112,7 @@ class Transfer:
         self._to_device = to_device
         self._dtype = arrays.native(array.dtype)
         threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES)
-        # Oclgrind runs commands on the thread that flushes, and does not survive two.
-        self._threads = 1 if lane.device.platform.name == "Oclgrind" else max(threads, 1)
+        self._threads = max(threads, 1)
         chunk = min(array.nbytes // (2 * self._threads), BLOCK_BYTES)
         self._chunk = max(chunk // array.itemsize, 1)
         self._failures: list[BaseException] = []

@@ -15,6 +15,7 @@ from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context, create_in
 from cffi_cl._runtime.device import NVIDIA, Device
+from cffi_cl._runtime.waiting import interruptibly
 from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -66,7 +67,7 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
             names = [calls.new("char[]", name.encode()) for name in source.headers]
             arguments += (len(headers), headers or NULL, names or NULL)
         function = "clBuildProgram" if link else "clCompileProgram"
-        status = getattr(context._api, function)(*arguments, NULL, NULL)
+        status = interruptibly(lambda: getattr(context._api, function)(*arguments, NULL, NULL))
     _conclude(context, program, status, function, source, folders)
     return program
 

@@ -81,9 +81,8 @@ class _Witness:
 
     def _cl_event(self, handle: CData) -> bool:
         command = self._ask("Event", "cl_uint", handle, c.CL_EVENT_COMMAND_TYPE)
-        return 0x1100 <= command < 0x10000 and self._has_context(
-            "Event", handle, c.CL_EVENT_CONTEXT
-        )
+        is_known = c.CL_COMMAND_NDRANGE_KERNEL <= command < 0x10000
+        return is_known and self._has_context("Event", handle, c.CL_EVENT_CONTEXT)
 
     def _cl_sampler(self, handle: CData) -> bool:
         mode = self._ask("Sampler", "cl_uint", handle, c.CL_SAMPLER_FILTER_MODE)

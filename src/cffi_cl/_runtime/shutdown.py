@@ -8,6 +8,7 @@ import sys
 
 from cffi_cl._runtime import references
 from cffi_cl._runtime.keeper import KEEPERS, WILLS, Keeper
+from cffi_cl._runtime.waiting import LONG_CALLS
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl.errors import Error
 
@@ -26,6 +27,8 @@ def _abandon() -> list[Keeper]:
 
 
 def _at_exit() -> None:
+    if LONG_CALLS:
+        _skip_native_teardown()
     for keeper in _abandon():
         with contextlib.suppress(Error):
             if not keeper.drain(_DRAIN_SECONDS):
@@ -36,7 +39,7 @@ def _at_exit() -> None:
 def _skip_native_teardown() -> None:
     """End the process once Python has finished, with the status that it chose.
 
-    With a kernel still running, Intel's runtime waits for it in its own exit handler, and PoCL
+    With a kernel or a build still running, Intel's runtime waits for it in its own exit handler, and PoCL
     tears its compiler down under it. glibc runs these handlers before theirs.
     """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):

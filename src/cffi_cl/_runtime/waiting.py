@@ -8,10 +8,12 @@ as one of its workers.
 from __future__ import annotations
 
 import _thread
+import contextlib
 import os
 import threading
 import time
-from queue import SimpleQueue
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from cffi_cl._base.implementation import CData
@@ -28,6 +30,9 @@ GPU_POLL_SECONDS = 2e-3
 _SLICE_SECONDS = 0.02
 # A wait that was given up leaves its helper blocked until the command ends.
 _MOST_HELPERS = 8
+
+LONG_CALLS: set[object] = set()
+"""One item for each call of `interruptibly` that has not ended."""
 
 _STATUS_POINTER = ffi.typeof("cl_int *")
 _yield = getattr(os, "sched_yield", lambda: time.sleep(0))
@@ -74,6 +79,33 @@ def wait(
         elif helped.acquire(timeout=min(_SLICE_SECONDS, limit - elapsed)):
             helped = None
     return status
+
+
+def interruptibly(call: Callable[[], int]) -> int:
+    """Make a long call to the driver so that Ctrl-C ends the wait for it. The call goes on."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    outcomes: SimpleQueue[int | BaseException] = SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome: int | BaseException = work.pop()()
+        except BaseException as error:
+            outcome = error
+        LONG_CALLS.discard(outcomes)
+        outcomes.put(outcome)
+
+    work = [call]  # So that the thread holds nothing of the caller's once it has answered.
+    LONG_CALLS.add(outcomes)
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:  # The interpreter is shutting down.
+        run()
+    while True:
+        with contextlib.suppress(Empty):
+            if isinstance(outcome := outcomes.get(timeout=_SLICE_SECONDS), BaseException):
+                raise outcome
+            return outcome
 
 
 def _ask_helper(api: Implementation, event: CData) -> threading.Lock | None:
