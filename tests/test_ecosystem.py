@@ -17,6 +17,7 @@ DOUBLE = "kernel void twice(global float *x) { x[get_global_id(0)] *= GAIN; }"
 
 @isolated
 def test_a_cell_defines_its_kernels():
+    pytest.importorskip("IPython")
     from IPython.core.interactiveshell import InteractiveShell
     from IPython.utils.capture import capture_output
 

@@ -3,7 +3,6 @@
 import pickle
 import shutil
 
-import cloudpickle
 import numpy as np
 import pytest
 
@@ -16,7 +15,7 @@ SCALE = "kernel void scale(global float *x) { x[get_global_id(0)] *= GAIN; }"
 
 def elsewhere(things, code, tmp_path, **variables):
     """Run code in a new process, with the unpickled things as its variables."""
-    (tmp_path / "things").write_bytes(cloudpickle.dumps(things))
+    (tmp_path / "things").write_bytes(pytest.importorskip("cloudpickle").dumps(things))
     start = "import pickle, cffi_cl as cl, cffi_cl.array as xp\n"
     start += f"globals().update(pickle.load(open({str(tmp_path / 'things')!r}, 'rb')))\n"
     return script(start + code, **variables).stdout.strip()

@@ -103,3 +103,15 @@ def test_coarse_memory_is_handed_over_in_turn_between_queues(context, device):
         for queue, result in pairs:
             copy(queue, result, shared, global_size=1)
     assert [result.read(queue)[0] for queue, result in pairs] == [7, 7]
+
+
+@on_both_kinds
+def test_a_view_that_outlives_its_mapping_is_not_reused_for_the_next(queue):
+    first, second = (cl.Buffer.copy_of(queue.context, np.full(2**20, n, "u1")) for n in (1, 2))
+    with first.map(queue) as kept:
+        kept[0] = 3
+    for _ in range(2):
+        with second.map(queue) as view:
+            view[1] += 1
+        del view
+    assert (kept[:2].tolist(), second.read(queue, count=2).tolist()) == ([3, 1], [2, 4])

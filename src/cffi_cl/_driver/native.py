@@ -16,6 +16,9 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.needs import NEEDS
 from cffi_cl.errors import ForkError, UnsupportedError
 
+NVIDIA = 0x10DE
+"""Its `vendor_id`."""
+
 # The clCommand*KHR functions gained a parameter in this version, under the same names.
 _COMMAND_PROPERTIES_SINCE = Version.of(0, 9, 5)
 # Drivers start their devices and compilers in these.

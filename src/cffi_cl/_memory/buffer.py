@@ -42,6 +42,7 @@ from cffi_cl._runtime.recorder import Recorder
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+_IMMUTABLE = frozenset([int, float, type(None)])
 _HOST_MAY_NOT_WRITE = c.CL_MEM_HOST_READ_ONLY | c.CL_MEM_HOST_NO_ACCESS
 
 
@@ -64,6 +65,8 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
     `"rw"`, `"r"` or `"w"`. `flags` adds `MemFlags`, and `properties` are `cl_mem_properties`.
     Positions count elements of the flattened buffer. Raises `MemoryError` if it does not fit.
     """
+
+    _last_fill: tuple[object, int, int | None, Command] | None = None
 
     def __init__(
         self,
@@ -465,16 +468,25 @@ class Buffer(MemoryObject, types=(c.CL_MEM_OBJECT_BUFFER,)):
                 )
 
     def _fill(self, value: object, start: int, count: int | None) -> Command:
+        last = self._last_fill
+        if last and last[0] is value and last[1] is start and last[2] is count:
+            return last[3]
         storage = writable(self._argument)
         offset, nbytes = self._range(start, count, "buffer")
         pattern = pattern_of(value, self._dtype, self._shape)
         steps = fill_steps(storage.handle, pattern, offset, nbytes, storage.kind.alignment)
-        return Command(steps, (), (storage,))
+        command = Command(steps, (), (storage,))
+        if _IMMUTABLE.issuperset(map(type, (value, start, count))):
+            self._last_fill = (value, start, count, command)
+        return command
 
     def _copy(self, dest: Buffer, source_start: int, dest_start: int, count: int | None) -> Command:
         if not isinstance(dest, Buffer):
             raise TypeError(f"copy_to() takes a Buffer, not {type(dest).__name__}; see read()")
         source, target = self._argument, writable(dest._argument)
+        is_whole = (source_start, dest_start, count) == (0, 0, None)
+        if is_whole and self._dtype is dest._dtype and self._shape == dest._shape:
+            return copy_command(self._keeper, source, 0, target, 0, self._size * self._itemsize)
         arrays.check_same_dtype(self._dtype, dest._dtype)
         source_offset, nbytes = self._range(source_start, count, "source")
         if count is None:

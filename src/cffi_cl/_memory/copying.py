@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, create, query_value
 from cffi_cl._generated.constants import CL_MEM_CONTEXT, CL_MEM_FLAGS, CL_MEM_HOST_WRITE_ONLY
-from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.commands import Command
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.keeper import Keeper, on_death
+
+_COPY = "clEnqueueCopyBuffer"
 
 
 def copy_command(
@@ -18,22 +19,18 @@ def copy_command(
     dest_offset: int,
     nbytes: int,
 ) -> Command:
-    def step(from_handle: CData, start: int, to_handle: CData, target: int) -> Step:
-        return "clEnqueueCopyBuffer", (from_handle, to_handle, start, target, nbytes)
-
     check_same_context(source, dest)
     if not nbytes:
         return Command(())
-    if not source.overlaps(
+    if source.root != dest.root or not source.overlaps(
         source_offset, source_offset + nbytes, dest, dest_offset, dest_offset + nbytes
     ):
-        return Command(
-            [step(source.handle, source_offset, dest.handle, dest_offset)], [source], [dest]
-        )
+        step = (_COPY, (source.handle, dest.handle, source_offset, dest_offset, nbytes))
+        return Command([step], [source], [dest])
     between = scratch(keeper, source, nbytes)
     steps = [
-        step(source.handle, source_offset, between.handle, 0),
-        step(between.handle, 0, dest.handle, dest_offset),
+        (_COPY, (source.handle, between.handle, source_offset, 0, nbytes)),
+        (_COPY, (between.handle, dest.handle, 0, dest_offset, nbytes)),
     ]
     return Command(steps, [source], [dest, between])
 

@@ -77,7 +77,7 @@ def mapped(
             yield memory
     else:
         # Where the driver would map through a copy, make it one of ours.
-        memory = np.empty(nbytes, arrays.BYTE)
+        memory = staging.Staging.of(lane).for_mapping(lane, nbytes)
         if access == "w" and nbytes and hides_from_host(lane.keeper, storage):
             spare = scratch(lane.keeper, storage, nbytes)
             copy = copy_command(lane.keeper, window, offset, spare, 0, nbytes)

@@ -69,6 +69,7 @@ def reserved(lane: Lane, mapped: Mapped) -> Iterator[None]:
         yield
     finally:
         keeper.mappings.remove(mapped)
+        lane.track.pass_behind(())  # Direct again, if it may be. Other queues find out as they go.
 
 
 def free_window(lane: Lane, storage: Storage, offset: int, nbytes: int, access: str) -> Storage:

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class Pinned(arrays.Foreign):
+class PinnedPart(arrays.Foreign):
+    """Memory that a driver has pinned."""
+
+
+class Pinned(PinnedPart):
     """A driver's `CL_MEM_ALLOC_HOST_PTR` buffer, mapped for as long as it lives."""
 
     def __init__(self, keeper: Keeper, context: CData, device: Device, nbytes: int) -> None:
@@ -59,4 +63,4 @@ def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
 
 
 def is_pinned(array: Array) -> bool:
-    return array.base is not None and isinstance(arrays.base_of(array), Pinned)
+    return array.base is not None and isinstance(arrays.base_of(array), PinnedPart)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -173,11 +174,23 @@ class Region:
         ]
 
 
+@functools.lru_cache(maxsize=256)
 def _packed(shape: tuple[int, ...], itemsize: int) -> _Side:
     return 0, tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def _rectangles(
+@functools.lru_cache(maxsize=256)
+def _few_rectangles(*arguments: Any) -> list[tuple[Any, ...]]:
+    return list(_each_rectangle(*arguments))
+
+
+def _rectangles(shape: tuple[int, ...], *arguments: Any) -> Iterable[tuple[Any, ...]]:
+    """Working them out takes longer than a small copy, so those of small regions are kept."""
+    is_few = math.prod(shape[:-1]) <= 256
+    return (_few_rectangles if is_few else _each_rectangle)(shape, *arguments)
+
+
+def _each_rectangle(
     shape: tuple[int, ...], itemsize: int, first: _Side, second: _Side, limits: tuple[float, float]
 ) -> Iterator[tuple[Any, ...]]:
     """The origins, region and pitches of the `*Rect` calls that cover a strided copy."""

@@ -17,14 +17,16 @@ import numpy as np
 from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.pinned import Pinned
+from cffi_cl._memory.pinned import Pinned, PinnedPart
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import on_death
 from cffi_cl._runtime.lane import Lane
 
 # Threads take turns with the GIL at each call, so fewer, larger blocks beat more threads.
 BLOCK_BYTES = 4 << 20
 MOST_BLOCKS = 16
 _MOST_THREADS = 8
+_PINNED_MAPPINGS = (1 << 20, 64 << 20)
 
 
 class Block:
@@ -41,6 +43,7 @@ class Staging:
 
     def __init__(self) -> None:
         self._free: list[Block] = []
+        self._mapped: deque[Pinned] = deque(maxlen=1)
         self._unmade = list(range(MOST_BLOCKS))
 
     @staticmethod
@@ -66,7 +69,26 @@ class Staging:
     def give_back(self, block: Block) -> None:
         self._free.append(block)
 
+    def for_mapping(self, lane: Lane, nbytes: int) -> Array:
+        """Bytes to map a buffer through: pinned, if that pays. The last such block is kept."""
+        if not _PINNED_MAPPINGS[0] <= nbytes <= _PINNED_MAPPINGS[1]:
+            return np.empty(nbytes, arrays.BYTE)
+        try:
+            block = self._mapped.pop()
+        except IndexError:
+            block = None
+        try:
+            if block is None or block.nbytes < nbytes:
+                block = Pinned(lane.keeper, lane.context_handle, lane.device, nbytes)
+        except MemoryError:
+            return np.empty(nbytes, arrays.BYTE)
+        # It comes back once no view is left, and no transfer holds one.
+        loan = PinnedPart(block.pointer, nbytes, block)
+        on_death(loan, self._mapped.append, block)
+        return np.asarray(loan)
+
     def clear(self) -> None:
+        self._mapped.clear()
         for _ in self._free.copy():
             if self._free:
                 self._free.pop()

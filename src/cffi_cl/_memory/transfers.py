@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.downloads import after_downloads, may_change, note_download, note_written
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.device import NVIDIA
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import BARRIER, MARKER, Lane, as_events
 

@@ -10,11 +10,12 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context, create_in
-from cffi_cl._runtime.device import NVIDIA, Device
+from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.waiting import interruptibly
 from cffi_cl.errors import check, error_for
 

@@ -10,9 +10,10 @@ from typing import Any, overload
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._runtime.device import NVIDIA, Device
+from cffi_cl._runtime.device import Device
 
 Geometry = tuple[int, CData, CData, CData]
 """Dimensions (0 for no work-items), offsets, global sizes and local sizes, for the driver."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.aliasing import merge_overlaps
@@ -17,7 +18,7 @@ from cffi_cl._program.arguments import LocalMemory
 from cffi_cl._program.geometry import Limits
 from cffi_cl._program.instance import STALE, Instance
 from cffi_cl._program.signature import Signature
-from cffi_cl._runtime.device import NVIDIA, Device
+from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import Lane

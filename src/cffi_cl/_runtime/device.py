@@ -22,9 +22,6 @@ from cffi_cl._runtime.sharing import works_in_host_memory
 from cffi_cl._runtime.wrapper import Counted, Wrapper
 from cffi_cl.errors import UnsupportedError
 
-NVIDIA = 0x10DE
-"""Its `vendor_id`."""
-
 Identity = tuple[str, str, int]
 """A device's platform and name, and its place among the devices of that name."""
 

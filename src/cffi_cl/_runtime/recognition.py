@@ -11,12 +11,12 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.native import Native, device_handles, dispatch_table_of
+from cffi_cl._driver.native import NVIDIA, Native, device_handles, dispatch_table_of
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl.errors import Error
 
-_MEMBERS = ("cl_mem", "cl_command_queue", "cl_event", "cl_sampler", "cl_kernel", "cl_program")
+_KINDS = [f"cl_{kind}" for kind in "mem event sampler kernel program context command_queue".split()]
 _MOST_DEVICES = 1024
 
 
@@ -38,9 +38,21 @@ def is_of_kind(api: Native, ctype: str, pointer: CData) -> bool:
     roots = device_handles(api, api.platform, c.CL_DEVICE_TYPE_ALL)
     if pointer == api.platform or pointer in roots:
         return ctype == ("cl_device_id" if pointer in roots else "cl_platform_id")
+    witness = _Witness(api)
+
+    def answers(query: int) -> list[int]:
+        return [witness.ask("Device", "cl_uint", root, query) for root in roots]
+
+    def is_nothing_else() -> bool:
+        return not any(witness.is_a(kind, pointer) for kind in _KINDS if kind != ctype)
+
     if ctype == "cl_device_id":  # No query of a sub-device is safe to ask of anything else.
-        return not any(_Witness(api).is_a(kind, pointer) for kind in (*_MEMBERS, "cl_context"))
-    return ctype != "cl_platform_id" and _Witness(api).is_a(ctype, pointer)
+        return (
+            max(answers(c.CL_DEVICE_PARTITION_MAX_SUB_DEVICES), default=0) > 1 and is_nothing_else()
+        )
+    if ctype == "cl_command_queue" and NVIDIA in answers(c.CL_DEVICE_VENDOR_ID):
+        return is_nothing_else()  # It checks the kind in every query but a queue's.
+    return ctype != "cl_platform_id" and witness.is_a(ctype, pointer)
 
 
 class _Witness:
@@ -55,46 +67,46 @@ class _Witness:
         except Error:
             return False
 
-    def _ask(self, noun: str, ctype: str, handle: CData, query: int) -> Any:
+    def ask(self, noun: str, ctype: str, handle: CData, query: int) -> Any:
         return calls.query_value(self._api, f"clGet{noun}Info", ctype, handle, query)
 
     def _has_context(self, noun: str, handle: CData, query: int) -> bool:
-        context = self._ask(noun, "cl_context", handle, query)
+        context = self.ask(noun, "cl_context", handle, query)
         return context != handle and self.is_a("cl_context", context)
 
     def _cl_context(self, handle: CData) -> bool:
-        count = self._ask("Context", "cl_uint", handle, c.CL_CONTEXT_NUM_DEVICES)
+        count = self.ask("Context", "cl_uint", handle, c.CL_CONTEXT_NUM_DEVICES)
         return bool(0 < count <= _MOST_DEVICES)
 
     def _cl_command_queue(self, handle: CData) -> bool:
-        device = self._ask("CommandQueue", "cl_device_id", handle, c.CL_QUEUE_DEVICE)
+        device = self.ask("CommandQueue", "cl_device_id", handle, c.CL_QUEUE_DEVICE)
         if not self._has_context("CommandQueue", handle, c.CL_QUEUE_CONTEXT):
             return False
-        context = self._ask("CommandQueue", "cl_context", handle, c.CL_QUEUE_CONTEXT)
+        context = self.ask("CommandQueue", "cl_context", handle, c.CL_QUEUE_CONTEXT)
         listed = calls.query_bytes(self._api, "clGetContextInfo", context, c.CL_CONTEXT_DEVICES)
         return device in list(ffi.from_buffer("cl_device_id[]", listed))
 
     def _cl_mem(self, handle: CData) -> bool:
-        kind = self._ask("MemObject", "cl_uint", handle, c.CL_MEM_TYPE)
+        kind = self.ask("MemObject", "cl_uint", handle, c.CL_MEM_TYPE)
         is_known = c.CL_MEM_OBJECT_BUFFER <= kind <= c.CL_MEM_OBJECT_PIPE
         return is_known and self._has_context("MemObject", handle, c.CL_MEM_CONTEXT)
 
     def _cl_event(self, handle: CData) -> bool:
-        command = self._ask("Event", "cl_uint", handle, c.CL_EVENT_COMMAND_TYPE)
+        command = self.ask("Event", "cl_uint", handle, c.CL_EVENT_COMMAND_TYPE)
         is_known = c.CL_COMMAND_NDRANGE_KERNEL <= command < 0x10000
         return is_known and self._has_context("Event", handle, c.CL_EVENT_CONTEXT)
 
     def _cl_sampler(self, handle: CData) -> bool:
-        mode = self._ask("Sampler", "cl_uint", handle, c.CL_SAMPLER_FILTER_MODE)
+        mode = self.ask("Sampler", "cl_uint", handle, c.CL_SAMPLER_FILTER_MODE)
         is_known = mode in (c.CL_FILTER_NEAREST, c.CL_FILTER_LINEAR)
         return is_known and self._has_context("Sampler", handle, c.CL_SAMPLER_CONTEXT)
 
     def _cl_kernel(self, handle: CData) -> bool:
-        program = self._ask("Kernel", "cl_program", handle, c.CL_KERNEL_PROGRAM)
+        program = self.ask("Kernel", "cl_program", handle, c.CL_KERNEL_PROGRAM)
         return program != handle and self.is_a("cl_program", program)
 
     def _cl_program(self, handle: CData) -> bool:
-        count = self._ask("Program", "cl_uint", handle, c.CL_PROGRAM_NUM_DEVICES)
+        count = self.ask("Program", "cl_uint", handle, c.CL_PROGRAM_NUM_DEVICES)
         return 0 < count <= _MOST_DEVICES and self._has_context(
             "Program", handle, c.CL_PROGRAM_CONTEXT
         )

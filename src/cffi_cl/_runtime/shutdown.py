@@ -39,8 +39,8 @@ def _at_exit() -> None:
 def _skip_native_teardown() -> None:
     """End the process once Python has finished, with the status that it chose.
 
-    With a kernel or a build still running, Intel's runtime waits for it in its own exit handler, and PoCL
-    tears its compiler down under it. glibc runs these handlers before theirs.
+    With a kernel or a build running, Intel's runtime waits for it in its own exit handler, and
+    PoCL tears its compiler down under it. glibc runs these handlers before theirs.
     """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
         libc.on_exit(libc["_exit"], None)

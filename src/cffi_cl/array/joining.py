@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from cffi_cl.array import dtypes, layout
+from cffi_cl.array import dtypes
 from cffi_cl.array.creation import arange
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, not_equal, subtract
@@ -33,8 +33,13 @@ def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
     parts = _arrays_in(arrays)
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
-    shape = np.concatenate([layout.blank(part.shape) for part in parts], axis).shape
-    axis = normalize_axis_index(axis, len(shape))
+    first = parts[0].shape
+    axis = normalize_axis_index(axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for other in {part.shape for part in parts}:
+        if len(other) != len(first) or (other[:axis], other[axis + 1 :]) != (before, after):
+            raise ValueError(f"shapes {first} and {other} cannot be joined along axis {axis}")
+    shape = (*before, sum([part.shape[axis] for part in parts]), *after)
     kinds = dict.fromkeys(part.dtype for part in parts)
     dtype = dtypes.checked(np.result_type(*kinds)) if len(kinds) > 1 else parts[0].dtype
     result, start = parts[0]._engine.empty(dtype, shape), 0

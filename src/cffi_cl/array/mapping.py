@@ -15,8 +15,8 @@ from cffi_cl.array.tuning import Tuning
 
 STAGED_RUN = 128
 _CPU_TILE = 16384
-# Unrolling a longer expression costs registers and build time, and hides no more latency.
-_MOST_NODES_UNROLLED = 96
+# Unrolling further costs registers and build time, and hides no more latency.
+_MOST_NODES = 384
 
 
 def strides_by_slot(forms: Sequence[Form | None], used: Sequence[int], shape: Ints) -> list[Ints]:
@@ -29,8 +29,13 @@ def strides_by_slot(forms: Sequence[Form | None], used: Sequence[int], shape: In
 
 
 def unrolling(rendering: Rendering, wanted: int) -> int:
-    is_light = rendering.node_count <= _MOST_NODES_UNROLLED
-    return wanted if is_light and all(dtype.itemsize <= 16 for dtype in rendering.dtypes) else 1
+    if any(dtype.itemsize > 16 for dtype in rendering.dtypes):
+        return 1
+    while wanted > 1 and (
+        wanted * rendering.node_count > _MOST_NODES or wanted * len(rendering.arrays) > 32
+    ):
+        wanted //= 2
+    return wanted
 
 
 def plan_map(
