@@ -115,3 +115,10 @@ def test_a_view_that_outlives_its_mapping_is_not_reused_for_the_next(queue):
             view[1] += 1
         del view
     assert (kept[:2].tolist(), second.read(queue, count=2).tolist()) == ([3, 1], [2, 4])
+
+
+def test_fills_and_copies_have_twins_with_events(queue):
+    buffer, image = (kind(queue.context, (2, 3, 4), np.uint8) for kind in (cl.Buffer, cl.Image))
+    filled = [buffer.enqueue_fill(queue, 7), image.enqueue_fill(queue, 1)]
+    image.enqueue_copy_from(queue, buffer.sub_buffer(0, 12), region=np.s_[:1], wait_for=filled)
+    assert image.read(queue)[:, 0, 0].tolist() == [7, 1]

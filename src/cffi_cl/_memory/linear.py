@@ -14,14 +14,12 @@ from cffi_cl._memory.copying import copy_command, hides_from_host, scratch
 from cffi_cl._memory.downloads import may_change
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage, writable
-from cffi_cl._memory.transfers import LARGE_BYTES
+from cffi_cl._memory.transfers import LARGE_BYTES, STAGED_BYTES
 from cffi_cl._runtime.event import WaitFor
 from cffi_cl._runtime.lane import Lane
 
 SNAPSHOT_BYTES = 64 << 10
 """Up to this size a write copies the data and returns, where a larger one waits."""
-STAGED_BYTES = 16 << 20
-"""From this size on, waking threads to share the copying pays."""
 
 
 def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfers.Steps:

@@ -22,7 +22,8 @@ Steps: TypeAlias = "Callable[[Array], Sequence[Step] | None]"
 """Gives a transfer's steps, none of which blocks, or None for a layout that it cannot take."""
 
 LARGE_BYTES = 1 << 20
-BRIEF_BYTES = 16 << 20
+STAGED_BYTES = 16 << 20
+"""From this size on, waking threads to share the copying pays."""
 
 
 def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: WaitFor) -> Event:
@@ -100,7 +101,7 @@ def _briefly(lane: Lane, storage: Storage, steps: Steps, array: Array, wait_for:
     track = lane.track
     if lane.device.host_unified_memory or storage.shuttle or track.is_lent:
         return False
-    if not (0 < array.nbytes < BRIEF_BYTES and arrays.is_plain(array)):
+    if not (0 < array.nbytes < STAGED_BYTES and arrays.is_plain(array)):
         return False
     if wait_for or not track.is_idle:
         lane.catch_up(wait_for)

@@ -1,0 +1,283 @@
+"""What can be done with an image's pixels: transfers, fills, copies and maps."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from cffi_cl._generated import constants as c
+from cffi_cl._memory import arrays, mapping, transfers
+from cffi_cl._memory.arrays import Array
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.commands import Command, Mapped, Step
+from cffi_cl._memory.copying import check_same_context, hides_from_host
+from cffi_cl._memory.downloads import note_written
+from cffi_cl._memory.image_layout import (
+    Layout,
+    format_name,
+)
+from cffi_cl._memory.memory_object import (
+    MemoryObject,
+)
+from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.recorder import Recorder
+
+if TYPE_CHECKING:
+    pass
+
+Slices = slice | tuple[slice, ...] | None
+
+
+class ImageCommands(MemoryObject):
+    """The half of `Image` that takes a queue."""
+
+    _layout: Layout
+
+    def _twin(self) -> Self:
+        """A new image of the same size and format."""
+        raise NotImplementedError
+
+    def read(
+        self, queue: Queue, out: object = None, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> Array:
+        """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
+        lane, (box, extents) = self._lane(queue), self._box(region)
+        new = np.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
+        array, landing = self._landing(new, extents)
+        transfers.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
+        if landing is not array:
+            np.copyto(array, landing[..., :3])
+        return array
+
+    def enqueue_read(
+        self, queue: Queue, out: object, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> Event:
+        lane, (box, extents) = self._lane(queue), self._box(region)
+        array, landing = self._landing(out, extents)
+        event = transfers.download(
+            lane, self._argument, self._steps("Read", box), landing, wait_for
+        )
+        note_written(lane.keeper, array)
+        drop_alpha = functools.partial(np.copyto, array, landing[..., :3])
+        return event if landing is array else transfers.finished_by_host(lane, event, drop_alpha)
+
+    def write(
+        self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> None:
+        """Copy an array of the same shape and dtype in, and wait."""
+        transfers.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
+
+    def enqueue_write(
+        self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> Event:
+        return transfers.upload(*self._upload(self._lane(queue), host, region, wait_for))
+
+    def _upload(
+        self, lane: Lane, host: object, region: Slices, wait_for: WaitFor
+    ) -> tuple[Lane, Storage, transfers.Steps, Array, WaitFor]:
+        (box, extents), storage = self._box(region), writable(self._argument)
+        pixels = self._fitting(arrays.source_for(host, self._layout.dtype), extents)
+        if self._layout.pixel == (3,):
+            given, pixels = pixels, np.full((*extents, 4), self._layout.opaque, self._layout.dtype)
+            wait_for = transfers.copy_in_turn(lane, pixels[..., :3], given, wait_for)
+        return lane, storage, self._steps("Write", box), pixels, wait_for
+
+    def fill(
+        self,
+        queue: Queue | Recorder,
+        color: object,
+        *,
+        region: Slices = None,
+        wait_for: WaitFor = (),
+    ) -> None:
+        """Set pixels to a value, or one per channel, as `read` would give them. Does not wait."""
+        self._fill(color, region).run(queue, self._keeper, wait_for)
+
+    def enqueue_fill(
+        self, queue: Queue, color: object, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> Event:
+        return self._fill(color, region).enqueue(self._lane(queue), wait_for)
+
+    def copy_to(
+        self,
+        queue: Queue | Recorder,
+        dest: ImageCommands | Buffer,
+        *,
+        region: Slices = None,
+        dest_region: Slices = None,
+        wait_for: WaitFor = (),
+    ) -> None:
+        """Copy into an image of the same format, or a buffer of as many elements. Does not wait.
+
+        On the device, and so in a buffer, RGB pixels have four channels.
+        """
+        self._copy(dest, region, dest_region).run(queue, self._keeper, wait_for)
+
+    def enqueue_copy_to(
+        self,
+        queue: Queue,
+        dest: ImageCommands | Buffer,
+        *,
+        region: Slices = None,
+        dest_region: Slices = None,
+        wait_for: WaitFor = (),
+    ) -> Event:
+        return self._copy(dest, region, dest_region).enqueue(self._lane(queue), wait_for)
+
+    def copy_from(
+        self,
+        queue: Queue | Recorder,
+        source: Buffer,
+        *,
+        region: Slices = None,
+        wait_for: WaitFor = (),
+    ) -> None:
+        """Copy in a buffer of as many elements. Does not wait."""
+        self._copy_in(source, region).run(queue, self._keeper, wait_for)
+
+    def enqueue_copy_from(
+        self, queue: Queue, source: Buffer, *, region: Slices = None, wait_for: WaitFor = ()
+    ) -> Event:
+        return self._copy_in(source, region).enqueue(self._lane(queue), wait_for)
+
+    @contextlib.contextmanager
+    def map(self, queue: Queue, access: str = "rw", *, wait_for: WaitFor = ()) -> Iterator[Array]:
+        """Wait, and give the pixels as an array for a `with` block; its changes are kept.
+
+        The array is a copy, because drivers store images in layouts of their own.
+        """
+        lane, storage = self._lane(queue), self._argument
+        mapping.free_window(lane, storage, 0, storage.nbytes, access)
+        readable = self
+        if access == "w" and hides_from_host(self._keeper, storage):
+            readable = self._twin()
+            wait_for = [self.enqueue_copy_to(queue, readable, wait_for=lane.before_wait(wait_for))]
+        pixels = readable.read(queue, wait_for=wait_for)
+        pixels.flags.writeable = access != "r"
+        try:
+            with mapping.reserved(lane, Mapped(storage, 0, storage.nbytes, access != "r")):
+                yield pixels
+        finally:
+            pixels.flags.writeable = False
+            if access != "r" and not (self.closed or queue.closed):
+                self.write(queue, pixels)
+
+    def _box(self, region: Slices) -> tuple[tuple[list[int], list[int]], tuple[int, ...]]:
+        """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
+        extents = self._layout.extents
+        if region is None:
+            return ([0, 0, 0], [*extents[::-1], 1, 1][:3]), extents
+        parts: Sequence[Any] = region if isinstance(region, tuple) else [region]
+        if len(parts) > len(extents) or not all(isinstance(part, slice) for part in parts):
+            raise TypeError(f"a region of this image is up to {len(extents)} slices, not {region}")
+        ranges = [
+            range(n)[part] for n, part in zip(extents, [*parts, *[slice(None)] * 3], strict=False)
+        ]
+        if any(taken.step != 1 for taken in ranges):
+            raise ValueError("a region of an image takes every pixel: its slices have no step")
+        origin = [*(taken.start for taken in reversed(ranges)), 0, 0][:3]
+        size = [*map(len, reversed(ranges)), 1, 1][:3]
+        return (origin, size), tuple(map(len, ranges))
+
+    def _steps(self, verb: str, box: tuple[list[int], list[int]]) -> transfers.Steps:
+        handle, layout = self._argument.handle, self._layout
+
+        def steps(array: Array) -> list[Step] | None:
+            pitch = 0 if arrays.is_plain(array) else array.strides[0]
+            is_2d = layout.object_type == c.CL_MEM_OBJECT_IMAGE2D
+            takes_pitch = is_2d and arrays.is_window(array) and not pitch % layout.pixel_bytes
+            if not (takes_pitch or arrays.is_plain(array)):
+                return None
+            arguments = (handle, False, *box, pitch, 0, arrays.start_of(array))
+            return [(f"clEnqueue{verb}Image", arguments)]
+
+        return steps
+
+    def _fitting(self, array: Array, extents: tuple[int, ...]) -> Array:
+        shape = extents + self._layout.pixel
+        if array.shape != shape:
+            raise ValueError(
+                f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the pixels "
+                f"{shape} ({math.prod(shape) * self._layout.dtype.itemsize} bytes)"
+            )
+        return array
+
+    def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[Array, Array]:
+        """The user's array, and the one that the driver fills."""
+        array = self._fitting(arrays.destination_for(out, self._layout.dtype), extents)
+        return array, np.empty((*extents, 4), self._layout.dtype) if self._layout.pixel == (
+            3,
+        ) else array
+
+    def _stored(self, pixels: Array) -> Array:
+        if self._layout.pixel != (3,):
+            return pixels
+        padded = np.empty((*pixels.shape[:-1], 4), self._layout.dtype)
+        padded[..., :3], padded[..., 3] = pixels, self._layout.opaque
+        return padded
+
+    def _fill(self, color: object, region: Slices) -> Command:
+        layout, storage, (box, extents) = self._layout, writable(self._argument), self._box(region)
+        values = arrays.from_values(color, self._layout.dtype)
+        if values.shape not in ((), layout.pixel):
+            raise ValueError(
+                f"a colour of shape {values.shape} does not suit pixels of {layout.pixel}"
+            )
+        stored = np.atleast_1d(self._stored(np.broadcast_to(values, layout.pixel)))
+        # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
+        rgba = np.zeros(4, {"f": np.float32, "i": np.int32, "ui": np.uint32}[layout.sampled_as])
+        letters = format_name(layout.order).removeprefix("s")
+        places = (
+            ["RGBA".index(letter) for letter in letters] if len(letters) == len(stored) else [0]
+        )
+        rgba[places] = stored / layout.opaque if layout.sampled_as == "f" else stored
+        if format_name(layout.order).startswith("s"):
+            light = ((rgba[:3] + 0.055) / 1.055) ** 2.4
+            rgba[:3] = np.where(rgba[:3] <= 0.04045, rgba[:3] / 12.92, light)
+        steps = [("clEnqueueFillImage", (storage.handle, rgba.tobytes(), *box))]
+        return Command(steps * all(extents), (), [storage])
+
+    def _copy(self, dest: ImageCommands | Buffer, region: Slices, dest_region: Slices) -> Command:
+        ours, (box, extents) = self._argument, self._box(region)
+        step: Step
+        if not isinstance(dest, ImageCommands):
+            theirs = writable(self._check_buffer(dest, extents))
+            step = ("clEnqueueCopyImageToBuffer", (ours.handle, theirs.handle, *box, 0))
+            return Command([step] * all(extents), [ours], [theirs])
+        theirs, (dest_box, dest_extents) = writable(dest._argument), dest._box(dest_region)
+        check_same_context(ours, theirs)
+        formats = [format_name(i._layout.order, i._layout.channel_type) for i in (self, dest)]
+        if formats[0] != formats[1]:
+            raise TypeError("the source's format is {} and the destination's {}".format(*formats))
+        if box[1] != dest_box[1]:
+            raise ValueError(f"the source has {extents} pixels and the destination {dest_extents}")
+        step = ("clEnqueueCopyImage", (ours.handle, theirs.handle, box[0], *dest_box))
+        return Command([step] * all(extents), [ours], [theirs])
+
+    def _copy_in(self, source: Buffer, region: Slices) -> Command:
+        ours, (box, extents) = writable(self._argument), self._box(region)
+        theirs = self._check_buffer(source, extents)
+        step = ("clEnqueueCopyBufferToImage", (theirs.handle, ours.handle, 0, *box))
+        return Command([step] * all(extents), [theirs], [ours])
+
+    def _check_buffer(self, buffer: Buffer, extents: tuple[int, ...]) -> Storage:
+        if not isinstance(buffer, Buffer):
+            raise TypeError(f"expected a Buffer or an Image, not {type(buffer).__name__}")
+        check_same_context(self._argument, buffer._argument)
+        arrays.check_same_dtype(self._layout.dtype, buffer.dtype)
+        nbytes = math.prod(extents) * self._layout.pixel_bytes
+        if buffer.nbytes != nbytes:
+            shape = extents + self._layout.stored_pixel
+            raise ValueError(
+                f"the buffer has {buffer.nbytes} bytes, and pixels of {shape} {nbytes}"
+            )
+        buffer._check_rows(extents + self._layout.stored_pixel)
+        return buffer._argument
