@@ -412,7 +412,8 @@ def _processes(both: Both) -> Rows:
     first = f"""
 import numpy as np, pyopencl as p, pyopencl.array as xp
 d = [d for f in p.get_platforms() for d in f.get_devices() if d.name == {name!r}]
-a = xp.to_device(p.CommandQueue(p.Context(d[:1])), np.ones(9, "f4")); xp.sum(a + a).get()"""
+context = p.Context(d[:1])
+a = xp.to_device(p.CommandQueue(context), np.ones(9, "f4")); xp.sum(a + a).get()"""
     ours = """
 import numpy as np, cffi_cl.array as xp
 a = xp.asarray(np.ones(9, "f4")); xp.sum(a + a).get()"""

@@ -14,7 +14,7 @@ from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.filling import pattern_of, shortest_period
 from cffi_cl._memory.storage import Storage, kind_of
-from cffi_cl._memory.svm import Allocation, DeviceMemory, is_shared, storage_of
+from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
 from cffi_cl._memory.transfers import copy_in_turn
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
@@ -96,7 +96,7 @@ def _storage(memory: Shared) -> Storage:
     if isinstance(memory, DeviceMemory):
         return memory._argument
     if is_shared(memory):
-        return storage_of(memory)
+        return memory._argument if isinstance(memory, SharedArray) else storage_of(memory)
     if not arrays.is_plain(arrays.as_array(memory)[0]):
         raise ValueError("the destination must be C-contiguous and in native byte order")
     kind = kind_of(None, "host", access="rw" if memory.flags.writeable else "r")

@@ -1,6 +1,6 @@
 """Decides when things may be let go of. Each context has one keeper, which all its objects use.
 
-Nothing here takes a lock or waits, because finalizers come here from any thread at any moment.
+Finalizers come here from any thread at any moment, so nothing that they call locks or waits.
 Tables are read through snapshots, and an entry is added to its next table before it leaves the
 last, so that an interruption can only delay a release.
 """

@@ -147,7 +147,8 @@ class Lane:
             raise failure_of(gate)
 
     def finish(self, timeout: float | None = None) -> None:
-        if self.track.is_idle and not self.track.unreported:
+        track = self.track
+        if track.last is track.finished and not (track.is_lent or track.unreported):
             self.keeper.after_wait()
         else:
             self._fence_others()

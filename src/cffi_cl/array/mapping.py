@@ -82,7 +82,7 @@ def _template(tuning: Tuning, space: Space, is_crossed: bool, rendering: Renderi
         width = min(columns, 32 if is_crossed else _CPU_TILE)
         height = _CPU_TILE // width
         sizes = (divide_up(columns, width), divide_up(rows, height), outer)
-        loops = {"LOOPS": 1, "ACROSS": 0, "RUN": STAGED_RUN if rendering.has_stages else _CPU_TILE}
+        loops = {"LOOPS": 1, "ACROSS": 0, "RUN": STAGED_RUN * rendering.has_stages}
         return Template(("map.cl",), loops, (width, height), sizes, (1, 1, 1))
     group, each = (
         (4 * tuning.group, 1) if tuning.is_cpu else (tuning.group, unrolling(rendering, 4))

@@ -3,18 +3,19 @@
 #if LOOPS
 
 // A work-item walks a tile. An output is an input exactly or not at all, so no store can change
-// what a later iteration loads.
+// what a later iteration loads. With a RUN of 0, each row of the tile is one run.
 kernel void xp_map(PARAMETERS, INDEX width, INDEX height) {
     ENTER(get_global_id(2));
     INDEX left = get_global_id(0) * width, right = min(left + width, columns);
     INDEX top = get_global_id(1) * height, bottom = min(top + height, rows);
     for (INDEX row = top; row < bottom; row++) {
         for (INDEX column = left; column < right; column += RUN) {
-            INDEX count = min(right - column, (INDEX)RUN);
+            INDEX count = RUN ? min(right - column, (INDEX)RUN) : right - left;
             BEGIN_RUN(row, column, count);
             VECTORIZE
             for (INDEX k = 0; k < count; k++)
                 xp_store(ARGUMENTS, row, column + k, VALUES(k, row, column + k));
+            if (!RUN) break;
         }
     }
 }
