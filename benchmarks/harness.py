@@ -79,6 +79,8 @@ class Bench:
     ) -> None:
         """A ratio is the rival's median time over ours."""
         if not self.wants(name):
+            if ours := contenders[OURS]:
+                ours(1)  # The suite goes on to check its result.
             return
         present = {who: contender for who, contender in contenders.items() if contender}
         counts = {who: self._calibrate(contender) for who, contender in present.items()}

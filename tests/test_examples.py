@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from benchmarks import chart
 from support import ROOT, needs_pyopencl, needs_tool, python, script, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -115,3 +116,8 @@ def test_the_commands_of_a_page_run(page, tmp_path):
             stderr=output,
         )
     assert ended.returncode == 0, (tmp_path / "output").read_text()
+
+
+@pytest.mark.any_driver
+def test_the_chart_shows_the_table_beside_it():
+    assert chart.CHART.read_text(encoding="utf-8") == chart.draw(), "run python -m benchmarks.chart"
