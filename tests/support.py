@@ -75,6 +75,13 @@ def needs(condition, feature):
         pytest.skip(f"the device lacks {feature}")
 
 
+def supported(make, *arguments, **options):
+    try:
+        return make(*arguments, **options)
+    except cl.UnsupportedError as error:
+        needs(False, str(error).partition("support ")[2])
+
+
 def needs_asynchrony():
     needs(driver() != "Oclgrind", "asynchronous commands: it runs them inside clFlush")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -70,7 +71,8 @@ def test_build_takes_files_as_people_save_them(run, tmp_path, start, newline):
 
 
 def test_build_shows_warnings(run, tmp_path):
-    (tmp_path / "k.cl").write_text("\n#warning look here\nkernel void k(int n) {}\n")
+    name = f"k{time.time_ns()}"  # For what a driver has cached, it has no messages.
+    (tmp_path / "k.cl").write_text(f"\n#warning look here\nkernel void {name}(int n) {{}}\n")
     status, _, message = run("build", tmp_path / "k.cl")
     assert (status, bool(re.search(r"k\.cl:2:.*look here", message))) == (0, True)
 

@@ -263,6 +263,28 @@ def test_sub_buffers_and_views(queue):
     assert buffer.view(None).shape == (4, 4 * step)
 
 
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_a_sub_buffer_in_rectangle_and_image_copies(queue, is_adopted):
+    context, step = queue.context, queue.device.mem_base_addr_align // 32
+    host = numbers(3 * step + 32)
+    whole = cl.Buffer.copy_of(context, host)
+    part = whole.sub_buffer(step, 32)
+    if is_adopted:
+        part = cl.Buffer.from_int_ptr(part.int_ptr, implementation=context._api).view(np.float32)
+    part, expected = part.reshape(4, 8), host[step : step + 32].reshape(4, 8)
+    other, image = cl.Buffer(context, (4, 8), np.float32), cl.Image(context, (4, 8), np.float32)
+
+    part[:, :].copy_to(queue, other)
+    image.copy_from(queue, part)
+    assert other.read(queue).tolist() == image.read(queue).tolist() == expected.tolist()
+
+    image.write(queue, -expected)
+    image.copy_to(queue, part)
+    other[:, :2].copy_to(queue, part[:, 6:])
+    expected[...] = np.hstack([-expected[:, :6], expected[:, :2]])
+    assert whole.read(queue).tolist() == host.tolist()
+
+
 def test_map_keeps_changes_and_its_view_stays_harmless(queue, kernels):
     buffer = cl.Buffer.copy_of(queue.context, numbers(1000, 1000))
     with buffer.map(queue) as view:

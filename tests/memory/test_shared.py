@@ -1,10 +1,13 @@
 """Shared virtual memory, unified shared memory, pipes, native kernels and device-side queues."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import floats, isolated, needs
+from cffi_cl import raw
+from support import floats, isolated, supported
 
 ALLOCATORS = {
     "default": cl.svm_empty,
@@ -13,13 +16,6 @@ ALLOCATORS = {
     "usm": cl.usm_empty,
     "usm host": lambda *a: cl.usm_empty(*a, host=True),
 }
-
-
-def supported(make, *arguments, **options):
-    try:
-        return make(*arguments, **options)
-    except cl.UnsupportedError as error:
-        needs(False, str(error).partition("support ")[2])
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -82,6 +78,27 @@ def test_a_pipe_carries_packets_between_kernels(queue):
     assert (sorted(out.read(queue)), pipe.packet_size) == (list(range(8)), 4)
     with pytest.raises(TypeError, match="8-byte packets, not 4"):
         program["put"](queue, cl.Pipe(queue.context, 8, np.int64), global_size=1)
+
+
+@isolated
+def test_a_native_kernel_gets_each_buffer_in_its_place(queue):
+    context, step = queue.context, queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer.copy_of(context, np.arange(3 * step, dtype=np.float32))
+    buffers = {
+        0: whole,
+        step: whole.sub_buffer(step, 2),
+        2 * step: whole.sub_buffer(2 * step, 2),
+        -1: cl.Buffer.wrap(context, np.float32([9, -1])[1:]),
+        -2: cl.Buffer(context, 1, np.float32, flags=raw.CL_MEM_HOST_READ_ONLY),
+    }
+    buffers[-2].fill(queue, -2)
+    orders, seen = list(itertools.product(buffers, repeat=3)), []
+    for order in orders:
+        note = lambda *views: seen.append(tuple(view[0] for view in views))  # noqa: E731
+        supported(cl.enqueue_native, queue, note, *(buffers[first] for first in order))
+    cl.enqueue_native(queue, lambda part, _: part.fill(7), buffers[step], floats(context))
+    assert whole.read(queue)[step - 1 : step + 3].tolist() == [step - 1, 7, 7, step + 2]
+    assert seen == orders
 
 
 @isolated

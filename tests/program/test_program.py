@@ -162,10 +162,14 @@ def test_built_in_kernels(queue):
 @isolated
 def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean(queue):
     cl.Program(queue.context, "kernel void warm(int n) {}")
-    steps = "".join(
-        f"x[{n % 7}] = sin(x[{n % 5}]) + {n + time.time() % 1}f;" for n in range(20_000)
-    )
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    steps = "".join(f"x[{n % 7}] = sin(x[{n % 5}]) + {n + time.time() % 1}f;" for n in range(3000))
+
+    def interrupt():
+        while not waiting.LONG_CALLS:
+            time.sleep(1e-3)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         cl.Program(queue.context, f"kernel void slow(global float *x) {{ {steps} }}")
     assert waiting.LONG_CALLS  # The driver is still at it.

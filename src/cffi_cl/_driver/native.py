@@ -18,6 +18,8 @@ from cffi_cl.errors import ForkError, UnsupportedError
 
 NVIDIA = 0x10DE
 """Its `vendor_id`."""
+OCLGRIND = "Oclgrind"
+POCL = "Portable Computing Language"
 
 # The clCommand*KHR functions gained a parameter in this version, under the same names.
 _COMMAND_PROPERTIES_SINCE = Version.of(0, 9, 5)
@@ -101,7 +103,9 @@ class Native(Library):
 
     def _resolve(self, name: str) -> Callable[..., Any]:
         function = self._gated(name)
-        return _one_at_a_time(function) if self._name == "Oclgrind" else function
+        # Its clFlush spins until the user events in its way are set, which another thread must do.
+        takes_turns = self._name == OCLGRIND and name != "clSetUserEventStatus"
+        return _one_at_a_time(function) if takes_turns else function
 
     def _gated(self, name: str) -> Callable[..., Any]:
         if name == "clGetPlatformIDs":

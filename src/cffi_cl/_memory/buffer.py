@@ -10,6 +10,7 @@ import numpy as np
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays, linear, transfers
 from cffi_cl._memory.arrays import Array, Shape
@@ -172,9 +173,14 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def _learn(self) -> None:
         self._set_layout((self.mem_size,), None)
-        storage = self._describe_storage(access_of(self.flags), self.host_ptr)
+        self._describe_storage(access_of(self.flags), self.host_ptr)
         if parent := self.associated_memobject:
-            storage.root, storage.offset, storage.owner = parent._raw, self.offset, parent._argument
+            self._place_in(parent._argument, self.offset)
+
+    def _place_in(self, root: Storage, offset: int) -> None:
+        ours = self._argument
+        ours.root, ours.offset, ours.owner = root.root, offset, root
+        self._keeper.avoids_sub_buffers = self._context.platform.name == POCL
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -259,8 +265,8 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         root, offset = theirs.owner or theirs, theirs.offset + offset
         region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new("cl_buffer_region *", [offset, nbytes]))
         self._join(context, calls.create(parent._api, "clCreateSubBuffer", root.handle, 0, *region))
-        ours = self._describe_storage(theirs.kind.access, theirs.kind.alignment)
-        ours.root, ours.offset, ours.owner = root.root, offset, root
+        self._describe_storage(theirs.kind.access, theirs.kind.alignment)
+        self._place_in(root, offset)
 
     def __getitem__(self, index: Any) -> Region:
         """A rectangle of it, by NumPy's ints and slices, to `read`, `write` or `copy_to`."""

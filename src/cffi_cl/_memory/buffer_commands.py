@@ -6,7 +6,6 @@ import contextlib
 import math
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +15,12 @@ from cffi_cl._memory.commands import Command
 from cffi_cl._memory.copying import copy_command
 from cffi_cl._memory.dtypes import DType
 from cffi_cl._memory.filling import fill_steps, pattern_of
-from cffi_cl._memory.memory_object import (
-    MemoryObject,
-)
+from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
-
-if TYPE_CHECKING:
-    pass
 
 _IMMUTABLE = frozenset([int, float, type(None)])
 

@@ -35,6 +35,16 @@ def copy_command(
     return Command(steps, [source], [dest, between])
 
 
+def located(keeper: Keeper, buffer: Storage) -> tuple[Storage, int]:
+    """The buffer and offset by which to name one in a rectangle copy or an image copy.
+
+    Given a sub-buffer there, PoCL 3.1 crashes.
+    """
+    if keeper.avoids_sub_buffers and buffer.owner:
+        return buffer.owner, buffer.offset
+    return buffer, 0
+
+
 def check_same_context(source: Storage, dest: Storage) -> None:
     if source.kind.context is not dest.kind.context:
         raise ValueError("the destination belongs to another context than the source")

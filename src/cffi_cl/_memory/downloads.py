@@ -76,7 +76,7 @@ def note_written(keeper: Keeper, array: Array) -> None:
 
 def may_change(lane: Lane, array: Array) -> bool:
     """Whether a pending command may yet write an array."""
-    if lane.keeper.is_idle():
+    if not (lane.keeper.written_hosts or array.base is not None) or lane.keeper.is_idle():
         return False
     owner = _owner_of(array)
     reference = lane.keeper.written_hosts.get(id(owner))

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,23 +15,15 @@ from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command, Mapped, Step
-from cffi_cl._memory.copying import check_same_context, hides_from_host
+from cffi_cl._memory.copying import check_same_context, hides_from_host, located
 from cffi_cl._memory.downloads import note_written
-from cffi_cl._memory.image_layout import (
-    Layout,
-    format_name,
-)
-from cffi_cl._memory.memory_object import (
-    MemoryObject,
-)
+from cffi_cl._memory.image_layout import Layout, format_name
+from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
-
-if TYPE_CHECKING:
-    pass
 
 Slices = slice | tuple[slice, ...] | None
 
@@ -213,9 +205,8 @@ class ImageCommands(MemoryObject):
     def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[Array, Array]:
         """The user's array, and the one that the driver fills."""
         array = self._fitting(arrays.destination_for(out, self._layout.dtype), extents)
-        return array, np.empty((*extents, 4), self._layout.dtype) if self._layout.pixel == (
-            3,
-        ) else array
+        is_rgb = self._layout.pixel == (3,)
+        return array, np.empty((*extents, 4), self._layout.dtype) if is_rgb else array
 
     def _stored(self, pixels: Array) -> Array:
         if self._layout.pixel != (3,):
@@ -250,7 +241,8 @@ class ImageCommands(MemoryObject):
         step: Step
         if not isinstance(dest, ImageCommands):
             theirs = writable(self._check_buffer(dest, extents))
-            step = ("clEnqueueCopyImageToBuffer", (ours.handle, theirs.handle, *box, 0))
+            named, offset = located(self._keeper, theirs)
+            step = ("clEnqueueCopyImageToBuffer", (ours.handle, named.handle, *box, offset))
             return Command([step] * all(extents), [ours], [theirs])
         theirs, (dest_box, dest_extents) = writable(dest._argument), dest._box(dest_region)
         check_same_context(ours, theirs)
@@ -265,7 +257,8 @@ class ImageCommands(MemoryObject):
     def _copy_in(self, source: Buffer, region: Slices) -> Command:
         ours, (box, extents) = writable(self._argument), self._box(region)
         theirs = self._check_buffer(source, extents)
-        step = ("clEnqueueCopyBufferToImage", (theirs.handle, ours.handle, 0, *box))
+        named, offset = located(self._keeper, theirs)
+        step = ("clEnqueueCopyBufferToImage", (named.handle, ours.handle, offset, *box))
         return Command([step] * all(extents), [theirs], [ours])
 
     def _check_buffer(self, buffer: Buffer, extents: tuple[int, ...]) -> Storage:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, new
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Mapped, check_unmapped
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.event import WaitFor
+from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
 
 # "w" does not invalidate: what the user leaves unwritten keeps its value.
@@ -26,6 +27,25 @@ def check_access(access: str) -> None:
         raise ValueError(f'access is "r", "w" or "rw", not {access!r}')
 
 
+def _map(lane: Lane, arguments: tuple[Any, ...], wait_for: WaitFor) -> tuple[CData, Event]:
+    pointer = NULL
+
+    def map_it(*arguments: Any) -> int:
+        nonlocal pointer
+        status = new("cl_int *")
+        pointer = lane.keeper.api.function("clEnqueueMapBuffer")(*arguments, status)
+        return int(status[0])
+
+    event = lane.enqueue("clEnqueueMapBuffer", arguments, wait_for, through=map_it)
+    return pointer, event
+
+
+def address_of(lane: Lane, storage: Storage, wait_for: WaitFor) -> tuple[CData, Event]:
+    """Where a device that shares the host's memory has a buffer's bytes once the event ends."""
+    pointer, event = _map(lane, (storage.handle, False, 0, 0, storage.nbytes or 1), wait_for)
+    return pointer, lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer), [event])
+
+
 @contextlib.contextmanager
 def mapped_in_place(
     lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
@@ -35,18 +55,8 @@ def mapped_in_place(
     There the mapping is the buffer's storage, which the array keeps alive, so the array stays
     harmless after the block.
     """
-    pointer = NULL
-
-    def map_it(*arguments: Any) -> int:
-        nonlocal pointer
-        status = new("cl_int *")
-        pointer = lane.keeper.api.function("clEnqueueMapBuffer")(*arguments, status)
-        return int(status[0])
-
-    arguments = (storage.handle, False, MAP_FLAGS[access], offset, nbytes)
-    event = lane.enqueue(
-        "clEnqueueMapBuffer", arguments, lane.before_wait(wait_for), through=map_it
-    )
+    after = lane.before_wait(wait_for)
+    pointer, event = _map(lane, (storage.handle, False, MAP_FLAGS[access], offset, nbytes), after)
     try:
         lane.wait(event)
         yield np.asarray(arrays.Foreign(pointer, nbytes, storage))

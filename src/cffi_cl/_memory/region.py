@@ -14,7 +14,7 @@ import numpy as np
 from cffi_cl._memory import arrays, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.copying import check_same_context, scratch
+from cffi_cl._memory.copying import check_same_context, located, scratch
 from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
@@ -167,10 +167,13 @@ class Region:
         return Command(steps, [self._storage], [dest._storage, spare])
 
     def _copy_steps(self, dest: Region) -> list[Step]:
-        limits = (self._storage.nbytes, dest._storage.nbytes)
+        ours, start = located(self._keeper, self._storage)
+        theirs, dest_start = located(self._keeper, dest._storage)
+        sides = (start + self._side[0], self._side[1]), (dest_start + dest._side[0], dest._side[1])
+        limits = (ours.nbytes, theirs.nbytes)
         return [
-            ("clEnqueueCopyBufferRect", (self._storage.handle, dest._storage.handle, *where))
-            for where in _rectangles(self._shape, self._itemsize, self._side, dest._side, limits)
+            ("clEnqueueCopyBufferRect", (ours.handle, theirs.handle, *where))
+            for where in _rectangles(self._shape, self._itemsize, *sides, limits)
         ]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import NVIDIA
+from cffi_cl._driver.native import NVIDIA, OCLGRIND, POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
@@ -21,7 +21,6 @@ from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
 PADDING = "cffi_cl_padding"
-POCL = "Portable Computing Language"
 
 _USERS_FAULTS = (
     c.CL_BUILD_PROGRAM_FAILURE,
@@ -101,7 +100,7 @@ def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]
 
     Oclgrind quotes lines by their place in the text, so there the user's lines must come first.
     """
-    if context.platform.name != "Oclgrind":
+    if context.platform.name != OCLGRIND:
         yield source.prelude, []
         return
     import tempfile  # Slow to import, and seldom needed.

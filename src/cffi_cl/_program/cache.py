@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Sequence
 
 from cffi_cl._driver.folders import is_private, user_cache
-from cffi_cl._program.building import POCL
+from cffi_cl._driver.native import OCLGRIND, POCL
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
@@ -79,7 +79,7 @@ class Entry:
     @classmethod
     def of(cls, source: Source, devices: Sequence[Device]) -> Entry | None:
         # Oclgrind needs the source to say where a kernel went wrong.
-        if devices[0].platform.name == "Oclgrind" or not source.includes[1]:
+        if devices[0].platform.name == OCLGRIND or not source.includes[1]:
             return None
         where = folder()
         return cls(where, source, devices) if where else None

@@ -8,12 +8,14 @@ from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory import arrays
+from cffi_cl._memory import arrays, mapping
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lane import as_events
 from cffi_cl._runtime.queue import Queue, lane_of
 from cffi_cl._runtime.track import Gate
 
@@ -55,8 +57,17 @@ def enqueue_native(
 
     serial = next(_serials)
     # The driver copies this block, and puts each buffer's address in place of its handle.
-    handles = [storage.handle for storage in storages]
-    block = calls.new("void *[]", [ffi.cast("void *", n) for n in (serial, len(handles))] + handles)
+    contents = handles = [storage.handle for storage in storages]
+    if lane.device.platform.name == POCL:
+        # It does so in an order of its own, and crashes if there are sub-buffers.
+        is_hidden = any(buffer.flags & c.CL_MEM_HOST_NO_ACCESS for buffer in buffers)
+        lane.device.require(not is_hidden, "native kernels on CL_MEM_HOST_NO_ACCESS buffers")
+        wait_for = as_events(wait_for)
+        found = [mapping.address_of(lane, storage, wait_for) for storage in storages]
+        contents, handles = [address for address, _ in found], []
+        wait_for += [event for _, event in found]
+    head = [ffi.cast("void *", n) for n in (serial, len(contents))]
+    block = calls.new("void *[]", head + contents)
     places = [block + 2 + index for index in range(len(handles))]
     listed = (len(handles), handles or calls.NULL, places or calls.NULL)
     step = ("clEnqueueNativeKernel", (_trampoline(), block, ffi.sizeof(block), *listed))

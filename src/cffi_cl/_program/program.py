@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -144,7 +145,7 @@ class Program(Member, ProgramQueries):
                 device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
         listed = (*building.device_list(context), ";".join(wanted).encode())
         handle = building.create(context, "clCreateProgramWithBuiltInKernels", *listed)
-        if context.platform.name == building.POCL:  # The specification asks for no build.
+        if context.platform.name == POCL:  # The specification asks for no build.
             building.build(context, handle, [])
         built = Built(read_signatures(context, handle, []))
         built.origin = lambda: ("built_in", wanted)

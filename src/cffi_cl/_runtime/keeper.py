@@ -67,6 +67,7 @@ class Keeper:
         self.gates: dict[Gate, None] = {}
         """The unset user events that commands wait for."""
         self.is_lent = False
+        self.avoids_sub_buffers = False
         self.unwaited_write: Any = None
         """A lone queue's small writes return early. This is an event after the last of them, or
         True if there is no such event yet: what else could see the memory must follow it."""

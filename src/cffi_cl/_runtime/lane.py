@@ -11,6 +11,7 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, new
+from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.constants import CL_MEM_OBJECT_ALLOCATION_FAILURE
 from cffi_cl._runtime.device import Device
@@ -171,7 +172,11 @@ class Lane:
             finally:
                 relay.complete()
 
-        event._when_done(functools.partial(WATCHER.run, pass_on))
+        if self.device.platform.name == OCLGRIND:  # No other thread gets in while it flushes.
+            event.wait()
+            pass_on()
+        else:
+            event._when_done(functools.partial(WATCHER.run, pass_on))
         return relay
 
     def _not_implied(self, wait_for: WaitFor) -> WaitFor:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from cffi_cl._driver.native import NVIDIA
+from cffi_cl._driver.native import NVIDIA, OCLGRIND
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.dtypes import DType
@@ -52,7 +52,7 @@ class Programs(dict[str, Program]):
         # No warnings: PoCL prints their count, and about generated code they tell users nothing.
         self._options = ["-w"]
         self._inline = "static inline __attribute__((always_inline))"
-        if context.platform.name == "Oclgrind":
+        if context.platform.name == OCLGRIND:
             # It cannot interpret what inlining makes of a function that returns a struct.
             self._inline = "static"
             self._options.append("-fno-inline")

@@ -256,7 +256,7 @@ def _pass(
         template = Template(("tasks.cl", file), defines, (cut.span, height), sizes, (1, 1, 1))
     else:
         group, each = _scan_sizes(engine, body.fold)
-        defines |= {"GROUP": group, "EACH": each if is_scan else unrolling(rendering, 16)}
+        defines |= {"GROUP": group, "EACH": each if is_scan else unrolling(rendering, 8)}
         team, height = min(cut.team, group), cut.height or 1
         tiers, width = divide_up(rows, height), min(cut.width or team, team)
         tasks = tiers * cut.chunks * outer

@@ -60,7 +60,7 @@ void xp_reduce(PARAMETERS, TASKS, INDEX height, int across) {
                 total = xp_combine(total, values[k].term);
             }
         }
-        #pragma unroll 1
+        #pragma unroll (EACH > 4 ? 4 : 1)
         for (; column < right; column += width)
             total = xp_combine(total, xp_step(ARGUMENTS, row, column));
         if (!MERGES) break;
