@@ -2,6 +2,8 @@
 
 import collections
 import math
+import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,6 +89,61 @@ def test_pythons_own_part_runs_on_every_call():
     assert scale(x).tolist() == [0, 2, 4]
     settings["scale"] = 0.5
     assert [scale(x).tolist(), scale(x=x, flip=True).tolist()] == [[0, 0.5, 1], [0, -0.5, -1]]
+
+
+FORMULAS = {
+    "k * a + SCALE": True,
+    "xp.where(a > k, np.sqrt(a), abs(-a) * math.pi).sum()": True,
+    "a * SCALE if k else -a": True,
+    "a + 1 if b else a - 1": False,
+    "a + 1 if (a * b).max() > 0 else a - 1": False,
+    "a * float(b)": False,
+    "a * LISTED[0]": False,
+    "a * len(LISTED)": False,
+    "a * BOX.pi": False,
+    "a + OUTER": False,
+    "xp.add(a, 1, a) * 2": False,
+    "a[::-1] + a": False,
+    "a * [k, 2, 3]": False,
+    "a * (lambda: LISTED[0])()": False,
+}
+
+
+@pytest.mark.parametrize("text", FORMULAS)
+def test_a_formula_is_not_run_again_unless_that_could_matter(text):
+    queue, box, listed = queue_of("own"), types.SimpleNamespace(pi=3), [2]
+    outer = xp.ones(3, xp.float32, device=queue)
+    names = {"xp": xp, "np": np, "math": math, "SCALE": 2.0, "LISTED": listed, "BOX": box}
+    names["OUTER"] = outer
+    function = eval(f"lambda a, b, k: {text}", names)
+    fused, runs = xp.fuse(function), []
+
+    def check(b=1, k=0.5, dtype="f4"):
+        def operands():
+            return xp.asarray([1, 4, 9], dtype, device=queue), xp.asarray(b, "f4", device=queue), k
+
+        runs.clear()
+        given = operands()
+        sys.setprofile(lambda frame, *_: runs.append(frame.f_code))
+        try:
+            result = fused(*given)
+        finally:
+            sys.setprofile(None)
+        assert_same(result, function(*operands()).get(), ulps=8, scale=1)
+
+    check()
+    check()
+    assert (function.__code__ not in runs) == FORMULAS[text]
+    check(b=0)
+    check(dtype="i2")
+    listed[:], box.pi = [5, 6], 4
+    outer += 1
+    check()
+    names["SCALE"] = -0.0
+    check()
+    check(k=0)
+    function.__code__ = (lambda a, b, k: a - k).__code__
+    check()
 
 
 STATEMENTS = """

@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import Any, ParamSpec, TypeVar
 
 from cffi_cl.array.elements import OPEN_TRACES
+from cffi_cl.array.formulas import Formula, formula_of
 from cffi_cl.array.ndarray import Array
 from cffi_cl.array.stand_in import StandIn
 from cffi_cl.array.tracing import Trace
@@ -23,16 +24,31 @@ def fuse(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Res
     Anything else, such as a sort or a reduction that is used further, works too, and starts
     another. A number is an argument of the kernel, so a new value builds nothing.
     """
+    formula = formula_of(function)
 
     @functools.wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
-        return _call(function, arguments, options)
+        return _call(function, formula, arguments, options)
 
     return fused
 
 
-def _call(function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def _call(
+    function: Callable[..., Any],
+    formula: Formula | None,
+    arguments: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
     """Not inside `fuse`: cloudpickle would send a copy of this module's tables along with it."""
+    if formula is not None:
+        if options or OPEN_TRACES or not formula.is_steady:
+            formula = None
+        elif (repeated := formula.repeat(function, arguments)) is not None:
+            return repeated
+        elif formula.is_steady:
+            formula.is_steady = False  # Unless this call is noted.
+        else:
+            formula = None
     thread = get_ident()
     outer = OPEN_TRACES.get(thread)
     trace = outer or Trace()
@@ -55,7 +71,10 @@ def _call(function: Callable[..., Any], arguments: Sequence[Any], options: dict[
         if type(result) is not StandIn or result._array is not None or result._trace is not trace:
             return trace.finish(result)
         stores = (*trace._stores.values(),) if trace._stores else ()
-        array = result._array = trace._run((result._node,), stores)
+        plan = trace._plan((result._node,), stores)
+        if formula is not None and not (stores or trace._cuts or trace._has_used_memory):
+            formula.note(function, arguments, plan, trace._values)
+        array = result._array = plan(*trace._values)
         result._trace = None
         return array
     finally:

@@ -1,7 +1,7 @@
 """Records what a fused call does with its arrays, and runs it in as few kernels as it can.
 
-The function runs on every call, with stand-ins whose operations only look up a node. So Python's
-own part of it (branches, globals, arithmetic on numbers) means what it always does.
+The function runs with stand-ins whose operations only look up a node. So Python's own part of it
+(branches, globals, arithmetic on numbers) means what it always does.
 
 Stores are deferred with the rest. Where that could show, because memory is used by another way
 than the stand-in that wrote it, they are made first.
@@ -16,7 +16,7 @@ from typing import Any
 
 from cffi_cl.array import planning
 from cffi_cl.array.elements import OPEN_TRACES, Form, coincide, may_share, overlap
-from cffi_cl.array.engine import Engine
+from cffi_cl.array.engine import Engine, Plan
 from cffi_cl.array.evaluation import Assignment, evaluate, operand, store
 from cffi_cl.array.expression import (
     MOST_OPERANDS,
@@ -46,7 +46,16 @@ _LEFT_BEHIND = "a fused function left this array behind, never computed; have it
 
 
 class Trace:
-    __slots__ = ("_backed", "_cuts", "_key", "_stored", "_stores", "_used", "_values")
+    __slots__ = (
+        "_backed",
+        "_cuts",
+        "_has_used_memory",
+        "_key",
+        "_stored",
+        "_stores",
+        "_used",
+        "_values",
+    )
     _values: list[Any]
     """The operands, by slot."""
     _key: list[Any]
@@ -61,11 +70,14 @@ class Trace:
     """What they have in common, since one kernel makes them all."""
     _cuts: int
     """How often a reduction or an overlap has ended a kernel."""
+    _has_used_memory: bool
+    """Whether anything has been read, written or computed at once."""
 
     def __init__(self) -> None:
         self._values = []
         self._key = []
         self._used = self._cuts = 0
+        self._has_used_memory = False
         self._backed = []
         self._stores = {}
 
@@ -250,12 +262,14 @@ class Trace:
                 self._run((), stores)
 
     def settle(self, read: Sequence[Array], written: Sequence[Array]) -> None:
+        self._has_used_memory = True
         if any(self._is_stored(array, may_share) for array in (*read, *written)):
             self.flush()
         for array in written:
             self._set_aside(array, may_share)
 
     def compute(self, stand_ins: Sequence[StandIn]) -> None:
+        self._has_used_memory = True
         with self._paused():
             self._give_memory(stand_ins, ())
 
@@ -268,6 +282,9 @@ class Trace:
                 self._backed.append(stand_in)
 
     def _run(self, nodes: Any, stores: _Stores) -> Any:
+        return self._plan(nodes, stores)(*self._values)
+
+    def _plan(self, nodes: Any, stores: _Stores) -> Plan:
         if not self._backed:
             raise RuntimeError(_LEFT_BEHIND)
         key: tuple[Any, ...] = (*self._key, nodes, stores, len(self._values))
@@ -280,7 +297,7 @@ class Trace:
                 if nodes and stores:  # Unfused, they would have been made by now.
                     self._run((), stores)
                 raise
-        return plan(*self._values)
+        return plan  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
     def _paused(self) -> Iterator[None]:
