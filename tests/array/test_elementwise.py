@@ -29,8 +29,8 @@ from array_support import (
 from cffi_cl import raw
 from support import Forward
 
-# Beyond these, every elementwise ufunc of NumPy's is tested.
-ABSENT = {"divmod", "frexp", "modf", "ldexp", "spacing", "isnat"}
+# These have a test of their own, or are for dates.
+ABSENT = {"divmod", "frexp", "modf", "ldexp", "isnat"}
 UFUNCS = sorted(
     {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature}
     - {getattr(np, name) for name in ABSENT},
@@ -102,6 +102,21 @@ def test_every_ufunc_on_edge_and_random_values(dtype):
         if dtype.kind == "f" and name in ("floor_divide", "remainder", "negative", "rint", "ceil"):
             zeros = expected == 0
             assert np.array_equal(np.signbit(got.get()[zeros]), np.signbit(expected[zeros])), name
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f2", "f4", "f8"])
+def test_functions_that_take_numbers_apart(dtype):
+    queue, edges = queue_of("own"), edge_values(np.dtype(dtype))
+    x = both(queue, np.concatenate([edges, data(dtype, scaled(500), wide=True)]))
+    shifts = both(queue, np.array([0, 1, -3, 20, -20, 140, -140, -1070, 2**40, -(2**40)])[:, None])
+
+    def parts(_, x, shifts):
+        fraction, whole = np.modf(x)
+        return *np.frexp(x), fraction, whole, np.ldexp(x, shifts), np.ldexp(x, 2), *divmod(7, x)
+
+    assert_agree(parts, x, shifts)
+    assert_agree(lambda _, x: [np.signbit(part) & (x == x) for part in np.modf(x)], x)
+    assert_agree(lambda m, x: np.frexp(x, out=(None, m.zeros_like(x, "i8"))), x)
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
@@ -337,4 +352,8 @@ def test_without_fp64_asking_for_it_is_an_error():
         with pytest.raises(cl.UnsupportedError, match="cl_khr_fp64.*float32"):
             attempt()
     assert (whole.astype(np.float32) * 0.5).mean().item() == 0.75
+    info = xp.__array_namespace_info__()
+    assert info.dtypes(device=queue, kind="real floating") == {"float32": np.float32}
+    assert len(info.dtypes()) == 13
+    assert info.default_device() in info.devices()
     assert xp.linspace(0, 1, 3, dtype=np.float32, device=queue).tolist() == [0, 0.5, 1]

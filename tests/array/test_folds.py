@@ -196,6 +196,27 @@ def test_searches_and_sets():
         assert_same(xp.unique_inverse(x), [expected[0], expected[2]])
 
 
+@pytest.mark.parametrize(
+    ("elements", "members"),
+    [
+        (np.float32([[np.nan, -0.0], [0.1, 9]]), [9, np.nan, 0, 0.1]),
+        (data("i1", (5, 7)), np.uint8([255, 3, 3, 8])),
+        (data("i1", 5), np.int8([])),
+        (np.int8(3), np.int8(3)),
+    ],
+)
+def test_isin(elements, members):
+    def both_ways(module, x, table):
+        return module.isin(x, table), module.isin(x, table, invert=True)
+
+    assert_agree(both_ways, both(queue_of("own"), elements), both(queue_of("own"), members))
+
+
+def test_isin_is_exact_where_no_dtype_holds_both():
+    x = xp.asarray([2**62, 2**62 + 1, -1], device=queue_of("own"))
+    assert xp.isin(x, np.uint64([2**62 + 1, 2**64 - 1])).tolist() == [False, True, False]
+
+
 @both_patterns
 @examples(12)
 @given(st.data())

@@ -51,9 +51,9 @@ def home_queue(context: Context, device: Device, profiling: bool, out_of_order: 
     return _kept(key, lambda: Queue(context, device, **options))  # type: ignore[arg-type]
 
 
-def default_queue() -> Queue:
-    def make() -> Queue:
-        device = select_device()
-        return home_queue(home_context((device,)), device, False, False)
+def queue_on(device: Device) -> Queue:
+    return home_queue(home_context((device,)), device, False, False)
 
-    return _kept(None, make)
+
+def default_queue() -> Queue:
+    return _kept(None, lambda: queue_on(select_device()))

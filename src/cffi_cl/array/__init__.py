@@ -144,6 +144,7 @@ from cffi_cl.array.elementwise import (
 from cffi_cl.array.engine import default_device, memory_pool
 from cffi_cl.array.fusion import fuse
 from cffi_cl.array.indexing import take, take_along_axis
+from cffi_cl.array.inspection import Info
 from cffi_cl.array.joining import concat, diff, meshgrid, repeat, roll, stack, tile
 from cffi_cl.array.ndarray import Array
 from cffi_cl.array.pool import MemoryPool
@@ -170,7 +171,7 @@ from cffi_cl.array.scans import (
     flatnonzero,
     nonzero,
 )
-from cffi_cl.array.sets import unique_all, unique_counts, unique_inverse, unique_values
+from cffi_cl.array.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from cffi_cl.array.snippets import ElementwiseKernel, ReductionKernel, ScanKernel
 from cffi_cl.array.sorting import argsort, searchsorted, sort
 from cffi_cl.array.views import (
@@ -191,6 +192,8 @@ from cffi_cl.array.views import (
     unstack,
 )
 
+__array_api_version__ = "2025.12"
+__array_namespace_info__ = Info
 concatenate = concat
 mod = remainder
 transpose = permute_dims
@@ -301,6 +304,7 @@ __all__ = [
     "invert",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "lcm",

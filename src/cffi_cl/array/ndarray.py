@@ -221,10 +221,10 @@ class Array(Elements):
     __ge__ = forward(np.greater_equal)
 
     def __divmod__(self, other: Operand) -> tuple[Array, Array]:
-        return self // other, self % other
+        return np.divmod(self, other)  # type: ignore[return-value]
 
     def __rdivmod__(self, other: Operand) -> tuple[Array, Array]:
-        return elementwise.floor_divide(other, self), elementwise.remainder(other, self)
+        return np.divmod(other, self)  # type: ignore[return-value]
 
     def __matmul__(self, other: Operand) -> Array:
         return products.matmul(self, other)
@@ -267,7 +267,7 @@ class Array(Elements):
         """Wait, and return the elements: in a new NumPy array, or in `out`."""
         return transfer.download(self, out)
 
-    def to_device(self, device: Queue, /) -> Array:
+    def to_device(self, device: Queue, /, *, stream: None = None) -> Array:
         """Itself if it is on that queue, and else a copy that is."""
         return self if device == self.device else transfer.move(self, engine_of(device))
 
@@ -317,11 +317,20 @@ class Array(Elements):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU if self.device.context.shares_host_memory else _DLPACK_OPENCL
 
-    def __dlpack__(self, *, dl_device: Any = None, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
         is_shared = self.__dlpack_device__() == _DLPACK_CPU
         if not is_shared and (copy is False or tuple(dl_device or ()) != _DLPACK_CPU):
             raise BufferError('this device has memory of its own; ask for a copy with device="cpu"')
         host = sharing.to_host(self) if is_shared and not copy else self.get()
+        # NumPy 2.0 knows no versions.
+        options: dict[str, Any] = {"stream": stream, "max_version": max_version}
         return host.__dlpack__(**{name: value for name, value in options.items() if value})
 
     def __str__(self) -> str:

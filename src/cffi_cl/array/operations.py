@@ -100,11 +100,27 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
         return function(ufunc.__name__, inputs[0], result, *arguments)
     if ufunc is np.nextafter:
         return function("nextafter_half", FLOAT, HALF, *arguments)
-    return cast(result, call(ufunc, *[cast(FLOAT, argument) for argument in arguments]))
+    if ufunc is np.spacing:  # For float16, NumPy's is always upwards. An infinity has none.
+        (x,), upwards = arguments, constant(np.inf, HALF)
+        step = call(np.subtract, call(np.nextafter, x, upwards), x)
+        return call(np.add, step, call(np.subtract, x, x))
+    wide = [cast(dtypes.for_arithmetic(argument.dtype), argument) for argument in arguments]
+    return cast(result, call(ufunc, *wide))
+
+
+def _both_results(ufunc: np.ufunc, *operands: Node) -> Nodes:
+    if ufunc is np.divmod:
+        return call(np.floor_divide, *operands), call(np.remainder, *operands)
+    given, *results = ufunc.resolve_dtypes((operands[0].dtype, None, None))
+    x = cast(dtypes.for_arithmetic(given), cast(given, operands[0]))
+    return tuple(
+        cast(dtype, function(f"{ufunc.__name__}_{k}", x.dtype, dtypes.for_arithmetic(dtype), x))
+        for k, dtype in enumerate(results)
+    )
 
 
 def of_ufunc(ufunc: np.ufunc) -> Recipe:
-    return recipe(call, ufunc)
+    return recipe(call if ufunc.nout == 1 else _both_results, ufunc)
 
 
 def _compare_integers(ufunc: np.ufunc, left: Node, right: Node) -> Node | None:

@@ -12,7 +12,7 @@ from cffi_cl.array.creation import full_like
 from cffi_cl.array.elements import Array, Elements
 from cffi_cl.array.elementwise import Operand, apply
 from cffi_cl.array.evaluation import assignment, evaluate, store
-from cffi_cl.array.expression import SCALAR_TYPES
+from cffi_cl.array.expression import SCALAR_TYPES, same
 from cffi_cl.array.operations import of_ufunc
 
 Operator: TypeAlias = "Callable[[Any, Operand], Array]"
@@ -103,8 +103,10 @@ def apply_ufunc(
         return _PRODUCTS[ufunc](*inputs, out=out, **options)
     if method == "__call__" and ufunc.nout == 1 and not ufunc.signature and not options:
         return apply(of_ufunc(ufunc), out, *inputs)
-    if method == "__call__" and ufunc is np.divmod and out is None and not options:
-        return tuple(evaluate(of_ufunc(part), *inputs) for part in (np.floor_divide, np.remainder))
+    if method == "__call__" and ufunc in (np.divmod, np.frexp, np.modf) and not options:
+        results = evaluate(of_ufunc(ufunc), *inputs)
+        targets = zip([out, *(more or [None])], results, strict=True)
+        return tuple(x if target is None else apply(same, target, x) for target, x in targets)
     if method in ("reduce", "accumulate") and ufunc in _FOLDS:
         given = (ufunc, inputs[0], options.pop("axis", 0), options.pop("dtype", None), out)
         keepdims = options.pop("keepdims", False)

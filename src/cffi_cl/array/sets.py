@@ -1,15 +1,16 @@
-"""The distinct elements of an array, in sorted order. Each NaN is distinct. All of these wait."""
+"""Arrays as sets. Distinct elements come sorted, and each NaN is distinct. All of these wait."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from cffi_cl.array.creation import empty_like, ones_like
+from cffi_cl.array.creation import empty_like, full_like, ones_like
 from cffi_cl.array.elements import Array
+from cffi_cl.array.elementwise import Operand
 from cffi_cl.array.evaluation import array_of
 from cffi_cl.array.joining import diff
 from cffi_cl.array.scans import cumulative_sum, flatnonzero
-from cffi_cl.array.sorting import argsort, sort
+from cffi_cl.array.sorting import argsort, searchsorted, sort
 from cffi_cl.array.views import ravel
 
 
@@ -34,6 +35,17 @@ def _starts(ordered: Array) -> Array:
     is_first = ones_like(ordered, bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
     return is_first
+
+
+def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
+    """For each element of `x1`, whether `x2` has one that equals it."""
+    x, table = array_of(x1, x2), sort(array_of(x2, x1), None)
+    if not table.size:
+        return full_like(x, invert, bool)
+    # Signed and unsigned integers may have no common dtype that is exact. The comparison is.
+    are_integers = x.dtype.kind in "iu" and table.dtype.kind in "iu"
+    nearest = table[searchsorted(table[:-1], x.astype(table.dtype) if are_integers else x)]
+    return nearest != x if invert else nearest == x
 
 
 def unique_values(x: Array, /) -> Array:

@@ -25,6 +25,18 @@ T OP(rint)(T a) { return rint(a); }
 T OP(sqrt)(T a) { return sqrt(a); }
 T OP(copysign)(T a, T b) { return copysign(a, b); }
 T OP(nextafter)(T a, T b) { return nextafter(a, b); }
+T OP(spacing)(T a) { return nextafter(a, (T)(a < 0 ? -INFINITY : INFINITY)) - a; }
+// A driver may overflow on an exponent near an int's limits.
+T OP(ldexp)(T a, long b) { return ldexp(a, (int)clamp(b, -9999L, 9999L)); }
+
+// The two results of each.
+T OP(modf_0)(T a) { return copysign(fabs(a) == INFINITY ? 0 : a - trunc(a), a); }
+T OP(modf_1)(T a) { return trunc(a); }
+T OP(frexp_0)(T a) {
+    int exponent;
+    return fabs(a) < INFINITY ? frexp(a, &exponent) : a;
+}
+int OP(frexp_1)(T a) { return a != 0 && fabs(a) < INFINITY ? ilogb(a) + 1 : 0; }
 
 // Python's: the quotient agrees with a remainder that has the divisor's sign.
 T OP(floor_divide)(T a, T b) {
