@@ -114,7 +114,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
         bases[digit] = chunks == 1 ? 0 : RUN_START(digit);
     FOR_EACH(k) tile[item + k * GROUP] = own[k];
 
-    #pragma unroll
+    // Unrolled, PoCL 7.1 miscompiles it.
+    #pragma unroll 1
     for (int low = 0; low < 8; low += 4) {
         SYNCHRONIZE;
         ushort origin[EACH];
