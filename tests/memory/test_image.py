@@ -61,7 +61,6 @@ def test_every_kind_of_image_reads_writes_fills_maps_and_copies(queue, shape, dt
         assert_array_equal(view, model)
         view[-1] = model[-1] = 1
 
-    needs(kind != "IMAGE1D_ARRAY" or "NVIDIA" not in queue.device.vendor, "copies of 1D arrays")
     other = cl.Image(queue.context, shape, dtype, **options)
     stored = cl.Buffer(
         queue.context, model.size // shape[-1] * 4 if shape[-1] == 3 else model.size, dtype
@@ -75,6 +74,16 @@ def test_every_kind_of_image_reads_writes_fills_maps_and_copies(queue, shape, dt
     assert_array_equal(out, model)
     adopted = cl.Image.from_int_ptr(other.int_ptr)
     assert (adopted.global_size, adopted.format) == (other.global_size, other.format)
+
+
+def test_part_of_a_1d_array_to_and_from_a_buffer(queue):
+    model = pixels((4, 7, 4), "f4")
+    image = cl.Image.copy_of(queue.context, model, dimensions=1, array=True)
+    part = cl.Buffer(queue.context, (2, 3, 4), "f4")
+    image.copy_to(queue, part, region=np.s_[2:, 1:4])
+    image.copy_from(queue, part, region=np.s_[1:3, 4:])
+    model[1:3, 4:] = model[2:, 1:4]
+    assert_array_equal(image.read(queue), model)
 
 
 def test_rgb_pictures_sample_as_floats(queue):

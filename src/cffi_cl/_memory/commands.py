@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.storage import Shuttle, Storage
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
@@ -40,11 +41,32 @@ class Command:
 
     def submit(self, lane: Lane, wait_for: WaitFor = None) -> None:
         """Enqueue it with no event, if it can do without."""
-        if len(self.steps) == 1 and not self._check(lane):
+        shuttles = self._check(lane) if self.steps else None
+        if len(self.steps) == 1 and not shuttles:
             function, arguments = self.steps[0]
             lane.submit(function, arguments, wait_for, self.label)
+        elif shuttles and not wait_for and self._left_on_device(shuttles, lane):
+            return
         elif self.steps or wait_for:
             self.enqueue(lane, wait_for)
+
+    def _left_on_device(self, shuttles: dict[Shuttle, bool], lane: Lane) -> bool:
+        """Submit it without fetching its memory back, if the host cannot tell when it ends."""
+        track, sent = lane.track, []
+        staying = [shuttle for shuttle in shuttles if type(shuttle) is HandOver]
+        if len(staying) < len(shuttles) or track.is_lent or not (track.direct and track.in_order):
+            return False
+        with lane.keeper.shuttling:
+            try:
+                for shuttle in staying:
+                    shuttle.send(lane, [])
+                    sent.append(shuttle)
+                for step in self.steps:
+                    lane.submit(*step)
+            finally:
+                for shuttle in sent:
+                    shuttle.stay(lane)
+        return True
 
     def enqueue(self, lane: Lane, wait_for: WaitFor = None) -> Event:
         if not self.steps:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array
@@ -25,6 +26,7 @@ from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
 
+Box = tuple[list[int], list[int]]
 Slices = slice | tuple[slice, ...] | None
 
 
@@ -162,7 +164,7 @@ class ImageCommands(MemoryObject):
             if access != "r" and not (self.closed or queue.closed):
                 self.write(queue, pixels)
 
-    def _box(self, region: Slices) -> tuple[tuple[list[int], list[int]], tuple[int, ...]]:
+    def _box(self, region: Slices) -> tuple[Box, tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
         extents = self._layout.extents
         if region is None:
@@ -179,7 +181,7 @@ class ImageCommands(MemoryObject):
         size = [*map(len, reversed(ranges)), 1, 1][:3]
         return (origin, size), tuple(map(len, ranges))
 
-    def _steps(self, verb: str, box: tuple[list[int], list[int]]) -> transfers.Steps:
+    def _steps(self, verb: str, box: Box) -> transfers.Steps:
         handle, layout = self._argument.handle, self._layout
 
         def steps(array: Array) -> list[Step] | None:
@@ -242,6 +244,8 @@ class ImageCommands(MemoryObject):
         if not isinstance(dest, ImageCommands):
             theirs = writable(self._check_buffer(dest, extents))
             named, offset = located(self._keeper, theirs)
+            if self._needs_layers_apart():
+                return self._by_layer(box, theirs, to_buffer=True)
             step = ("clEnqueueCopyImageToBuffer", (ours.handle, named.handle, *box, offset))
             return Command([step] * all(extents), [ours], [theirs])
         theirs, (dest_box, dest_extents) = writable(dest._argument), dest._box(dest_region)
@@ -258,8 +262,35 @@ class ImageCommands(MemoryObject):
         ours, (box, extents) = writable(self._argument), self._box(region)
         theirs = self._check_buffer(source, extents)
         named, offset = located(self._keeper, theirs)
+        if self._needs_layers_apart():
+            return self._by_layer(box, theirs, to_buffer=False)
         step = ("clEnqueueCopyBufferToImage", (named.handle, ours.handle, offset, *box))
         return Command([step] * all(extents), [theirs], [ours])
+
+    def _needs_layers_apart(self) -> bool:
+        is_nvidias = self._context.devices[0].vendor_id == NVIDIA
+        return is_nvidias and self._layout.object_type == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
+
+    def _by_layer(self, box: Box, buffer: Storage, to_buffer: bool) -> Command:
+        """Between a buffer and a 1D array, NVIDIA's driver copies only the first layer."""
+        ours, spare = self._argument, self._twin()._argument
+        (left, first, _), (width, count, _) = box
+        start, row = [0, 0, 0], [width, 1, 1]
+        steps: list[Step] = []
+        for k in range(count if width else 0):
+            layer, at = [left, first + k, 0], k * width * self._layout.pixel_bytes
+            if to_buffer:
+                steps += [
+                    ("clEnqueueCopyImage", (ours.handle, spare.handle, layer, start, row)),
+                    ("clEnqueueCopyImageToBuffer", (spare.handle, buffer.handle, start, row, at)),
+                ]
+            else:
+                steps += [
+                    ("clEnqueueCopyBufferToImage", (buffer.handle, spare.handle, at, start, row)),
+                    ("clEnqueueCopyImage", (spare.handle, ours.handle, start, layer, row)),
+                ]
+        source, dest = (ours, buffer) if to_buffer else (buffer, ours)
+        return Command(steps, [source], [dest, spare])
 
     def _check_buffer(self, buffer: Buffer, extents: tuple[int, ...]) -> Storage:
         if not isinstance(buffer, Buffer):

@@ -16,20 +16,18 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.keeper import Keeper, on_death
-from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import MemObjectAllocationFailure
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_READ_WRITE = c.CL_MAP_READ | c.CL_MAP_WRITE
 _USM = "cl_intel_unified_shared_memory"
 
 
@@ -39,7 +37,7 @@ class Allocation(arrays.Foreign):
     def __init__(self, keeper: Keeper, block: CData, nbytes: int, form: str) -> None:
         super().__init__(block, nbytes)
         self.keeper, self.form = keeper, form
-        self.shuttle: _HandOver | None = None
+        self.shuttle: HandOver | None = None
         on_death(self, keeper.retire, block, nbytes)
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
@@ -49,30 +47,6 @@ class Allocation(arrays.Foreign):
         storage = Storage(ffi.cast("void *", address), kind, math.prod(shape) * dtype.itemsize)
         storage.offset, storage.owner, storage.shuttle = address, self, self.shuttle
         return storage
-
-
-class _HandOver:
-    """Coarse-grained memory stays mapped for the host, but for the time of each command."""
-
-    def __init__(self, pointer: CData, nbytes: int) -> None:
-        self._pointer, self._nbytes = pointer, nbytes
-        self._returned: Event | None = None
-
-    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
-        last = self._returned
-        # Also between commands that only read it, and on other queues.
-        is_ordered = last is None or (last._track is lane.track and lane.track.in_order)
-        if last and not is_ordered and not last.done:
-            after = [*after, last]
-        if not lane.track.in_order:
-            return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
-        lane.submit("clEnqueueSVMUnmap", (self._pointer,), after)
-        return []
-
-    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event:
-        arguments = (False, _READ_WRITE, self._pointer, self._nbytes)
-        self._returned = lane.enqueue("clEnqueueSVMMap", arguments, after)
-        return self._returned
 
 
 class SharedArray(np.ndarray[Any, Any]):
@@ -157,8 +131,8 @@ def svm_empty(
     """An uninitialised array in shared virtual memory: its addresses are the device's too.
 
     It is fine-grained where the devices allow, unless `fine` says otherwise. Coarse-grained
-    memory is handed to the device and back around each command. `atomics` lets host and device
-    work on fine-grained memory at the same time.
+    memory is handed to the device for commands, and back when they are waited for. `atomics` lets
+    host and device work on fine-grained memory at the same time.
     """
     extents, element, nbytes = _layout(context, shape, dtype)
     able = {d: d._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0)) for d in context.devices}
@@ -172,7 +146,7 @@ def svm_empty(
     block = svm_block(context._keeper, context._handle, flags, nbytes, ALIGNED)
     allocation = Allocation(context._keeper, block, nbytes, "svm")
     if not fine:
-        allocation.shuttle = _HandOver(ffi.cast("void *", block), nbytes)
+        allocation.shuttle = HandOver(context._keeper, block, nbytes)
         with Queue._private(context) as queue:
             allocation.shuttle.fetch(queue._lane, [], True).wait()
     return allocation.as_array(extents, element).view(SharedArray)

@@ -59,8 +59,11 @@ class Recording(Recorder):
     def __call__(self, queue: Queue, *, wait_for: WaitFor = ()) -> None:
         lane = self._lane_for(queue)
         track = lane.track
-        if wait_for or not (track.direct and track.in_order and self._is_plain):
+        if wait_for or not (track.direct and track.in_order):
             self.enqueue(queue, wait_for=wait_for)
+        elif not self._is_plain:
+            for command in self._commands:
+                command.submit(lane)
         elif self._native and lane is self._target:
             replay = (self._enqueue_natively, track.handle, 0, NULL, NULL)
             lane.submit_all([replay], ["clEnqueueCommandBufferKHR"])

@@ -26,9 +26,19 @@ MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 
 
 class Lane:
-    """A queue's way to the driver. Only its `Queue` and the calls in progress hold it."""
+    """A queue's way to the driver. Only its `Queue`, calls in progress and `owed` hold it."""
 
-    __slots__ = ("__weakref__", "context_handle", "device", "keeper", "queues", "staging", "track")
+    __slots__ = (
+        "__weakref__",
+        "_is_settling",
+        "context_handle",
+        "device",
+        "keeper",
+        "owed",
+        "queues",
+        "staging",
+        "track",
+    )
 
     def __init__(self, keeper: Keeper, context_handle: CData, device: Device, track: Track) -> None:
         self.keeper = keeper
@@ -37,6 +47,9 @@ class Lane:
         self.track = track
         self.queues: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.staging: Any = None
+        self.owed: dict[weakref.ref[Any], None] = {}
+        """The shuttles whose memory must be the host's again before any later event ends."""
+        self._is_settling = False
         keeper.tracks[track] = None
         keeper.unmarked += 1
         on_death(self, keeper.depart, track)
@@ -75,6 +88,8 @@ class Lane:
         through: Callable[..., int] | None = None,
     ) -> Event:
         """Enqueue a command, and return its event. `through` adapts a function of another shape."""
+        if self.owed:
+            self.settle()
         track = self.track
         event = object.__new__(Event)
         event._track = track
@@ -107,6 +122,21 @@ class Lane:
             if track.log is not None:
                 track.log.append((function, label, event.new_ref()))
         return event
+
+    def settle(self) -> None:
+        """Enqueue the return of what is owed."""
+        if not self.owed:
+            return
+        with self.keeper.shuttling:
+            if self._is_settling:  # Each return has an event of its own.
+                return
+            try:
+                self._is_settling = True
+                for reference in self.owed.copy():
+                    if shuttle := reference():
+                        shuttle.fetch(self, [], True)
+            finally:
+                self._is_settling = False
 
     def run_briefly(self, function: str, arguments: tuple[Any, ...]) -> None:
         """Make a blocking call on an idle queue, which it leaves idle."""

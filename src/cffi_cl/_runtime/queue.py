@@ -153,6 +153,7 @@ class Queue(Member, CommandQueueQueries):
     def close(self) -> None:
         lane, self._lane = self._lane, closed("Queue")
         if isinstance(lane, Lane):
+            lane.settle()
             lane.queues.pop(id(self), None)
             # The lane goes on with another wrapper's reference, so that this one is given back.
             for other in list(lane.queues.values()):
@@ -195,6 +196,7 @@ class Queue(Member, CommandQueueQueries):
     def _lend(self) -> None:
         if isinstance(self._lane, Lane):
             self._lane.track.is_lent = True
+            self._lane.settle()
 
     def __reduce__(self) -> tuple[Any, ...]:
         index, in_order = self._context.devices.index(self.device), self._lane.track.in_order

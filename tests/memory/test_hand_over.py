@@ -1,0 +1,90 @@
+"""Coarse-grained SVM is the device's for each command, and the host's at each event."""
+
+import random
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+from cffi_cl import raw
+from support import Forward, kernels_for, supported
+
+
+class Watching(Forward):
+    """Tracks which blocks are mapped, in the order of the calls. CPU drivers do not care."""
+
+    def __init__(self):
+        super().__init__()
+        self.mapped, self.used, self.faults = set(), None, []
+
+    def call(self, name, *arguments):
+        if name == "clEnqueueSVMMap":
+            self.faults += ["mapped twice"] * (arguments[3] in self.mapped)
+            self.mapped.add(arguments[3])
+        elif name == "clEnqueueSVMUnmap":
+            self.faults += ["unmapped twice"] * (arguments[1] not in self.mapped)
+            self.mapped.discard(arguments[1])
+        elif name == "clEnqueueNDRangeKernel":
+            self.faults += ["used while mapped"] * (self.used in self.mapped)
+        return super().call(name, *arguments)
+
+
+def coarse(context):
+    array = supported(cl.svm_empty, context, 4, np.float32, fine=False)
+    array[:] = 0
+    return array
+
+
+def pointer(array):
+    return raw.ffi.cast("void *", array.ctypes.data)
+
+
+def test_a_run_of_launches_hands_it_over_once():
+    driver = Watching()
+    queue = driver.queue()
+    x, add = coarse(queue.context), kernels_for(queue.context)["add"]
+    with cl.Recording(queue) as recording:
+        add(recording, x, 1, global_size=4)
+    driver.counts.clear()
+    for launch in [recording, add.bind(x, 1, global_size=4)] * 5:
+        launch(queue)
+        add(queue, x[:2], 1, global_size=2)
+    queue.finish()
+    assert (driver.counts["clEnqueueSVMUnmap"], driver.counts["clEnqueueSVMMap"]) == (1, 1)
+    assert x.tolist() == [20, 20, 10, 10]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_way_of_waiting_gets_it_back(seed):
+    driver, rng = Watching(), random.Random(seed)
+    first = driver.queue()
+    context, add = first.context, kernels_for(first.context)["add"]
+    queues, other = [first, cl.Queue(context)], cl.Buffer(context, 1, np.float32)
+    arrays, counts = [coarse(context) for _ in range(3)], [0, 0, 0]
+    last = {}
+    waits = [
+        cl.Queue.finish,
+        other.read,
+        lambda queue: queue.enqueue_marker().wait(),
+        lambda queue: other.enqueue_fill(queue, 0).wait(),
+        lambda queue: driver.clFinish(queue.handle),
+    ]
+    for _ in range(60):
+        at, k, step = rng.randrange(2), rng.randrange(3), rng.random()
+        if step < 0.65:
+            driver.used, last[k] = pointer(arrays[k]), queues[at]
+            (add if step < 0.55 else add.enqueue)(queues[at], arrays[k], 1, global_size=4)
+            counts[k] += 1
+        elif step < 0.9:
+            rng.choice(waits)(queues[at])
+            for ended in [k for k, queue in last.items() if queue is queues[at]]:
+                assert pointer(arrays[ended]) in driver.mapped
+                assert arrays[ended][0] == counts[ended]
+        elif step < 0.95:
+            queues[at].close() if rng.random() < 0.5 else None
+            queues[at] = cl.Queue(context)
+        else:
+            driver.mapped.discard(pointer(arrays[k]))  # Its address may come up again.
+            arrays[k], counts[k] = coarse(context), 0
+            last.pop(k, None)
+    assert not driver.faults
