@@ -23,15 +23,15 @@ from array_support import (
     queue_of,
     scaled,
 )
-from support import Forward
+from support import Forward, driver
 
 LAUNCH = "clEnqueueNDRangeKernel"
 
 
 @pytest.fixture
 def counted():
-    driver = Forward()
-    return driver.counts, driver.queue()
+    forward = Forward()
+    return forward.counts, forward.queue()
 
 
 def test_one_launch_and_no_build_for_a_new_number(counted):
@@ -269,7 +269,8 @@ def test_a_loop_that_keeps_ending_kernels_goes_on_unfused(counted):
         return u, before + u
 
     assert_agree(relax, both(queue, data("i8", 20)), 300)
-    assert counts["clCreateBuffer"] < 60
+    assert counts[LAUNCH] < 4 * 300
+    assert counts["clCreateBuffer"] < 60 or driver() == "Oclgrind"  # There the tests have no pool.
 
 
 def test_a_buffer_taken_inside_sees_each_update(counted):
