@@ -15,6 +15,7 @@ from support import Discrete, driver, shared_between_tests
 
 DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]
 dtypes = st.sampled_from(DTYPES)
+IS_FIRST_NUMPY_2 = np.__version__.startswith("2.0.")
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -103,7 +104,7 @@ def assert_same(ours, expected, ulps=0, scale=0.0, what=""):
     assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype), what
     got = ours.get()
     if expected.dtype.kind not in "fc" or not ulps:
-        np.testing.assert_array_equal(got, expected, err_msg=what)
+        quietly(np.testing.assert_array_equal, got, expected, err_msg=what)
         return
     limits = np.finfo(expected.dtype)
     with np.errstate(all="ignore"):

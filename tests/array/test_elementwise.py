@@ -12,6 +12,7 @@ import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import (
     DTYPES,
+    IS_FIRST_NUMPY_2,
     assert_agree,
     assert_same,
     both,
@@ -139,6 +140,8 @@ def test_complex_functions_far_from_one_and_at_infinity(dtype):
     names = "sqrt log exp absolute sinh cosh tanh sin cos tan arcsin arccos arctan".split()
     ufuncs = [getattr(np, name) for name in (*names, "arcsinh", "arccosh", "arctanh", "sign")]
     for ufunc, got in zip(ufuncs, xp.fuse(lambda z: [f(z) for f in ufuncs])(ours), strict=True):
+        if ufunc is np.arccosh and IS_FIRST_NUMPY_2:  # It has C99's arccosh(0 + NaN j), not C11's.
+            continue
         expected = quietly(ufunc, host)
         is_finite = np.isfinite(expected)
         for part in (np.real, np.imag):  # Beside an infinity, each part counts by itself.
@@ -265,6 +268,7 @@ def test_numpys_shortcuts_for_operators():
     assert_agree(lambda _, a: a**2.5, x, ulps=17)
 
 
+@pytest.mark.skipif(IS_FIRST_NUMPY_2, reason="its clip refuses bounds beyond the dtype")
 def test_where_clip_and_round():
     queue = queue_of("own")
     reals = both(queue, np.array([-2.567, 0.5, 1.5, 1234.55, np.nan], np.float32))

@@ -111,10 +111,11 @@ def test_on_a_cpu_the_hosts_memory_is_shared_and_current(queue):
     exported = np.from_dlpack(doubled.T)
     doubled += 1
     assert (exported == 3).all()
-    exported[2, 1] = -1
+    np.asarray(doubled.T, copy=False)[2, 1] = -1
     assert float(doubled[1, 2]) == -1
-    xp.from_dlpack(host, device=queue)[0, 0] = 9
-    assert host[0, 0] == 9
+    imported = xp.from_dlpack(host, device=queue)
+    host[0, 0] = 9
+    assert float(imported[0, 0]) == 9
     del doubled
     xp.zeros((300, 500), np.float32, device=queue).get()
     assert exported[0, 0] == 3

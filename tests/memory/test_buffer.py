@@ -55,8 +55,11 @@ def test_host_data_of_any_kind(queue):
         __array_interface__ = data.__array_interface__
 
     class Producer:
-        __dlpack__ = Interface.data.__dlpack__
-        __dlpack_device__ = Interface.data.__dlpack_device__
+        def __dlpack__(self, **options):
+            return Interface.data.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return Interface.data.__dlpack_device__()
 
     for host in (array.array("f", [0, 1, 2]), memoryview(numbers(3)), Interface(), Producer()):
         for make in (cl.Buffer.copy_of, cl.Buffer.wrap):
@@ -283,6 +286,21 @@ def test_a_sub_buffer_in_rectangle_and_image_copies(queue, is_adopted):
     other[:, :2].copy_to(queue, part[:, 6:])
     expected[...] = np.hstack([-expected[:, :6], expected[:, :2]])
     assert whole.read(queue).tolist() == host.tolist()
+
+
+def test_a_rectangle_copy_between_siblings_of_different_widths(queue):
+    size = queue.device.mem_base_addr_align // 8
+    whole = cl.Buffer.copy_of(queue.context, numbers(2 * size))
+    first, second = whole.sub_buffer(0, 64).reshape(4, 16), whole.sub_buffer(size, 64).reshape(8, 8)
+    first[:, :2].copy_to(queue, second[:4, :2])
+    assert second.read(queue)[:5, 1].tolist() == [1, 17, 33, 49, size + 33]
+
+
+def test_a_map_that_the_flags_forbid_says_so(queue):
+    hidden = cl.Buffer(queue.context, 4, flags=raw.CL_MEM_HOST_NO_ACCESS)
+    needs(queue.device.kind == "cpu", "maps in place")
+    with pytest.raises(cl.errors.InvalidOperation), hidden.map(queue):
+        pass
 
 
 def test_map_keeps_changes_and_its_view_stays_harmless(queue, kernels):

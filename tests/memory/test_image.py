@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import needs, shared_between_tests
+from support import keep_busy, needs, needs_asynchrony, shared_between_tests
 
 SOURCE = """
 kernel void sample(global float4 *out, read_only image2d_t image, sampler_t how, float2 at) {
@@ -135,6 +135,56 @@ def test_mistakes_say_what_would_work(queue):
     needs((raw.CL_ABGR, raw.CL_FLOAT) not in formats, "a missing format")
     with pytest.raises(cl.UnsupportedError, match=r"no ABGR/FLOAT.*RGBA/FLOAT"):
         cl.Image(context, (2, 2, 4), order=raw.CL_ABGR)
+
+
+def test_a_sampler_may_be_dropped_while_pending_and_be_recorded(queue, kernels):
+    needs_asynchrony()
+    context, launch = queue.context, program_for(queue.context)["sample"]
+    image, out = cl.Image.copy_of(context, np.ones((2, 2, 4), "f4")), cl.Buffer(context, 4, "f4")
+    for _ in range(4):
+        keep_busy(queue, kernels, 0.01)
+        launch(queue, out, image, cl.Sampler(context), (-3, 0), global_size=1)
+        others = [cl.Sampler(context, addressing="clamp") for _ in range(8)]
+        assert out.read(queue).tolist() == [1] * 4
+    with cl.Recording(queue) as recording:
+        launch(recording, out, image, others[0], (-3, 0), global_size=1)
+    recording(queue)
+    assert out.read(queue).tolist() == [0] * 4
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize("kind", ["1D", "1D over a buffer", "adopted", "1D array", "2D"])
+def test_fills_and_copies_that_overlap(queue, kind, is_recorded):
+    context, model = queue.context, pixels((6, 3, 4) if kind in ("2D", "1D array") else (6, 4))
+    options = {"dimensions": 1 + (kind == "2D"), "array": kind == "1D array"}
+    plain = cl.Image.copy_of(context, -model, **options)
+    if kind in ("1D over a buffer", "adopted"):
+        image = cl.Image.from_buffer(cl.Buffer.copy_of(context, model), dimensions=1)
+        image = cl.Image.from_int_ptr(image.int_ptr) if kind == "adopted" else image
+    else:
+        image = cl.Image.copy_of(context, model, **options)
+    spare = cl.Buffer(context, model[:2].shape, "f4")
+    with cl.Recording(queue) as recording:
+        target = recording if is_recorded else queue
+        image.copy_to(target, image, region=np.s_[:4], dest_region=np.s_[1:5])
+        image.copy_to(target, spare, region=np.s_[2:4])
+        image.copy_from(target, spare, region=np.s_[4:])
+        image.fill(target, [1, 2, 3, 4], region=np.s_[1:2])
+        plain.copy_to(target, image, region=np.s_[5:], dest_region=np.s_[2:3])
+        image.copy_to(target, plain)
+    recording(queue)
+    expected = model[[0, 0, 1, 2, 1, 2]]
+    expected[1], expected[2] = [1, 2, 3, 4], -model[5]
+    assert_array_equal(image.read(queue), expected)
+    assert_array_equal(plain.read(queue), expected)
+
+
+def test_a_2d_image_refuses_a_wrapped_array_that_is_not_aligned(queue):
+    has = "cl_khr_image2d_from_buffer" in queue.device.extensions
+    needs(has and queue.device.shares_host_memory, "2D images over the host's memory")
+    host = cl.aligned_empty(2049, "f4")[1:].reshape(8, 64, 4)
+    with pytest.raises(ValueError, match="aligned_empty"):
+        cl.Image.from_buffer(cl.Buffer.wrap(queue.context, host))
 
 
 @pytest.mark.parametrize("shape", [(64, 4), (2, 64, 4)])

@@ -7,7 +7,7 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import floats, isolated, supported
+from support import floats, isolated, keep_busy, supported
 
 ALLOCATORS = {
     "default": cl.svm_empty,
@@ -51,7 +51,7 @@ def test_device_memory_is_reached_by_copies(queue, kernels):
     assert out.tolist() == [2, 3]
 
 
-@pytest.mark.parametrize("allocator", ["default", "coarse"])
+@pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_stored_pointers_are_followed(queue, allocator):
     target = supported(ALLOCATORS[allocator], queue.context, 1, np.int32)
     link = ALLOCATORS[allocator](queue.context, 1, np.uint64)
@@ -113,6 +113,24 @@ def test_a_native_kernel_runs_in_order_and_its_exception_is_raised(queue, kernel
     with pytest.raises(KeyError):
         queue.finish()
     queue.finish()
+
+
+@isolated
+def test_device_side_queues_last_while_kernels_may_use_them(queue, kernels):
+    context = queue.context
+    supported(cl.Queue.on_device, context, default=True)
+    source = """kernel void parent(global float *x, queue_t q) {
+        enqueue_kernel(q, CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(1), ^{ x[0] = 5; });
+        enqueue_kernel(get_default_queue(), CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(1),
+                       ^{ x[1] = 6; });
+    }"""
+    parent, x = (
+        cl.Program(context, source, options="-cl-std=CL2.0")["parent"],
+        floats(context, 0, 0),
+    )
+    keep_busy(queue, kernels, 0.05)
+    parent(queue, x, cl.Queue.on_device(context), global_size=1)
+    assert x.read(queue).tolist() == [5, 6]
 
 
 @isolated

@@ -99,3 +99,19 @@ cl.Program(cl.Context(), {PLAIN!r}, defines={{"VALUE": 1}})["put"]"""
         list(pool.map(script, [code] * 8))
     assert len(list(folder.iterdir())) == 1
     assert build() == (11, False)
+
+
+def test_program_scope_variables_survive_caching_and_saving(queue):
+    features = queue.device.opencl_c_features if queue.device.opencl_version >= (3, 0) else ()
+    needs(any("program_scope" in feature.name for feature in features), "program-scope variables")
+    source = "global float n = 41; kernel void count(global float *x) { *x = ++n; }"
+
+    def counts(program):
+        x = floats(queue.context, 0)
+        program["count"](queue, x, global_size=1)
+        return x.read(queue)[0]
+
+    first, second = (cl.Program(queue.context, source, options="-cl-std=CL3.0") for _ in range(2))
+    loaded = cl.Program.from_binaries(queue.context, second.binaries)
+    assert loaded.binaries
+    assert [counts(program) for program in (first, second, loaded, first)] == [42, 42, 42, 43]

@@ -11,7 +11,16 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import eventually, floats, isolated, keep_busy, kernels_for, needs, needs_asynchrony
+from support import (
+    eventually,
+    floats,
+    isolated,
+    keep_busy,
+    kernels_for,
+    needs,
+    needs_asynchrony,
+    supported,
+)
 
 
 @pytest.fixture
@@ -54,6 +63,26 @@ def test_a_failed_gate_fails_its_commands_and_leaves_the_queue_usable(queue, ker
             x.fill(queue, 1, wait_for=[gate])
         x.fill(queue, 5)
         assert x.read(queue).tolist() == [5]
+
+
+@isolated
+def test_a_gate_may_fail_or_be_dropped_on_an_out_of_order_queue():
+    needs_asynchrony()
+    queue = supported(cl.Queue, out_of_order=True)
+    x = floats(queue.context, 1, 2)
+    for _ in range(10):
+        gate = cl.UserEvent(queue.context)
+        event = x.enqueue_read(queue, np.zeros(4, "f4")[::2], wait_for=[gate])
+        gate.fail(-7)
+        assert gate.command_execution_status == -7
+        with pytest.raises(cl.Error, match="failed with -7"):
+            event.wait(timeout=30)
+        x.fill(queue, 0, wait_for=[cl.UserEvent(queue.context)])
+        with pytest.raises(cl.Error, match="dropped"):
+            queue.finish(timeout=30)
+        queue.finish(timeout=30)
+    x.fill(queue, 5)
+    assert x.read(queue).tolist() == [5, 5]
 
 
 @isolated

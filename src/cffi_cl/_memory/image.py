@@ -10,6 +10,7 @@ import numpy as np
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import ImageQueries
@@ -110,6 +111,14 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
             )
             if layout.extents[1] % (device.image_pitch_alignment or 1):
                 raise ValueError(f"the width must be a multiple of {device.image_pitch_alignment}")
+            step = device.image_base_address_alignment * layout.pixel_bytes or 1
+            if theirs.offset % step and not theirs.shuttle:
+                raise ValueError(
+                    f"the buffer must start at a multiple of {step} bytes; "
+                    "cl.aligned_empty() gives an array that does"
+                )
+        if theirs.owner:
+            context.devices[0].require(context.platform.name != POCL, "images over sub-buffers")
         self = object.__new__(cls)
         self._layout = layout
         self._allocate(context, 0, None, calls.NULL, theirs)
@@ -161,7 +170,9 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     def _learn(self) -> None:
         extents = tuple(getattr(self, field) for field in reversed(GEOMETRY[self.type][1]))
         self._layout = layout_from_format(self.type, extents, *self.format, self.element_size)
-        self._hold(access_of(self.flags), None)
+        is_over_buffer = self.type == c.CL_MEM_OBJECT_IMAGE1D_BUFFER
+        buffer = self.associated_memobject if is_over_buffer else None
+        self._hold(access_of(self.flags), buffer._argument if buffer else None)
 
     def new_ref(self) -> Self:
         other = self._retained(self._context, self._handle)
@@ -184,8 +195,10 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
 
     def _twin(self) -> Self:
         other = object.__new__(type(self))
-        other._layout = self._layout
-        other._allocate(self._context, 0, None)
+        other._layout, base = self._layout, None
+        if self._layout.object_type == c.CL_MEM_OBJECT_IMAGE1D_BUFFER:
+            base = Buffer(self._context, self._argument.nbytes)._argument
+        other._allocate(self._context, 0, None, calls.NULL, base)
         return other
 
     def _describe(self) -> str:

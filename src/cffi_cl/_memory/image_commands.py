@@ -16,8 +16,10 @@ from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command, Mapped, Step
-from cffi_cl._memory.copying import check_same_context, hides_from_host, located
+from cffi_cl._memory.copying import check_same_context, hides_from_host
 from cffi_cl._memory.downloads import note_written
+from cffi_cl._memory.filling import fill_steps
+from cffi_cl._memory.image_copying import End, copy_pixels
 from cffi_cl._memory.image_layout import Layout, format_name
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import Storage, writable
@@ -93,7 +95,7 @@ class ImageCommands(MemoryObject):
         wait_for: WaitFor = (),
     ) -> None:
         """Set pixels to a value, or one per channel, as `read` would give them. Does not wait."""
-        self._fill(color, region).run(queue, self._keeper, wait_for)
+        self._run(self._fill(color, region), queue, wait_for)
 
     def enqueue_fill(
         self, queue: Queue, color: object, *, region: Slices = None, wait_for: WaitFor = ()
@@ -111,9 +113,9 @@ class ImageCommands(MemoryObject):
     ) -> None:
         """Copy into an image of the same format, or a buffer of as many elements. Does not wait.
 
-        On the device, and so in a buffer, RGB pixels have four channels.
+        The two may overlap. On the device, and so in a buffer, RGB pixels have four channels.
         """
-        self._copy(dest, region, dest_region).run(queue, self._keeper, wait_for)
+        self._run(self._copy(dest, region, dest_region), queue, wait_for)
 
     def enqueue_copy_to(
         self,
@@ -135,7 +137,7 @@ class ImageCommands(MemoryObject):
         wait_for: WaitFor = (),
     ) -> None:
         """Copy in a buffer of as many elements. Does not wait."""
-        self._copy_in(source, region).run(queue, self._keeper, wait_for)
+        self._run(self._copy_in(source, region), queue, wait_for)
 
     def enqueue_copy_from(
         self, queue: Queue, source: Buffer, *, region: Slices = None, wait_for: WaitFor = ()
@@ -225,6 +227,10 @@ class ImageCommands(MemoryObject):
                 f"a colour of shape {values.shape} does not suit pixels of {layout.pixel}"
             )
         stored = np.atleast_1d(self._stored(np.broadcast_to(values, layout.pixel)))
+        under, start, _ = self._end(box[0])
+        if isinstance(start, int):
+            span = (start, extents[0] * layout.pixel_bytes, under.kind.alignment)
+            return Command(fill_steps(under.handle, stored.tobytes(), *span), (), [under])
         # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
         rgba = np.zeros(4, {"f": np.float32, "i": np.int32, "ui": np.uint32}[layout.sampled_as])
         letters = format_name(layout.order).removeprefix("s")
@@ -239,58 +245,48 @@ class ImageCommands(MemoryObject):
         return Command(steps * all(extents), (), [storage])
 
     def _copy(self, dest: ImageCommands | Buffer, region: Slices, dest_region: Slices) -> Command:
-        ours, (box, extents) = self._argument, self._box(region)
-        step: Step
-        if not isinstance(dest, ImageCommands):
-            theirs = writable(self._check_buffer(dest, extents))
-            named, offset = located(self._keeper, theirs)
-            if self._needs_layers_apart():
-                return self._by_layer(box, theirs, to_buffer=True)
-            step = ("clEnqueueCopyImageToBuffer", (ours.handle, named.handle, *box, offset))
-            return Command([step] * all(extents), [ours], [theirs])
-        theirs, (dest_box, dest_extents) = writable(dest._argument), dest._box(dest_region)
-        check_same_context(ours, theirs)
-        formats = [format_name(i._layout.order, i._layout.channel_type) for i in (self, dest)]
-        if formats[0] != formats[1]:
-            raise TypeError("the source's format is {} and the destination's {}".format(*formats))
-        if box[1] != dest_box[1]:
-            raise ValueError(f"the source has {extents} pixels and the destination {dest_extents}")
-        step = ("clEnqueueCopyImage", (ours.handle, theirs.handle, box[0], *dest_box))
-        return Command([step] * all(extents), [ours], [theirs])
+        (origin, size), extents = self._box(region)
+        if isinstance(dest, ImageCommands):
+            check_same_context(self._argument, writable(dest._argument))
+            formats = [format_name(i._layout.order, i._layout.channel_type) for i in (self, dest)]
+            if formats[0] != formats[1]:
+                raise TypeError(
+                    "the source's format is {} and the destination's {}".format(*formats)
+                )
+            (dest_origin, dest_size), dest_extents = dest._box(dest_region)
+            if size != dest_size:
+                raise ValueError(
+                    f"the source has {extents} pixels and the destination {dest_extents}"
+                )
+            end = dest._end(dest_origin)
+        else:
+            end = End(writable(self._check_buffer(dest, extents)), 0)
+        return copy_pixels(self._keeper, self._end(origin), end, size, self._layout.pixel_bytes)
 
     def _copy_in(self, source: Buffer, region: Slices) -> Command:
-        ours, (box, extents) = writable(self._argument), self._box(region)
-        theirs = self._check_buffer(source, extents)
-        named, offset = located(self._keeper, theirs)
-        if self._needs_layers_apart():
-            return self._by_layer(box, theirs, to_buffer=False)
-        step = ("clEnqueueCopyBufferToImage", (named.handle, ours.handle, offset, *box))
-        return Command([step] * all(extents), [theirs], [ours])
+        writable(self._argument)
+        (origin, size), extents = self._box(region)
+        start = End(self._check_buffer(source, extents), 0)
+        return copy_pixels(self._keeper, start, self._end(origin), size, self._layout.pixel_bytes)
 
-    def _needs_layers_apart(self) -> bool:
-        is_nvidias = self._context.devices[0].vendor_id == NVIDIA
-        return is_nvidias and self._layout.object_type == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
+    def _end(self, origin: list[int]) -> End:
+        storage, kind = self._argument, self._layout.object_type
+        if kind == c.CL_MEM_OBJECT_IMAGE1D_BUFFER and storage.owner:
+            # The buffer under it, because PoCL crashes on most commands for such an image.
+            return End(storage.owner, origin[0] * self._layout.pixel_bytes)
+        if kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY and self._context.devices[0].vendor_id == NVIDIA:
+            return End(storage, origin, lambda: self._twin()._argument)
+        return End(storage, origin)
 
-    def _by_layer(self, box: Box, buffer: Storage, to_buffer: bool) -> Command:
-        """Between a buffer and a 1D array, NVIDIA's driver copies only the first layer."""
-        ours, spare = self._argument, self._twin()._argument
-        (left, first, _), (width, count, _) = box
-        start, row = [0, 0, 0], [width, 1, 1]
-        steps: list[Step] = []
-        for k in range(count if width else 0):
-            layer, at = [left, first + k, 0], k * width * self._layout.pixel_bytes
-            if to_buffer:
-                steps += [
-                    ("clEnqueueCopyImage", (ours.handle, spare.handle, layer, start, row)),
-                    ("clEnqueueCopyImageToBuffer", (spare.handle, buffer.handle, start, row, at)),
-                ]
-            else:
-                steps += [
-                    ("clEnqueueCopyBufferToImage", (buffer.handle, spare.handle, at, start, row)),
-                    ("clEnqueueCopyImage", (spare.handle, ours.handle, start, layer, row)),
-                ]
-        source, dest = (ours, buffer) if to_buffer else (buffer, ours)
-        return Command(steps, [source], [dest, spare])
+    def _lane(self, queue: Queue) -> Lane:
+        return _able(super()._lane(queue))
+
+    def _run(self, command: Command, queue: Queue | Recorder, wait_for: WaitFor) -> None:
+        if isinstance(queue, Recorder):
+            _able(queue._target)
+        else:
+            self._lane(queue)
+        command.run(queue, self._keeper, wait_for)
 
     def _check_buffer(self, buffer: Buffer, extents: tuple[int, ...]) -> Storage:
         if not isinstance(buffer, Buffer):
@@ -305,3 +301,11 @@ class ImageCommands(MemoryObject):
             )
         buffer._check_rows(extents + self._layout.stored_pixel)
         return buffer._argument
+
+
+def _able(lane: Lane) -> Lane:
+    if lane.device._is_pocls_part:  # It would crash.
+        lane.device.require(
+            False, "image commands on a sub-device; use a queue of the whole device"
+        )
+    return lane

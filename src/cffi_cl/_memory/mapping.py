@@ -17,6 +17,7 @@ from cffi_cl._memory.commands import Mapped, check_unmapped
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
+from cffi_cl.errors import InvalidOperation, InvalidValue
 
 # "w" does not invalidate: what the user leaves unwritten keeps its value.
 MAP_FLAGS = {"r": c.CL_MAP_READ, "w": c.CL_MAP_WRITE, "rw": c.CL_MAP_READ | c.CL_MAP_WRITE}
@@ -56,7 +57,12 @@ def mapped_in_place(
     harmless after the block.
     """
     after = lane.before_wait(wait_for)
-    pointer, event = _map(lane, (storage.handle, False, MAP_FLAGS[access], offset, nbytes), after)
+    arguments = (storage.handle, False, MAP_FLAGS[access], offset, nbytes)
+    try:
+        pointer, event = _map(lane, arguments, after)
+    except InvalidValue:  # Intel's word for it. The range and the access have been checked.
+        message = f"the buffer's CL_MEM_HOST_* flags do not allow a map with access={access!r}"
+        raise InvalidOperation(message, code=c.CL_INVALID_OPERATION) from None
     try:
         lane.wait(event)
         yield np.asarray(arrays.Foreign(pointer, nbytes, storage))

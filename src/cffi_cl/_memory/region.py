@@ -156,10 +156,8 @@ class Region:
         if not math.prod(self._shape):
             return Command(())
         # Within one buffer OpenCL also wants equal pitches, which a detour does without.
-        same_memory = self._storage.overlaps(
-            0, self._storage.nbytes, dest._storage, 0, dest._storage.nbytes
-        )
-        if not same_memory:
+        ours, theirs = (located(self._keeper, region._storage)[0] for region in (self, dest))
+        if not ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes):
             return Command(self._copy_steps(dest), [self._storage], [dest._storage])
         spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
         between = Region.of(self._keeper, spare, self._shape, self._dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from functools import cached_property
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import SamplerQueries
@@ -47,6 +48,10 @@ class Sampler(Member, SamplerQueries):
             self._create(context, "clCreateSamplerWithProperties", [*listed, 0])
         else:
             self._create(context, "clCreateSampler", *settings.values())
+
+    def _join(self, context: Context, raw: CData, owned: CData = None) -> None:
+        super()._join(context, raw, owned)
+        self._handle = self._keeper.outlasting(self._handle)
 
     @cached_property
     def _argument(self) -> Storage:

@@ -27,7 +27,7 @@ class _Recent:
 
 
 def _build_pickled(context: Context, origin: bytes) -> Program:
-    return _build(context, pickle.loads(origin))
+    return rebuilt(context, pickle.loads(origin))
 
 
 _recent = _Recent()
@@ -42,14 +42,14 @@ def kernel(owner: Program, name: str) -> Kernel:
     return owner[name]
 
 
-def _build(context: Context, origin: tuple[Any, ...]) -> Program:
+def rebuilt(context: Context, origin: tuple[Any, ...]) -> Program:
     match origin:
         case "source", state:
             built = Program._from_source(context, _source(**state))
         case "compile", state:
             built = Program._compiled(context, _source(**state))
         case "link", parts, options, library:
-            inputs = [_build(context, part) for part in parts]
+            inputs = [rebuilt(context, part) for part in parts]
             built = Program.link(context, inputs, options=options, library=library)
         case "il", data, constants, options:
             built = Program.from_il(context, data, spec_constants=constants, options=options)

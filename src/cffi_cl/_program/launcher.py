@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -182,6 +183,8 @@ class Launcher:
 
     def _declare(self, instance: Instance, indirect: Sequence[Storage]) -> None:
         """Tell the driver of shared memory that the kernel reaches through stored pointers."""
+        api = self.keeper.api
+        declare = functools.partial(calls.call, api, "clSetKernelExecInfo", instance.kernel)
         for form in {storage.kind.form for storage in indirect}:
             pointers = calls.new("void *[]", [s.handle for s in indirect if s.kind.form == form])
             key = (
@@ -190,7 +193,11 @@ class Launcher:
                 else c.CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
             )
             size = ffi.sizeof(pointers)
-            calls.call(self.keeper.api, "clSetKernelExecInfo", instance.kernel, key, size, pointers)
+            declare(key, size, pointers)
+            # Intel's CPU runtime refuses the launch unless each kind is also allowed as a whole.
+            for kind in ("HOST", "SHARED", "DEVICE") if form == "usm" else ():
+                key = getattr(c, f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind}_ACCESS_INTEL")
+                declare(key, ffi.sizeof("cl_bool"), calls.new("cl_bool *", True))
 
 
 def _taking_a_pointer(function: Callable[..., int]) -> Setter:

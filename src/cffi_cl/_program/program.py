@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._base.query import Query
 from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
@@ -114,7 +115,8 @@ class Program(Member, ProgramQueries):
                 f"expected the bytes of Program.binaries, not {type(binaries).__name__}"
             )
         self = object.__new__(cls)
-        self._load(context, bytes(binaries))
+        self._load(context, data := bytes(binaries))
+        self._built.origin = lambda: ("binaries", data)
         return self
 
     @classmethod
@@ -126,12 +128,19 @@ class Program(Member, ProgramQueries):
         Where the driver gives no signatures for them, values must be NumPy scalars.
         """
         check_context(context)
+        wholes = list(dict.fromkeys(device._identity for device in context.devices))
+        if not isinstance(binaries, bytes) and len(binaries) == len(wholes):
+            # PoCL gives one for all the sub-devices of a device.
+            binaries = [binaries[wholes.index(device._identity)] for device in context.devices]
         if isinstance(binaries, bytes) or len(binaries) != len(context.devices):
             raise ValueError(f"expected a list of {len(context.devices)} binaries, one per device")
         handle = building.from_binaries(context, binaries)
         words = split_options(options)
         building.build(context, handle, [building.ARGUMENT_INFO, *words])
-        return cls._around(context, handle, _describe(context, handle, words, []))
+        built = _describe(context, handle, words, [])
+        data = binary_format.pack(built, context.devices, binaries)
+        built.origin = lambda: ("binaries", data)
+        return cls._around(context, handle, built)
 
     @classmethod
     def from_built_in(cls, context: Context, names: str | Iterable[str]) -> Self:
@@ -223,7 +232,8 @@ class Program(Member, ProgramQueries):
             handle = building.from_source(context, source, link=True)
             unit = Unit(source, functools.partial(building.from_source, context, source, True))
             self._hold(context, handle, _describe(context, handle, source.options, [unit]))
-            if entry and entry.is_due(len(self._built.signatures)) and not source.has_changed():
+            is_due = entry and entry.is_due(len(self._built.signatures))
+            if entry and is_due and not (source.has_changed() or self._suffers_from_binaries()):
                 with contextlib.suppress(Error):  # Not every driver gives binaries.
                     entry.store(self.binaries)
         self._built.source, self._built.origin = source, lambda: ("source", source.state())
@@ -282,6 +292,19 @@ class Program(Member, ProgramQueries):
     def binaries(self) -> bytes:
         """The built program and its signatures, to save and give to `from_binaries`."""
         return binary_format.pack(self._built, self.devices, self.unchecked_binaries)
+
+    def _suffers_from_binaries(self) -> bool:
+        """Once asked for a binary, PoCL 7.1 never initialises the program-scope variables."""
+        may = self._context.platform.name == POCL and self._built.is_executable
+        return may and self.build_info().global_variable_total_size > 0
+
+    def _answer(self, query: Query[Any]) -> Any:
+        is_about_binaries = query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
+        if is_about_binaries and (origin := self._built.origin) and self._suffers_from_binaries():
+            from cffi_cl._program.arrival import rebuilt  # That module is built on this one.
+
+            return Member._answer(rebuilt(self._context, origin()), query)
+        return super()._answer(query)
 
     def build_info(self, device: Device | None = None) -> BuildInfo:
         """The driver's `.status`, `.options`, `.log` and `.binary_type` for a device."""

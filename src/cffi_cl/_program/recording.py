@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.commands import Command, check_unmapped
 from cffi_cl._program.command_buffer import record_natively
@@ -46,7 +47,10 @@ class Recording(Recorder):
         track = self._target.track
         # While a queue is profiled, its handle is that of a passing one.
         is_steady = track.in_order and track.log is None
-        if kind is None and self._is_plain and self._whole.steps and is_steady:
+        # PoCL 7.1 crashes when it records a launch that takes a sampler.
+        has_samplers = any(storage.kind.form == "sampler_t" for storage in reads + writes)
+        is_safe = not (has_samplers and self._target.device.platform.name == POCL)
+        if kind is None and self._is_plain and self._whole.steps and is_steady and is_safe:
             self._native = record_natively(self._target, self._whole.steps)
             # Unlike a launch, a pending command buffer does not keep its memory alive.
             on_death(self, self._target.keeper.retire, (self._native, self._whole), 0)

@@ -48,7 +48,9 @@ class Context(Counted, ContextQueries):
         chosen = _choose_devices(devices, listed)
         handles = [device._handle for device in chosen]
         self._create(chosen[0].platform, listed, on_error, "clCreateContext", len(handles), handles)
-        self.devices = tuple(device.new_ref() for device in chosen)
+        self.devices = tuple([device.new_ref() for device in chosen])
+        if True in [device._is_sub_device for device in chosen]:
+            self._keeper.devices[:] = [device.new_ref() for device in chosen]
 
     @classmethod
     def from_type(
@@ -98,6 +100,8 @@ class Context(Counted, ContextQueries):
         calls.call(api, "clRetainContext", raw)
         self = object.__new__(cls)
         self._start(api, ffi.cast(cls._CTYPE, raw))
+        if known := self._keeper.devices:
+            self.devices = tuple(device.new_ref() for device in known)
         return self
 
     @property

@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.native import device_handles
+from cffi_cl._driver.native import POCL, device_handles
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -130,6 +130,14 @@ class Device(Counted, DeviceQueries):
         return next((name for name, bit in DEVICE_TYPES.items() if bits & bit), "custom")
 
     @cached_property
+    def _is_intels_cpu(self) -> bool:
+        return self.kind == "cpu" and self.platform.name.startswith("Intel")
+
+    @cached_property
+    def _is_pocls_part(self) -> bool:
+        return self._is_sub_device and self.platform.name == POCL
+
+    @cached_property
     def shares_host_memory(self) -> bool:
         """Whether kernels work directly in the host's arrays, so that `wrap` and `map` are free."""
         may = self.kind == "cpu" and self.host_unified_memory
@@ -155,6 +163,7 @@ class Device(Counted, DeviceQueries):
         chosen = [(way, value) for way, value in ways.items() if value is not None]
         if len(chosen) != 1:
             raise TypeError("partition() takes exactly one of equally, counts and affinity")
+        self.require(not self._is_pocls_part, "programs on parts of a sub-device")
         properties = PropertyList("cl_device_partition_property", chosen)
         self.require(chosen[0][0] in self.partition_properties, f"partitioning as {properties}")
         units = [equally] if equally is not None else [1] if counts is None else list(counts)

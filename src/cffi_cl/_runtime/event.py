@@ -101,7 +101,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
         for gate in self._gates:
             # Intel's runtime runs the commands behind a failed user event and calls them complete.
             if gate.has_failed:
-                raise failure_of(gate, is_gate=gate.handle == handle)
+                raise failure_of(gate, is_gate=isinstance(self, UserEvent))
         if status:
             raise error_for(status, "the command")
         # Seeing the status is no synchronisation point; this is.
@@ -240,6 +240,11 @@ class UserEvent(Event):
             raise error_for(c.CL_INVALID_OPERATION, "clSetUserEventStatus")
         return self._key.gate
 
+    def _answer(self, query: Query[Any]) -> Any:
+        answer = super()._answer(query)
+        is_status = query.code == c.CL_EVENT_COMMAND_EXECUTION_STATUS
+        return type(answer)(self._key.gate.status or answer) if is_status else answer
+
     def _lend(self) -> None:
         self._key.gate.is_lent = True
 
@@ -265,6 +270,8 @@ def _running_ahead(gate: Gate) -> list[CData]:
 def _set(keeper: Keeper, gate: Gate, status: int) -> None:
     # First, so that a waiter who sees the driver's status finds ours.
     gate.status = status
+    if status and any(track.is_brittle for track in gate.tracks.copy()):
+        status = c.CL_COMPLETE
     try:
         calls.call(keeper.api, "clSetUserEventStatus", gate.handle, status)
     except Error:

@@ -8,6 +8,7 @@ last, so that an interruption can only delay a release.
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import math
 import threading
@@ -62,7 +63,11 @@ class Keeper:
         self.api = api
         self.identity = object()
         """Stands for the context, without keeping anything alive."""
-        self.events = Releaser(api, "Event")
+        self.devices: list[Any] = []
+        """The context's, if any is a sub-device. PoCL neither retains those nor lists them."""
+        self.default_queues: dict[CData, CData] = {}
+        """By device. Kernels reach them through no argument."""
+        self.events = Releaser(api, "Event", self.devices)
         self.tracks: dict[Track, None] = {}
         self.gates: dict[Gate, None] = {}
         """The unset user events that commands wait for."""
@@ -99,7 +104,7 @@ class Keeper:
         """Take over one reference count of a handle, which `clRelease<noun>` gives back."""
         releaser = self._releasers.get(noun)
         if releaser is None:
-            releaser = self._releasers.setdefault(noun, Releaser(self.api, noun))
+            releaser = self._releasers.setdefault(noun, Releaser(self.api, noun, self.devices))
             self._route_releases()
         return ffi.gc(handle, releaser)
 
@@ -160,6 +165,12 @@ class Keeper:
         if len(self._retired) >= _BATCH_COUNT or self._retired_bytes >= _BATCH_BYTES:
             with contextlib.suppress(Error):  # They stay retired, for the next attempt.
                 self.fence()
+
+    def outlasting(self, handle: CData) -> CData:
+        """An owned handle, released only after pending commands: they do not retain its kind."""
+        tether = functools.partial(id)
+        on_death(tether, self.retire, handle, 0)
+        return ffi.gc(ffi.cast(ffi.typeof(handle), handle), tether)
 
     def retire_on_return(
         self, handle: CData, is_returned: Callable[[], bool], thing: object

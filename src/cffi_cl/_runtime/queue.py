@@ -84,7 +84,8 @@ class Queue(Member, CommandQueueQueries):
     ) -> Self:
         """A device-side queue of `size` bytes, for a `queue_t` parameter.
 
-        With `default` it is what `get_default_queue()` gives. The host cannot enqueue on it.
+        With `default` it is what `get_default_queue()` gives, and the context keeps it. The host
+        cannot enqueue on it.
         """
         check_context(context)
         device = context._device(device)
@@ -94,6 +95,9 @@ class Queue(Member, CommandQueueQueries):
         sized = {} if size is None else {c.CL_QUEUE_SIZE: size}
         self = object.__new__(cls)
         self._open(context, device, flags, PropertyList("cl_queue_properties", sized))
+        if default:
+            self._keep_as_default()
+        self._handle = self._keeper.outlasting(self._handle)
         return self
 
     def _open(
@@ -122,6 +126,7 @@ class Queue(Member, CommandQueueQueries):
         track = Track(
             self._api, self._handle, keeper.events, keeper.mappings, place, in_order, poll
         )
+        track.is_brittle = not in_order and device._is_intels_cpu
         self._use_lane(Lane(keeper, self._context._handle, device, track))
 
     def _use_lane(self, lane: Lane) -> None:
@@ -145,7 +150,9 @@ class Queue(Member, CommandQueueQueries):
         self._lane = _ON_DEVICE
         if lane := self._keeper.shared.get(self._raw):
             self._use_lane(lane)
-        elif not self.properties & c.CL_QUEUE_ON_DEVICE:
+        elif self.properties & c.CL_QUEUE_ON_DEVICE:
+            self._handle = self._keeper.outlasting(self._handle)
+        else:
             self._start_lane(in_order=not self.properties & _OUT_OF_ORDER)
             self._lend()
         return self
@@ -184,6 +191,12 @@ class Queue(Member, CommandQueueQueries):
         """Make this device-side queue the one that `get_default_queue()` gives."""
         handles = (self._context._handle, self.device._handle, self._handle)
         calls.call(self._api, "clSetDefaultDeviceCommandQueue", *handles)
+        self._keep_as_default()
+
+    def _keep_as_default(self) -> None:
+        keeper, device = self._keeper, self.device._raw
+        keeper.retire(keeper.default_queues.get(device), 0)
+        keeper.default_queues[device] = keeper.retain(self._NOUN, self._raw)
 
     @contextlib.contextmanager
     def profile(self) -> Iterator[Profile]:

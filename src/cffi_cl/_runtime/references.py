@@ -23,10 +23,12 @@ class Releaser:
     dies, which is quick, and leaves no place for a Ctrl-C to be raised and lost.
     """
 
-    __slots__ = ("__call__", "__weakref__", "postponed", "release")
+    __slots__ = ("__call__", "__weakref__", "needed", "postponed", "release")
     __call__: Callable[[CData], object]
 
-    def __init__(self, api: Implementation, noun: str) -> None:
+    def __init__(self, api: Implementation, noun: str, needed: object = None) -> None:
+        self.needed = needed
+        """Kept alive until the last of its references has been released."""
         self.postponed: list[CData] = []
         self.release: Callable[[CData], object] = api.function(f"clRelease{noun}")
         self.__call__ = self.release

@@ -49,6 +49,7 @@ class Track:
         "gates",
         "handle",
         "in_order",
+        "is_brittle",
         "is_lent",
         "last",
         "log",
@@ -79,6 +80,8 @@ class Track:
         self.finished: object = True
         self.is_lent = False
         """Other code has the handle, and may enqueue unseen."""
+        self.is_brittle = False
+        """Its driver crashes if a user event fails, and would run the commands all the same."""
         self.gates: tuple[Gate, ...] = ()
         self.unreported: Gate | None = None
         """A failure that the user has not heard of, for the next wait on the queue to raise."""

@@ -21,7 +21,7 @@ class Tuning(NamedTuple):
     @classmethod
     def of(cls, device: Device) -> Tuning:
         is_cpu = device.kind == "cpu"
-        is_intel = device.platform.name.startswith("Intel")
+        is_intel = device._is_intels_cpu
         most = min(device.max_work_group_size, *device.max_work_item_sizes[:2], 256)
         most = 256 if is_cpu and not is_intel else most  # Each of its groups is one work-item.
         group = 1 << most.bit_length() - 1
