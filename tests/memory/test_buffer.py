@@ -288,6 +288,16 @@ def test_a_sub_buffer_in_rectangle_and_image_copies(queue, is_adopted):
     assert whole.read(queue).tolist() == host.tolist()
 
 
+def test_a_region_is_filled_with_a_value_or_a_row(queue):
+    buffer = cl.Buffer.copy_of(queue.context, expected := numbers(5, 7))
+    for index, value in [(np.s_[1:4, ::2], -1), (np.s_[::3, 2:5], [7, 8, 9]), (np.s_[:0], 0)]:
+        buffer[index].fill(queue, value)
+        expected[index] = value
+    buffer[4, 6].enqueue_fill(queue, 0.5).wait()
+    expected[4, 6] = 0.5
+    assert buffer.read(queue).tolist() == expected.tolist()
+
+
 def test_a_rectangle_copy_between_siblings_of_different_widths(queue):
     size = queue.device.mem_base_addr_align // 8
     whole = cl.Buffer.copy_of(queue.context, numbers(2 * size))

@@ -119,8 +119,8 @@ def test_ctrl_c_ends_any_wait(queue, kernels):
     kernels["add"](queue, wrapped, 0, global_size=1)
     x.enqueue_write(queue, large)
     for wait in waits:
-        threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
             wait()
         assert not running.done
     np.testing.assert_array_equal(x.read(queue), large)

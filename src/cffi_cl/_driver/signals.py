@@ -11,7 +11,9 @@ from typing import Any
 # SIGFPE and the other faults stay the driver's: it survives a kernel's division by zero so.
 _NAMES = "HUP INT QUIT USR1 USR2 PIPE ALRM TERM CHLD XCPU XFSZ INFO"
 _SIGNALS = [getattr(signal, f"SIG{n}") for n in _NAMES.split() if hasattr(signal, f"SIG{n}")]
-_SIGACTION_BYTES = 256  # More than `struct sigaction` has anywhere; its fields are never read.
+_Action = ctypes.c_char * 256  # More than `struct sigaction` has anywhere; it is never read.
+# The public one spends most of its time making an enum of the answer.
+_handler_of = sys.modules["_signal"].getsignal
 
 
 @functools.cache
@@ -29,12 +31,12 @@ def handlers_kept() -> Iterator[None]:
     sigaction = _sigaction()
     saved = []
     for number in _SIGNALS:
-        action = ctypes.create_string_buffer(_SIGACTION_BYTES)
+        action = _Action()
         sigaction(number, None, action)
-        saved.append((number, signal.getsignal(number), action))
+        saved.append((number, _handler_of(number), action))
     try:
         yield
     finally:
         for number, handler, action in saved:
-            if signal.getsignal(number) == handler:
+            if _handler_of(number) == handler:
                 sigaction(number, action, None)

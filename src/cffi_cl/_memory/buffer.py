@@ -269,7 +269,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         self._place_in(root, offset)
 
     def __getitem__(self, index: Any) -> Region:
-        """A rectangle of it, by NumPy's ints and slices, to `read`, `write` or `copy_to`."""
+        """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy."""
         return Region.of(self._context._keeper, self._argument, self._shape, self._dtype)[index]
 
     __iter__ = None

@@ -16,6 +16,7 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, located, scratch
 from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.filling import fill_steps, pattern_of
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
@@ -115,6 +116,13 @@ class Region:
     def enqueue_copy_to(self, queue: Queue, dest: Any, *, wait_for: WaitFor = ()) -> Event:
         return self._copy(dest).enqueue(lane_of(queue, self._keeper, "buffer"), wait_for)
 
+    def fill(self, queue: Queue | Recorder, value: object, *, wait_for: WaitFor = ()) -> None:
+        """Set each element to a value, or each row to a sequence. Does not wait."""
+        self._fill(value).run(queue, self._keeper, wait_for)
+
+    def enqueue_fill(self, queue: Queue, value: object, *, wait_for: WaitFor = ()) -> Event:
+        return self._fill(value).enqueue(lane_of(queue, self._keeper, "buffer"), wait_for)
+
     def __repr__(self) -> str:
         return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"
 
@@ -159,10 +167,22 @@ class Region:
         ours, theirs = (located(self._keeper, region._storage)[0] for region in (self, dest))
         if not ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes):
             return Command(self._copy_steps(dest), [self._storage], [dest._storage])
-        spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
-        between = Region.of(self._keeper, spare, self._shape, self._dtype)
+        between = self._spare()
         steps = self._copy_steps(between) + between._copy_steps(dest)
-        return Command(steps, [self._storage], [dest._storage, spare])
+        return Command(steps, [self._storage], [dest._storage, between._storage])
+
+    def _fill(self, value: object) -> Command:
+        """OpenCL fills no rectangle, so a packed one is filled and copied."""
+        storage, pattern = writable(self._storage), pattern_of(value, self._dtype, self._shape)
+        if not math.prod(self._shape):
+            return Command(())
+        spare = (packed := self._spare())._storage
+        steps = fill_steps(spare.handle, pattern, 0, spare.nbytes, spare.kind.alignment)
+        return Command(steps + packed._copy_steps(self), (), [storage, spare])
+
+    def _spare(self) -> Region:
+        spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
+        return Region.of(self._keeper, spare, self._shape, self._dtype)
 
     def _copy_steps(self, dest: Region) -> list[Step]:
         ours, start = located(self._keeper, self._storage)
