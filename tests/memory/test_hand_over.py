@@ -1,12 +1,14 @@
 """Coarse-grained SVM is the device's for each command, and the host's at each event."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
+from cffi_cl._memory.hand_over import HandOver
 from support import Forward, kernels_for, supported
 
 
@@ -52,6 +54,22 @@ def test_a_run_of_launches_hands_it_over_once():
     queue.finish()
     assert (driver.counts["clEnqueueSVMUnmap"], driver.counts["clEnqueueSVMMap"]) == (1, 1)
     assert x.tolist() == [20, 20, 10, 10]
+
+
+def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):
+    driver, stay = Watching(), HandOver.stay
+    queue = driver.queue()
+    x = coarse(queue.context)
+
+    def late(self, lane):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(queue.finish).result(30)
+        stay(self, lane)
+
+    monkeypatch.setattr(HandOver, "stay", late)
+    kernels_for(queue.context)["add"](queue, x, 1, global_size=4)
+    queue.finish()
+    assert pointer(x) in driver.mapped
 
 
 @pytest.mark.parametrize("seed", range(8))

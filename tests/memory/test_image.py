@@ -167,13 +167,14 @@ def test_fills_and_copies_that_overlap(queue, kind, is_recorded):
     with cl.Recording(queue) as recording:
         target = recording if is_recorded else queue
         image.copy_to(target, image, region=np.s_[:4], dest_region=np.s_[1:5])
+        image.copy_to(target, image, region=np.s_[5:], dest_region=np.s_[:1])
         image.copy_to(target, spare, region=np.s_[2:4])
         image.copy_from(target, spare, region=np.s_[4:])
         image.fill(target, [1, 2, 3, 4], region=np.s_[1:2])
         plain.copy_to(target, image, region=np.s_[5:], dest_region=np.s_[2:3])
         image.copy_to(target, plain)
     recording(queue)
-    expected = model[[0, 0, 1, 2, 1, 2]]
+    expected = model[[5, 0, 1, 2, 1, 2]]
     expected[1], expected[2] = [1, 2, 3, 4], -model[5]
     assert_array_equal(image.read(queue), expected)
     assert_array_equal(plain.read(queue), expected)

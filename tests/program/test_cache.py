@@ -1,5 +1,6 @@
 import concurrent.futures
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -101,7 +102,7 @@ cl.Program(cl.Context(), {PLAIN!r}, defines={{"VALUE": 1}})["put"]"""
     assert build() == (11, False)
 
 
-def test_program_scope_variables_survive_caching_and_saving(queue):
+def test_program_scope_variables_survive_caching_saving_and_pickling(queue):
     features = queue.device.opencl_c_features if queue.device.opencl_version >= (3, 0) else ()
     needs(any("program_scope" in feature.name for feature in features), "program-scope variables")
     source = "global float n = 41; kernel void count(global float *x) { *x = ++n; }"
@@ -115,3 +116,5 @@ def test_program_scope_variables_survive_caching_and_saving(queue):
     loaded = cl.Program.from_binaries(queue.context, second.binaries)
     assert loaded.binaries
     assert [counts(program) for program in (first, second, loaded, first)] == [42, 42, 42, 43]
+    sent = pickle.dumps([first["count"].program, first["count"].program, second])
+    assert [counts(program) for program in pickle.loads(sent)] == [42, 43, 42]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import Forward, floats, isolated, kernels_for, needs, needs_asynchrony
+from support import Forward, driver, floats, isolated, kernels_for, needs, needs_asynchrony
 
 
 @pytest.fixture(params=["call", "enqueue", "bind", "record"])
@@ -302,3 +302,16 @@ def test_kernel_queries(queue, monkeypatch):
     info = kernel.sub_group_info(local_size=32, sub_group_count=1)
     assert info.count_for_ndrange * info.max_sub_group_size_for_ndrange >= 32
     assert len(info.local_size_for_sub_group_count) == 1
+
+
+@isolated
+def test_a_large_private_array_under_the_drivers_own_local_size(queue):
+    needs(driver() != "Oclgrind", "the speed for this")
+    source = """kernel void pick(global int *x) {
+        int table[4096], g = get_global_id(0);
+        for (int i = 0; i < 4096; i++) table[i] = i + x[g];
+        x[g] = table[(x[g] + g) % 4096];
+    }"""
+    x = cl.Buffer.copy_of(queue.context, np.zeros(8192, np.int32))
+    cl.Program(queue.context, source)["pick"](queue, x, global_size=x.size)
+    assert np.array_equal(x.read(queue), np.arange(8192) % 4096)

@@ -10,6 +10,7 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._driver.signals import handlers_kept
+from cffi_cl._driver.stacks import large_stacks
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl.errors import Error
 
@@ -18,7 +19,7 @@ class Installed:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
         self.natives: list[Native] = []
-        with handlers_kept():
+        with handlers_kept(), large_stacks():
             # Its own loader crashes on objects of a cl_khr_icd 2 driver that are older than itself.
             with contextlib.suppress(Exception):
                 sys.modules["pyopencl"].get_platforms()

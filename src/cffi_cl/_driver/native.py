@@ -10,6 +10,7 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Version
 from cffi_cl._driver import calls
 from cffi_cl._driver.signals import handlers_kept
+from cffi_cl._driver.stacks import large_stacks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -70,6 +71,8 @@ class Library(Implementation):
         function = self._resolve(name)
         if name.startswith(_REPLACES_SIGNAL_HANDLERS):
             function = handlers_kept()(function)
+        if name == "clGetDeviceIDs":
+            function = large_stacks()(function)
         setattr(self, name, function)
         return function
 

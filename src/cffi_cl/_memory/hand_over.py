@@ -53,6 +53,7 @@ class HandOver:
         """Instead of `fetch`: leave that to the lane."""
         self._holder = lane
         lane.owed[weakref.ref(self, lane.owed.pop)] = None
+        lane.track.last = None  # Also if another thread's event has come in between.
 
     def _leave(self, lane: Lane) -> None:
         self._holder = None

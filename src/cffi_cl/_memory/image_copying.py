@@ -55,7 +55,9 @@ def copy_pixels(keeper: Keeper, source: End, dest: End, size: list[int], pixel: 
 def _may_overlap(source: End, dest: End, size: list[int]) -> bool:
     ours, theirs = source.storage, dest.storage
     if ours.handle == theirs.handle and isinstance(source.at, list) and isinstance(dest.at, list):
-        return all(abs(a - b) < n for a, b, n in zip(source.at, dest.at, size, strict=True))
+        # Not the layers of an array: Intel's runtime refuses a copy between two as an overlap.
+        axes = int(ours.kind.form.removeprefix("image")[0])
+        return all(abs(source.at[k] - dest.at[k]) < size[k] for k in range(axes))
     return ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes)
 
 

@@ -53,6 +53,8 @@ def rebuilt(context: Context, origin: tuple[Any, ...]) -> Program:
             built = Program.link(context, inputs, options=options, library=library)
         case "il", data, constants, options:
             built = Program.from_il(context, data, spec_constants=constants, options=options)
+        case "stateful", _, inner:
+            built = rebuilt(context, inner)
         case "built_in", names:
             built = Program.from_built_in(context, names)
         case _:

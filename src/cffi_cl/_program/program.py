@@ -295,7 +295,10 @@ class Program(Member, ProgramQueries):
 
     def _suffers_from_binaries(self) -> bool:
         """Once asked for a binary, PoCL 7.1 never initialises the program-scope variables."""
-        may = self._context.platform.name == POCL and self._built.is_executable
+        return self._context.platform.name == POCL and self._has_variables()
+
+    def _has_variables(self) -> bool:
+        may = self._built.is_executable and self._context.devices[0].opencl_version >= (2, 0)
         return may and self.build_info().global_variable_total_size > 0
 
     def _answer(self, query: Query[Any]) -> Any:
@@ -315,10 +318,12 @@ class Program(Member, ProgramQueries):
         return self._around(context, self._keeper.retain(self._NOUN, self._raw), self._built)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        origin = self._built.origin
-        return reduced(
-            "Program", self._context, origin() if origin else ("binaries", self.binaries)
-        )
+        built = self._built
+        origin = built.origin() if built.origin else ("binaries", self.binaries)
+        if origin[0] != "stateful" and self._has_variables():
+            # Its kernels must arrive with one set of variables, and no other program's.
+            origin = ("stateful", vars(built).setdefault("token", os.urandom(16)), origin)
+        return reduced("Program", self._context, origin)
 
     def _describe(self) -> str:
         return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"

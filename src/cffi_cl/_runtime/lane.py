@@ -113,7 +113,8 @@ class Lane:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
         finally:
-            if track.last is not mark:
+            # Another thread may have left memory on the device meanwhile: that is not idle.
+            if track.last is not mark or self.owed:
                 track.last = None
         event._own(self.keeper, out[0])
         if not is_plain:
