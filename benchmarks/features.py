@@ -364,6 +364,13 @@ def _shared(both: Both) -> Rows:
         lambda: kernel(queue, x, global_size=64),
         lambda: peer_kernel(peer_queue, (64,), None, peer_x),
     )
+    large = cl.svm_empty(both.context, 5_000_011, np.float32)
+    peer_large = peer.SVM(allocate(both.peer_context, large.size, np.float32))
+    yield (
+        "SVM: launch on 20 MB",
+        lambda: kernel(queue, large, global_size=64),
+        lambda: peer_kernel(peer_queue, (64,), None, peer_large),
+    )
     yield (
         "SVM: fill",
         lambda: cl.enqueue_svm_fill(queue, x, 1),

@@ -8,6 +8,7 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
+from cffi_cl._runtime.wrapper import token_of
 from support import ROOT, script
 
 SCALE = "kernel void scale(global float *x) { x[get_global_id(0)] *= GAIN; }"
@@ -29,6 +30,28 @@ def test_in_one_process_everything_comes_back_to_its_own_context(queue):
     assert same == list(things[:4])
     scale(queue, copy, global_size=3)
     assert (copy.tolist(), x.tolist()) == ([15, 9, 3], [5, 3, 1])
+
+
+def test_wrappers_from_queries_come_back_to_the_objects_that_they_stood_for(queue):
+    program = cl.Program(queue.context, SCALE, defines={"GAIN": 3})
+    other = queue.new_ref()
+    x = xp.ones(3, np.float32, device=other)
+    sent = pickle.dumps(
+        [program["scale"].program, queue.context.new_ref(), queue.enqueue_marker().command_queue, x]
+    )
+    arrived, context, same, copy = pickle.loads(sent)
+    assert (arrived.context, context, same) == (queue.context, queue.context, queue)
+    arrived["scale"](queue, copy, global_size=3)
+    assert (copy + x).tolist() == [4, 4, 4]
+
+
+def test_a_closed_context_is_not_taken_for_a_new_one_at_its_address(queue):
+    closed, sent = [], []
+    for _ in range(20):
+        with cl.Context(queue.device) as context:
+            assert all(pickle.loads(earlier) != context for earlier in sent)
+            sent.append(pickle.dumps(context))
+            closed.append(context)
 
 
 def test_in_another_process_they_are_rebuilt_and_work_together(queue, tmp_path):
@@ -82,11 +105,9 @@ print(x)"""
 
 
 def test_a_missing_device_is_an_error_and_data_arrives_all_the_same(queue):
-    name = queue.device.name.encode()
+    name, token = queue.device.name.encode(), token_of(queue.context._keeper.contexts)
     moved = [
-        pickle.dumps(thing)
-        .replace(name, b"?" * len(name))
-        .replace(queue.context._token(), bytes(16))
+        pickle.dumps(thing).replace(name, b"?" * len(name)).replace(token, bytes(16))
         for thing in (queue.device, xp.asarray([1, 2], device=queue))
     ]
     with pytest.raises(cl.errors.DeviceNotFound, match=r"of the device .*\?\?\?.* here there are"):

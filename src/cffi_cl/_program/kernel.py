@@ -211,9 +211,7 @@ class Kernel(Member, KernelQueries):
         raise UnsupportedError(f"{lane.device.name} does not suggest local sizes ({needs})")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        program = self.program
-        program._context = self._context  # The wrapper that arrays and queues are pickled with.
-        return reduced("Kernel", program, self.name)
+        return reduced("Kernel", self.program, self.name)
 
     def _describe(self) -> str:
         return str(self.signature)

@@ -9,7 +9,7 @@ from cffi_cl._runtime.device import Device, Identity, Platform
 from cffi_cl._runtime.home import default_queue, home_context, home_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.selection import devices, platforms
-from cffi_cl._runtime.wrapper import PICKLED
+from cffi_cl._runtime.wrapper import find_open
 from cffi_cl.errors import DeviceNotFound
 
 
@@ -34,7 +34,7 @@ def _find(identity: Identity) -> Device | None:
 
 def context(token: bytes, identities: list[Identity]) -> Context:
     """The original in the process that has it. Elsewhere, this process's own for those devices."""
-    if isinstance(original := PICKLED.get(token), Context) and not original.closed:
+    if isinstance(original := find_open(token), Context):
         return original
     found = tuple(filter(None, map(_find, identities)))
     if len(found) < len(identities) or os.environ.get("CFFI_CL_DEVICE"):
@@ -43,6 +43,6 @@ def context(token: bytes, identities: list[Identity]) -> Context:
 
 
 def queue(token: bytes, owner: Context, index: int, profiling: bool, out_of_order: bool) -> Queue:
-    if isinstance(original := PICKLED.get(token), Queue) and not original.closed:
+    if isinstance(original := find_open(token), Queue):
         return original
     return home_queue(owner, owner.devices[index % len(owner.devices)], profiling, out_of_order)

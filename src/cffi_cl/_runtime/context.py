@@ -15,10 +15,10 @@ from cffi_cl._generated.queries import ContextQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
 from cffi_cl._runtime.device import Device, Platform, device_type_bits
-from cffi_cl._runtime.keeper import Keeper, keeper_of
+from cffi_cl._runtime.keeper import Keeper, keeper_of, new_keeper
 from cffi_cl._runtime.properties import ContextProperties, Properties
 from cffi_cl._runtime.selection import platforms, select_device
-from cffi_cl._runtime.wrapper import Counted, while_open
+from cffi_cl._runtime.wrapper import Counted, token_of, while_open
 from cffi_cl.errors import DeviceNotFound
 
 
@@ -86,20 +86,22 @@ class Context(Counted, ContextQueries):
             properties.add(c.CL_CONTEXT_PLATFORM, platform)
         notify = notifications.for_errors(on_error) if on_error else (calls.NULL, calls.NULL)
         api = platform._api
-        self._start(api, calls.create(api, function, properties.to_c(), *arguments, *notify))
+        raw = calls.create(api, function, properties.to_c(), *arguments, *notify)
+        self._start(api, raw, new_keeper(api, raw))
         if on_error:
             notifications.end_with(self._keeper, notify[1])
 
-    def _start(self, api: Implementation, raw: CData) -> None:
-        self._api, self._raw = api, raw
-        self._keeper = keeper_of(api, raw)
-        self._handle = self._keeper.own(self._NOUN, raw)
+    def _start(self, api: Implementation, raw: CData, keeper: Keeper) -> None:
+        self._api, self._raw, self._keeper = api, raw, keeper
+        self._handle = keeper.own(self._NOUN, raw)
+        keeper.contexts[id(self)] = self
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         calls.call(api, "clRetainContext", raw)
         self = object.__new__(cls)
-        self._start(api, ffi.cast(cls._CTYPE, raw))
+        raw = ffi.cast(cls._CTYPE, raw)
+        self._start(api, raw, keeper_of(api, raw))
         if known := self._keeper.devices:
             self.devices = tuple(device.new_ref() for device in known)
         return self
@@ -151,7 +153,7 @@ class Context(Counted, ContextQueries):
 
     def __reduce__(self) -> tuple[Any, ...]:
         identities = list(dict.fromkeys(device._identity for device in self.devices))
-        return reduced("Context", self._token(), identities)
+        return reduced("Context", token_of(self._keeper.contexts), identities)
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"

@@ -58,11 +58,19 @@ def keeper_of(api: Implementation, context: CData) -> Keeper:
     return KEEPERS.get(key) or KEEPERS.setdefault(key, Keeper(api))
 
 
+def new_keeper(api: Implementation, context: CData) -> Keeper:
+    """For a new context, whose address may be that of one whose closed wrappers are still about."""
+    keeper = KEEPERS[id(api), context] = Keeper(api)
+    return keeper
+
+
 class Keeper:
     def __init__(self, api: Implementation) -> None:
         self.api = api
         self.identity = object()
         """Stands for the context, without keeping anything alive."""
+        self.contexts: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        """The context's wrappers, by identity."""
         self.devices: list[Any] = []
         """The context's, if any is a sub-device. PoCL neither retains those nor lists them."""
         self.default_queues: dict[CData, CData] = {}

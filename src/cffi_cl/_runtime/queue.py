@@ -20,7 +20,7 @@ from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import BARRIER, MARKER, Lane
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.track import Track
-from cffi_cl._runtime.wrapper import Refusal, closed
+from cffi_cl._runtime.wrapper import Refusal, closed, token_of
 
 if TYPE_CHECKING:
     from cffi_cl._runtime.profile import Profile
@@ -214,7 +214,8 @@ class Queue(Member, CommandQueueQueries):
     def __reduce__(self) -> tuple[Any, ...]:
         index, in_order = self._context.devices.index(self.device), self._lane.track.in_order
         profiling = bool(self.properties & c.CL_QUEUE_PROFILING_ENABLE)
-        return reduced("Queue", self._token(), self._context, index, profiling, not in_order)
+        token = token_of(self._lane.queues)
+        return reduced("Queue", token, self._context, index, profiling, not in_order)
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {self.device.name!r}"

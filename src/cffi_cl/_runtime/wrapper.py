@@ -15,7 +15,24 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.info import ADOPTERS, Informative
 from cffi_cl.errors import ClosedError
 
-PICKLED: weakref.WeakValueDictionary[bytes, Wrapper] = weakref.WeakValueDictionary()
+Wrappers = weakref.WeakValueDictionary[int, Any]
+"""All those of one OpenCL object, by identity, the oldest first."""
+
+_PICKLED: weakref.WeakValueDictionary[bytes, Wrappers] = weakref.WeakValueDictionary()
+
+
+def token_of(wrappers: Wrappers) -> bytes:
+    """Names their object in a pickle. The wrapper that is pickled may be a query's, and go."""
+    token: bytes = vars(wrappers).setdefault("token", os.urandom(16))
+    _PICKLED[token] = wrappers
+    return token
+
+
+def find_open(token: bytes) -> Any:
+    """A wrapper of the object that a token names, or None if this process has none."""
+    wrappers = _PICKLED.get(token)
+    found = [reference() for reference in wrappers.valuerefs()] if wrappers else []
+    return next((w for w in found if w is not None and not w.closed), None)
 
 
 class _WhileOpen:
@@ -128,12 +145,6 @@ class Wrapper(Informative):
             f"a {type(self).__name__} lives in one process and cannot be pickled. Arrays, "
             "programs, kernels, devices, contexts and queues can."
         )
-
-    def _token(self) -> bytes:
-        """Names it in a pickle, by which this process finds it again."""
-        token: bytes = vars(self).setdefault("_pickled_as", os.urandom(16))
-        PICKLED[token] = self
-        return token
 
 
 class Counted(Wrapper):
