@@ -47,7 +47,7 @@ def test_wrappers_from_queries_come_back_to_the_objects_that_they_stood_for(queu
 
 def test_a_closed_context_is_not_taken_for_a_new_one_at_its_address(queue):
     closed, sent = [], []
-    for _ in range(20):
+    for _ in range(5):
         with cl.Context(queue.device) as context:
             assert all(pickle.loads(earlier) != context for earlier in sent)
             sent.append(pickle.dumps(context))

@@ -160,16 +160,19 @@ def test_built_in_kernels(queue):
 
 
 @isolated
-def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean(queue):
-    cl.Program(queue.context, "kernel void warm(int n) {}")
+def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean():
     steps = "".join(f"x[{n % 7}] = sin(x[{n % 5}]) + {n + time.time() % 1}f;" for n in range(3000))
+    interrupted = threading.Event()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
-    def interrupt():
-        while not waiting.LONG_CALLS:
-            time.sleep(1e-3)
-        os.kill(os.getpid(), signal.SIGINT)
+    class Interrupting(Forward):
+        def clBuildProgram(self, *arguments):
+            os.kill(os.getpid(), signal.SIGINT)
+            interrupted.wait(30)
+            return self.inner.clBuildProgram(*arguments)
 
-    threading.Thread(target=interrupt, daemon=True).start()
+    context = Interrupting().queue().context
     with pytest.raises(KeyboardInterrupt):
-        cl.Program(queue.context, f"kernel void slow(global float *x) {{ {steps} }}")
-    assert waiting.LONG_CALLS  # The driver is still at it.
+        cl.Program(context, f"kernel void slow(global float *x) {{ {steps} }}")
+    assert waiting.LONG_CALLS
+    interrupted.set()  # The process now exits with the driver at work.
