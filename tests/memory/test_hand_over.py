@@ -9,7 +9,7 @@ import pytest
 import cffi_cl as cl
 from cffi_cl import raw
 from cffi_cl._memory.hand_over import HandOver
-from support import Forward, kernels_for, supported
+from support import Forward, floats, kernels_for, supported
 
 
 class Watching(Forward):
@@ -54,6 +54,21 @@ def test_a_run_of_launches_hands_it_over_once():
     queue.finish()
     assert (driver.counts["clEnqueueSVMUnmap"], driver.counts["clEnqueueSVMMap"]) == (1, 1)
     assert x.tolist() == [20, 20, 10, 10]
+
+
+def test_a_run_of_launches_is_checked_like_its_first():
+    driver = Watching()
+    queue = driver.queue()
+    context, add = queue.context, kernels_for(queue.context)["add"]
+    x, y, plain = coarse(context), coarse(context), floats(context, 0, 0, 0, 0)
+    for target in (x, x, x[2:], plain, x, y, y, plain, x):
+        add(queue, target, 1, global_size=2)
+    for arguments in [(x.view(np.int32), 1), (x, "1"), (x,), (x, 1, 1)]:
+        add(queue, x, 0, global_size=4)
+        with pytest.raises(TypeError, match=r"add\(\)"):
+            add(queue, *arguments, global_size=4)
+    assert plain.read(queue).tolist() == y.tolist() == [2, 2, 0, 0]
+    assert (x.tolist(), driver.faults) == ([4, 4, 1, 1], [])
 
 
 def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):

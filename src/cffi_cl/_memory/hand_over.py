@@ -23,15 +23,16 @@ class HandOver:
     def __init__(self, keeper: Keeper, block: CData, nbytes: int) -> None:
         self._pointer, self._nbytes = ffi.cast("void *", block), nbytes
         self._returned: Event | None = None
-        self._holder: Lane | None = None
+        self.holder: Lane | None = None
+        """The lane that it was left with, on which a command needs no move."""
         on_death(self, keeper.retire, block, nbytes)
 
     def send(self, lane: Lane, after: list[Event]) -> list[Event]:
-        if self._holder is lane:
+        if self.holder is lane:
             self._leave(lane)
             return after
-        if self._holder:
-            self._holder.settle()
+        if self.holder:
+            self.holder.settle()
         last = self._returned
         # Also between commands that only read it, and on other queues.
         is_ordered = last is None or (last._track is lane.track and lane.track.in_order)
@@ -45,16 +46,16 @@ class HandOver:
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event:
         arguments = (False, CL_MAP_READ | CL_MAP_WRITE, self._pointer, self._nbytes)
         self._returned = lane.enqueue("clEnqueueSVMMap", arguments, after)
-        if self._holder:
+        if self.holder:
             self._leave(lane)
         return self._returned
 
     def stay(self, lane: Lane) -> None:
         """Instead of `fetch`: leave that to the lane."""
-        self._holder = lane
+        self.holder = lane
         lane.owed[weakref.ref(self, lane.owed.pop)] = None
         lane.track.last = None  # Also if another thread's event has come in between.
 
     def _leave(self, lane: Lane) -> None:
-        self._holder = None
+        self.holder = None
         del lane.owed[weakref.ref(self)]

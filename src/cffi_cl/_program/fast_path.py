@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from cffi_cl._driver.calls import NULL
 from cffi_cl._program.arguments import packers_for
 from cffi_cl._program.geometry import UNSET
 from cffi_cl._program.instance import STALE
-from cffi_cl._program.launcher import LAUNCH, POINTER_BYTES, Launcher
+from cffi_cl._program.launcher import LAUNCH, POINTER_BYTES, Idle, Launcher, Sizes
 from cffi_cl.errors import ClosedError, error_for
 
 _GLOBALS = {
@@ -80,6 +80,14 @@ _OBJECT = """
                 if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
                     raise error_for(status, "clSetKernelArg")
                 tokens[{i}] = m{i}.pointer"""
+# Without a token, so that no launch outside the lock takes it for set.
+_COARSE = """
+            m{i} = a{i}._argument
+            if m{i}.shuttle.holder is not lane:
+                raise LookupError
+            tokens[{i}] = None
+            if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
+                raise error_for(status, "clSetKernelArgSVMPointer")"""
 _VALUE = """
             if a{i} is not values[{i}]:
                 data = table{i}[type(a{i})](a{i})
@@ -129,18 +137,46 @@ _WITHOUT_EVENT = """
 
 
 def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: bool) -> Any:
+    return _function(launcher, slowly, with_event, (), launcher.idle)
+
+
+def coarse_launch(launcher: Launcher) -> Callable[[Any, Sequence[Any], Sizes], bool]:
+    """A function that launches, and says so, if all coarse SVM is still with the queue."""
+    functions: dict[tuple[tuple[int, ...], int], Any] = {}
+
+    def launch(queue: Any, values: Sequence[Any], sizes: Sizes) -> bool:
+        if not (coarse := launcher.coarse):
+            return False
+        if not (function := functions.get(key := (coarse[0], id(coarse[1])))):
+            function = functions[key] = _function(launcher, lambda *_: True, False, *coarse)
+        size, group, offset = sizes
+        with launcher.keeper.shuttling:
+            return not function(
+                queue, *values, global_size=size, local_size=group, global_offset=offset
+            )
+
+    return launch
+
+
+def _function(
+    launcher: Launcher,
+    slowly: Callable[..., Any],
+    with_event: bool,
+    coarse: tuple[int, ...],
+    idle: Idle,
+) -> Any:
     parameters = launcher.signature.parameters
-    forms = tuple(
-        p.form if p.form in ("value", "local", "unknown") else "object" for p in parameters
-    )
+    forms = [p.form if p.form in ("value", "local", "unknown") else "object" for p in parameters]
     tables = [
         packers_for(parameter.ctype) if form == "value" else setters
         for parameter, form, setters in zip(parameters, forms, launcher.setters, strict=True)
     ]
+    for index in coarse:
+        forms[index], tables[index] = "coarse", launcher.coarse_setters[index]
     api = launcher.keeper.api
     functions = (launcher.set_local_memory, api.function("clSetKernelArg"), api.function(LAUNCH))
-    make = _kernel_maker(forms, with_event)
-    function = make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
+    make = _kernel_maker(tuple(forms), with_event)
+    function = make(slowly, idle, *functions, launcher.signature.name, *tables)
     function.__qualname__ = launcher.signature.name  # For Python's own messages about a call.
     return function
 
@@ -155,7 +191,8 @@ def bound_function(
 @functools.cache
 def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any]:
     positions = range(len(forms))
-    templates = {"object": _OBJECT, "value": _VALUE, "unknown": "\n            raise LookupError"}
+    refusal = "\n            raise LookupError"
+    templates = {"object": _OBJECT, "coarse": _COARSE, "value": _VALUE, "unknown": refusal}
     steps = [
         templates.get(f, "").format(i=i, pointer_bytes=POINTER_BYTES) for i, f in enumerate(forms)
     ]

@@ -13,6 +13,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.aliasing import merge_overlaps
 from cffi_cl._memory.commands import Command
+from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._program import arguments
 from cffi_cl._program.arguments import LocalMemory
@@ -31,6 +32,8 @@ POINTER_BYTES: int = ffi.sizeof("void *")
 
 Checked = list[Storage | bytes | LocalMemory]
 Sizes = tuple[Any, Any, Any]
+Idle = dict[object, list[Instance]]
+"""By the place of the queues that they serve."""
 Setter = Callable[[CData, int, int, CData], int]
 
 _POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
@@ -41,10 +44,14 @@ class Launcher:
     def __init__(self, keeper: Keeper, program: CData, signature: Signature, ragged: bool) -> None:
         self.keeper = keeper
         self.signature = signature
-        self.idle: dict[object, list[Instance]] = {}
-        """By the place of the queues that they serve."""
+        self.idle: Idle = {}
         self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
         """For each parameter, the kinds that passed its check and need nothing but setting."""
+        self.coarse_setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
+        """Likewise for coarse SVM, which must also be on the device."""
+        self.coarse: tuple[tuple[int, ...], Idle] | None = None
+        """If the last checked launch had coarse SVM: at which positions, and its instances."""
+        self._apart: dict[tuple[int, ...], Idle] = {}
         self._program = program
         self._may_be_ragged = ragged
         self._limits: dict[CData, Limits] = {}
@@ -54,13 +61,8 @@ class Launcher:
     ) -> Event | None:
         lane = lane_of(queue, self.keeper, f"kernel {self.signature.name}")
         checked = self.on_device(lane, self.check(values))
-        # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
-        pointers = [
-            i for i, a in enumerate(checked) if isinstance(a, Storage) and a.kind.form == "svm"
-        ]
-        is_apart = pointers and lane.device.vendor_id == NVIDIA
-        pool = (lane.track.place, *pointers) if is_apart else lane.track.place
-        idle = self.idle.setdefault(pool, []) if lane.track.place else []
+        pool = self._pool_for(lane.device, checked)
+        idle = pool.setdefault(lane.track.place, []) if lane.track.place else []
         try:
             instance = idle.pop()
         except IndexError:
@@ -73,6 +75,18 @@ class Launcher:
             return None
         finally:
             idle.append(instance)
+
+    def _pool_for(self, device: Device, checked: Checked) -> Idle:
+        shared = {
+            i: a for i, a in enumerate(checked) if isinstance(a, Storage) and a.kind.form == "svm"
+        }
+        pool, self.coarse = self.idle, None
+        # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
+        if shared and device.vendor_id == NVIDIA:
+            pool = self._apart.setdefault(tuple(shared), {})
+        if shared and (positions := [i for i in shared if type(shared[i].shuttle) is HandOver]):
+            self.coarse = tuple(positions), pool
+        return pool
 
     def check(self, values: Sequence[Any]) -> Checked:
         signature = self.signature
@@ -177,9 +191,14 @@ class Launcher:
         check(setter(instance.kernel, index, POINTER_BYTES, storage.pointer), function)
         if not storage.shuttle:
             instance.tokens[index] = storage.pointer
-            if len(self.setters[index]) > _MOST_KINDS:
-                self.setters[index].clear()
-            self.setters[index][storage.kind] = setter
+            table = self.setters[index]
+        elif type(storage.shuttle) is HandOver:
+            table = self.coarse_setters[index]
+        else:
+            return
+        if len(table) > _MOST_KINDS:
+            table.clear()
+        table[storage.kind] = setter
 
     def _declare(self, instance: Instance, indirect: Sequence[Storage]) -> None:
         """Tell the driver of shared memory that the kernel reaches through stored pointers."""
