@@ -74,7 +74,12 @@ def test_build_shows_warnings(run, tmp_path):
     name = f"k{time.time_ns()}"  # For what a driver has cached, it has no messages.
     (tmp_path / "k.cl").write_text(f"\n#warning look here\nkernel void {name}(int n) {{}}\n")
     status, _, message = run("build", tmp_path / "k.cl")
-    assert (status, bool(re.search(r"k\.cl:2:.*look here", message))) == (0, True)
+    assert (status, len(re.findall(r"k\.cl:2:.*look here", message))) == (0, 1), message
+
+
+def test_build_says_nothing_of_a_clean_file(run, tmp_path):
+    (tmp_path / "k.cl").write_text(f"kernel void k{time.time_ns()}(int n) {{}}\n")
+    assert run("build", tmp_path / "k.cl")[::2] == (0, "")
 
 
 @pytest.mark.any_driver

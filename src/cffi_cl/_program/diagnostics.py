@@ -14,6 +14,7 @@ _LOCATION = re.compile(
 _NOISE = re.compile(
     r"Device .* failed to build the program|Compilation (started|failed)$"
     r"|\d+ (error|warning)s? .*generated"
+    r"|\(\): Warning: Function \S+ is a kernel, so overriding noinline"  # NVIDIA's, for any kernel
 )
 
 
@@ -29,7 +30,7 @@ def build_error(log: str, source: Source | None, status: int, function: str) -> 
 
 def readable(log: str, source: Source | None) -> list[str]:
     lines = [line for line in log.splitlines() if line.strip() and not _NOISE.match(line)]
-    result = []
+    result, said = [], set()
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         found = _LOCATION.fullmatch(line)
         if not found or not source:
@@ -47,7 +48,11 @@ def readable(log: str, source: Source | None) -> list[str]:
         same = [n for n, own in enumerate(numbered, 1) if own.strip() and own == following]
         number = min([(abs(n - number), n) for n in same], default=(0, number))[1]
         severity = f"{found['early']}: " if found["early"] else ""
-        result.append(f"{file}:{number}:{column}: {severity}{found['rest']}")
+        message = f"{file}:{number}:{column}: {severity}{found['rest']}"
+        if severity and message in said:  # PoCL preprocesses twice.
+            continue
+        said.add(message)
+        result.append(message)
         quoted = numbered[number - 1 : number] if number > 0 else []
         if quoted and quoted[0].strip() not in following:
             indent = re.sub(r"[^\t]", " ", quoted[0][: column - 1])

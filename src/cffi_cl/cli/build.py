@@ -28,8 +28,9 @@ def run(options: argparse.Namespace) -> int:
         defines={macro: body if has_body else None for macro, has_body, body in parts},
         include_dirs=options.folders,
     )
-    if "warning" in program.build_log.lower():
-        print(*readable(program.build_log, program._built.source), sep="\n", file=sys.stderr)
+    messages = "\n".join(readable(program.build_log, program._built.source))
+    if "warning" in messages.lower():
+        print(messages, file=sys.stderr)
     for name in sorted(program):
         print(f"kernel void {program[name].signature}")
     if not list(program):
