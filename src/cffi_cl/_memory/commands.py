@@ -41,14 +41,16 @@ class Command:
 
     def submit(self, lane: Lane, wait_for: WaitFor = None) -> None:
         """Enqueue it with no event, if it can do without."""
-        shuttles = self._check(lane) if self.steps else None
+        if not self.steps:
+            if wait_for:
+                self.enqueue(lane, wait_for)
+            return
+        shuttles = self._check(lane)
         if len(self.steps) == 1 and not shuttles:
             function, arguments = self.steps[0]
             lane.submit(function, arguments, wait_for, self.label)
-        elif shuttles and not wait_for and self._left_on_device(shuttles, lane):
-            return
-        elif self.steps or wait_for:
-            self.enqueue(lane, wait_for)
+        elif wait_for or not (shuttles and self._left_on_device(shuttles, lane)):
+            self._in_turn(shuttles, lane, wait_for)
 
     def _left_on_device(self, shuttles: dict[Shuttle, bool], lane: Lane) -> bool:
         """Submit it without fetching its memory back, if the host cannot tell when it ends."""
@@ -74,6 +76,9 @@ class Command:
         shuttles = self._check(lane)
         if len(self.steps) == 1 and not shuttles:
             return lane.enqueue(*self.steps[0], wait_for, self.label)
+        return self._in_turn(shuttles, lane, wait_for)
+
+    def _in_turn(self, shuttles: dict[Shuttle, bool], lane: Lane, wait_for: WaitFor) -> Event:
         # Another thread's moves of the same memory must not come between ours.
         with lane.keeper.shuttling if shuttles else contextlib.nullcontext():
             return self._between(shuttles, lane, as_events(wait_for))

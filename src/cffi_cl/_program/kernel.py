@@ -228,7 +228,7 @@ def _launch(
 ) -> Event | None:
     if isinstance(queue, Recorder):
         return Binding(launcher, launcher.check(values), sizes).launch(queue, wait_for, with_event)
-    if launcher.coarse and not (with_event or wait_for) and launch_coarse(queue, values, sizes):
+    if not (with_event or wait_for) and launch_coarse(queue, values, sizes):
         return None
     return launcher.launch(queue, values, sizes, wait_for, with_event)
 

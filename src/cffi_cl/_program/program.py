@@ -128,7 +128,7 @@ class Program(Member, ProgramQueries):
         Where the driver gives no signatures for them, values must be NumPy scalars.
         """
         check_context(context)
-        wholes = list(dict.fromkeys(device._identity for device in context.devices))
+        wholes = context._whole_devices()
         if not isinstance(binaries, bytes) and len(binaries) == len(wholes):
             # PoCL gives one for all the sub-devices of a device.
             binaries = [binaries[wholes.index(device._identity)] for device in context.devices]

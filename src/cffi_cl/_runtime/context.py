@@ -14,7 +14,7 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ContextQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
-from cffi_cl._runtime.device import Device, Platform, device_type_bits
+from cffi_cl._runtime.device import Device, Identity, Platform, device_type_bits
 from cffi_cl._runtime.keeper import Keeper, keeper_of, new_keeper
 from cffi_cl._runtime.properties import ContextProperties, Properties
 from cffi_cl._runtime.selection import platforms, select_device
@@ -148,12 +148,15 @@ class Context(Counted, ContextQueries):
             raise ValueError(f"{device!r} is not a device of {self!r}")
         return self.devices[self.devices.index(device)]
 
+    def _whole_devices(self) -> list[Identity]:
+        """Each once, however many of its sub-devices the context has."""
+        return list(dict.fromkeys(device._identity for device in self.devices))
+
     def _lend(self) -> None:
         self._keeper.lend()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        identities = list(dict.fromkeys(device._identity for device in self.devices))
-        return reduced("Context", token_of(self._keeper.contexts), identities)
+        return reduced("Context", token_of(self._keeper.contexts), self._whole_devices())
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"

@@ -172,7 +172,7 @@ def _lead(forms: Forms, body: Body) -> int:
 
 
 def _space(column: Axis, rest: Sequence[Axis], lead: int) -> Space:
-    ordered = sorted(rest, key=lambda axis: abs(axis.strides[lead]) or math.inf)
+    ordered = sorted(rest, key=lambda axis: axis.distance(lead))
     return Space(
         column, ordered[0] if ordered else Axis(1, (0,) * len(column.strides)), ordered[1:]
     )
@@ -181,7 +181,7 @@ def _space(column: Axis, rest: Sequence[Axis], lead: int) -> Space:
 def _cut(engine: Engine, column: Axis, rest: Sequence[Axis], lead: int, scan_each: int = 0) -> Cut:
     """For a scan, `scan_each` is how many terms a GPU's work-item takes at a time."""
     row, columns = _space(column, rest, lead).row, column.extent
-    along, down = (abs(axis.strides[lead]) or math.inf for axis in (column, row))
+    along, down = column.distance(lead), row.distance(lead)
     is_short = columns < _CPU_LANES // 2 and not scan_each
     is_across = row.extent >= 16 and (down < along or (is_short and engine.tuning.is_cpu))
     team = 1 if is_across else _team(engine, columns)

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from cffi_cl.array import layout, transfer, views
 from cffi_cl.array.creation import arange, as_value
 from cffi_cl.array.dtypes import BOOL, INT64
-from cffi_cl.array.elements import Array, coincide, overlap, owner_of, view
+from cffi_cl.array.elements import Array, coincide, overlap, view, view_as
 from cffi_cl.array.elementwise import Operand
 from cffi_cl.array.evaluation import array_of, assignment, compute, store
 from cffi_cl.array.expression import Node, Nodes, Store, code, node, same, shaped_like
@@ -27,10 +27,6 @@ _bounds = operator.attrgetter("start", "stop", "step")
 _BASIC = frozenset(
     [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
 )
-
-
-def along(axis: int, index: object) -> tuple[Any, ...]:
-    return (*[slice(None)] * axis, index)
 
 
 def get(x: Array, key: Any) -> Array:
@@ -85,9 +81,7 @@ def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
         found = form.of_view(shape, strides)
         if len(form.views) < _MOST_VIEWS and type(miss) is KeyError:
             form.views[key] = (found, shift)
-    result = found.over(real._buffer, real._offset + shift, owner_of(real))
-    if x._trace:
-        result = x._trace.stand_in(result)
+    result = view_as(x, found, real._offset + shift)
     # One element is a value, as in NumPy, which later writes to the array leave alone.
     return result.copy() if may_copy and not found.shape and ... not in items else result
 
@@ -268,7 +262,7 @@ def take(x: Array, indices: Operand, /, axis: int | None = None) -> Array:
     """The elements at some indices along an axis; with no axis, of the flattened array."""
     x, index = array_of(x, indices), _index_item(indices)
     x, axis = (views.reshape(x, -1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
-    return x[along(axis, index.astype(INT64) if index.dtype == BOOL else index)]
+    return x[layout.along(axis, index.astype(INT64) if index.dtype == BOOL else index)]
 
 
 def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Array:

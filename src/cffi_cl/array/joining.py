@@ -14,7 +14,8 @@ from cffi_cl.array.creation import arange
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, not_equal, subtract
 from cffi_cl.array.evaluation import array_of
-from cffi_cl.array.indexing import along, take
+from cffi_cl.array.indexing import take
+from cffi_cl.array.layout import along
 from cffi_cl.array.scans import cumulative_sum
 from cffi_cl.array.sorting import searchsorted
 from cffi_cl.array.views import Axes, broadcast_arrays, broadcast_to, expand_dims, ravel, reshape

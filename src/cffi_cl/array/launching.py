@@ -89,13 +89,12 @@ def launcher(
 
 
 def _index_type(engine: Engine, space: Space) -> str:
-    """A GPU's 32-bit arithmetic is faster. The margin is for sums that overshoot an edge."""
     axes = [*space[:2], *space.outer]
     reach, count = 0, 1
     for extent, strides in axes:
         reach += extent * max(map(abs, strides))
         count *= extent or 1
-    return "long" if engine.tuning.is_cpu or max(reach, count) >= 2**30 else "int"
+    return engine.tuning.index_type(max(reach, count))
 
 
 def _defines(values: Mapping[str, object]) -> str:

@@ -20,6 +20,10 @@ class Axis(NamedTuple):
     extent: int
     strides: Ints
 
+    def distance(self, slot: int) -> float:
+        """Between an operand's neighbours along it; infinite if the operand stands still."""
+        return abs(self.strides[slot]) or np.inf
+
 
 def c_strides(shape: Ints) -> Ints:
     strides, step = [], 1
@@ -64,7 +68,7 @@ def merged(axes: Iterable[Axis]) -> list[Axis]:
 
 def in_memory_order(axes: Iterable[Axis], lead: int) -> list[Axis]:
     """Merged axes, ending with the one along which operand `lead` moves least."""
-    return merged(sorted(axes, key=lambda axis: -(abs(axis.strides[lead]) or np.inf)))
+    return merged(sorted(axes, key=lambda axis: -axis.distance(lead)))
 
 
 def reshaped_strides(shape: Ints, strides: Ints, target: Ints) -> Ints | None:
@@ -111,6 +115,10 @@ def basic_index(shape: Ints, strides: Ints, items: tuple[Any, ...]) -> tuple[Int
             offset += strides[axis] * position(operator.index(item), axis, shape[axis])
             axis += 1
     return (*extents, *shape[axis:]), (*steps, *strides[axis:]), offset
+
+
+def along(axis: int, index: object) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, index)
 
 
 def position(index: int, axis: int, extent: int) -> int:

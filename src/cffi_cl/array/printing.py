@@ -6,8 +6,8 @@ import numpy as np
 
 from cffi_cl._memory.dtypes import describe
 from cffi_cl.array.elements import Array
-from cffi_cl.array.indexing import along
 from cffi_cl.array.joining import concat
+from cffi_cl.array.layout import along
 
 
 def as_text(x: Array, as_code: bool) -> str:

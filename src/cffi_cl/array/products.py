@@ -113,7 +113,7 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
     defines: dict[str, object] = {
         "T": dtypes.c_name(c.dtype),
         "IS_CPU": int(tuning.is_cpu),
-        "INDEX": "long" if tuning.is_cpu or reach >= 2**30 else "int",
+        "INDEX": tuning.index_type(reach),
     }
     arguments: list[Any] = [c, a, *a._form.strides, b, *b._form.strides, rows, columns, inner]
     if tuning.is_cpu:

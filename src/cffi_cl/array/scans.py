@@ -14,6 +14,7 @@ from cffi_cl.array.elements import Array, view
 from cffi_cl.array.elementwise import apply
 from cffi_cl.array.evaluation import array_of, compute, positions
 from cffi_cl.array.expression import Node, Nodes, Store, code, memoized, recipe
+from cffi_cl.array.layout import along
 from cffi_cl.array.operations import cast, fold_of
 from cffi_cl.array.reductions import asked_dtype, count_nonzero, deliver
 from cffi_cl.array.rendering import Body, totals_of
@@ -40,7 +41,7 @@ def accumulate(
     if not include_initial:
         return deliver(compute(recipe(_running, ufunc, total), x, shape=x.shape, axis=axis), out)
     result = x._engine.empty(total, (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]))
-    result[(*[slice(None)] * axis, 0)] = ufunc.identity
+    result[along(axis, 0)] = ufunc.identity
     rest = view(result, x.shape, result._form.strides, result._form.strides[axis])
     compute(recipe(_running, ufunc, total), x, rest, shape=x.shape, axis=axis)
     return deliver(result, out)

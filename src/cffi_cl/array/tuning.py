@@ -26,3 +26,7 @@ class Tuning(NamedTuple):
         most = 256 if is_cpu and not is_intel else most  # Each of its groups is one work-item.
         group = 1 << most.bit_length() - 1
         return cls(is_cpu, is_cpu and not is_intel, group, min(device.local_mem_size, 32 << 10))
+
+    def index_type(self, reach: int) -> str:
+        """A GPU's 32-bit arithmetic is faster. The margin is for sums that overshoot an edge."""
+        return "long" if self.is_cpu or reach >= 2**30 else "int"

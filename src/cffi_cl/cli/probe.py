@@ -27,18 +27,17 @@ def survey() -> dict[str, Any]:
     from cffi_cl._driver.installed import installed
     from cffi_cl._runtime.selection import positions
 
+    devices = positions()
     found: dict[str, Any] = {
         "attempts": [
             [a.role, a.path, a.outcome, a.library is not None] for a in installed().attempts
         ],
-        "devices": {
-            place: f"{d.name.strip()} ({d.platform.name})" for place, d in positions().items()
-        },
+        "devices": {place: f"{d.name.strip()} ({d.platform.name})" for place, d in devices.items()},
         "empty_platforms": [p.name for p in cl.platforms() if not p.devices()],
     }
     try:
         chosen = cl.select_device()
-        found["default"] = next(place for place, d in positions().items() if d is chosen)
+        found["default"] = next(place for place, d in devices.items() if d is chosen)
     except cl.errors.DeviceNotFound:
         found["default"] = None
     return found
