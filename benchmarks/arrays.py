@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyopencl.algorithm
 import pyopencl.array
-import pyopencl.tools
 
 import cffi_cl.array as xp
 from benchmarks.harness import OURS, PEER, Bench, repeated
@@ -20,7 +19,7 @@ class Arrays:
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(bench.peer_queue))
+        self.pool = bench.new_peer_pool()
         self.rng = np.random.default_rng(0)
 
     def floats(self, count: int, *shape: int) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyopencl as peer
+import pyopencl.tools
 
 import cffi_cl as cl
 
@@ -67,6 +68,9 @@ class Bench:
         self.peer_context = peer.Context([peer.Device.from_int_ptr(self.device.int_ptr)])
         self.peer_queue = peer.CommandQueue(self.peer_context)
         self.cupy = _cupy() if "NVIDIA" in self.device.vendor else None
+
+    def new_peer_pool(self) -> Any:
+        return pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.peer_queue))
 
     def wants(self, name: str) -> bool:
         return bool(re.search(self.only, name))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pyopencl as peer
 import pyopencl.array
-import pyopencl.tools
 
 import cffi_cl.array as xp
 from benchmarks.harness import OURS, PEER, Bench, repeated
@@ -28,7 +27,7 @@ def run(bench: Bench) -> None:
 
 def _one_grid(bench: Bench, b: np.ndarray) -> None:
     queue = bench.peer_queue
-    pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+    pool = bench.new_peer_pool()
     laplacian = peer.Program(bench.peer_context, LAPLACIAN).build().laplacian
     laplacian.set_scalar_arg_dtypes([None, None, np.int32, np.int32])
     theirs = pyopencl.array.to_device(queue, b.ravel(), allocator=pool)
