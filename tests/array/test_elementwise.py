@@ -80,6 +80,20 @@ def test_every_ufunc_on_edge_and_random_values(dtype):
     second = np.concatenate([np.tile(edges, len(edges)), *(part[::-1] for part in more)])
     if dtype.kind == "f":  # NumPy's fmax and fmin treat signalling NaNs as each platform does.
         first, second = (np.where(np.isnan(side), np.nan, side) for side in (first, second))
+    assert_every_ufunc_agrees(both(queue_of("own"), first), both(queue_of("own"), second))
+
+
+@examples(3)
+@given(st.data())
+def test_every_ufunc_over_dtypes_shapes_and_strides(draw):
+    shape, dtype, queue = draw.draw(shapes(1, min_side=6)), draw.draw(dtypes), queue_of("own")
+    first, second = (draw.draw(pairs(queue, dtype, s)) for s in (shape, broadcastable(shape)))
+    assert_every_ufunc_agrees(first, second)
+
+
+def assert_every_ufunc_agrees(*pairs):
+    hosts, arrays = zip(*pairs, strict=True)
+    dtype = hosts[0].dtype
     ufuncs = [ufunc for ufunc in UFUNCS if is_defined(ufunc, dtype)]
 
     def results(a, b):
@@ -92,8 +106,8 @@ def test_every_ufunc_on_edge_and_random_values(dtype):
 
         return [ufunc(*operands(ufunc)) for ufunc in ufuncs]
 
-    ours = xp.fuse(results)(*(xp.asarray(x, device=queue_of("own")) for x in (first, second)))
-    for ufunc, got, expected in zip(ufuncs, ours, quietly(results, first, second), strict=True):
+    ours = xp.fuse(results)(*arrays)
+    for ufunc, got, expected in zip(ufuncs, ours, quietly(results, *hosts), strict=True):
         name = ufunc.__name__
         ulps = ULPS.get(name, 0) if dtype.kind != "c" else 200 if "power" in name else 8
         # The result of these is a difference of larger numbers.
@@ -281,6 +295,21 @@ def test_where_clip_and_round():
         return [*choices, *limited, m.round(x), x.round(2), x.round(-1), n.round(), n.round(-1)]
 
     assert_agree(several, reals, small)
+
+
+@examples(4)
+@given(st.data())
+def test_choices_and_parts_over_dtypes_shapes_and_strides(draw):
+    shape, queue = draw.draw(shapes(1)), queue_of("own")
+    reals = st.sampled_from([dtype for dtype in DTYPES if dtype.kind in "iuf"])
+    a, b = (draw.draw(pairs(queue, reals, s)) for s in (shape, broadcastable(shape)))
+
+    @xp.fuse
+    def several(m, a, b):
+        parts = [*np.frexp(a), *np.modf(a), *divmod(a, b), np.ldexp(a, 2)]
+        return [m.where(a > b, a, b), m.clip(a, b, 3), m.round(a), a.astype(complex), *parts]
+
+    assert_agree(several, a, b)
 
 
 def test_numpy_functions_stay_on_the_device():

@@ -212,6 +212,21 @@ def test_isin(elements, members):
     assert_agree(both_ways, both(queue_of("own"), elements), both(queue_of("own"), members))
 
 
+@examples(4)
+@given(st.data())
+def test_sets_searches_and_products_over_dtypes_shapes_and_strides(draw):
+    reals = st.sampled_from([dtype for dtype in DTYPES if dtype.kind != "c" and dtype.char != "e"])
+    x = draw.draw(pairs(queue_of("own"), reals, shapes(1, 2)))
+    assert_same(xp.unique_all(x[1]), np.unique(x[0], True, True, True))
+
+    def several(m, a):
+        found = [m.isin(a, a[:1]), m.searchsorted(m.sort(a, axis=None), a)]
+        return [*found, m.vecdot(a, a), m.vdot(a, a), m.dot(a, a.T), m.outer(a, a[:1])]
+
+    assert_agree(several, x)
+    assert_agree(lambda m, a: m.tensordot(a, a.T, 1), x)
+
+
 def test_isin_is_exact_where_no_dtype_holds_both():
     x = xp.asarray([2**62, 2**62 + 1, -1], device=queue_of("own"))
     assert xp.isin(x, np.uint64([2**62 + 1, 2**64 - 1])).tolist() == [False, True, False]
