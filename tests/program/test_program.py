@@ -55,6 +55,44 @@ def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
     assert "tempfile" not in message
 
 
+def fresh(body):
+    """For what a driver has cached, it has no messages."""
+    return f"{body}\nkernel void k{time.time_ns()}(int n) {{}}\n"
+
+
+def test_warnings_are_silenced_or_made_errors(context):
+    needs(driver() != "Oclgrind", "-w, which it ignores")
+    source = fresh("\n#warning look here")
+    assert "look here" not in cl.Program(context, source, options="-w").build_log
+    assert "look here" in cl.Program(context, source).build_log
+    for build in (cl.Program, cl.Program, cl.Program.compile):
+        with pytest.raises(cl.BuildError, match=r"<source>:2:\d+: error: look here"):
+            build(context, source, options="-Werror")
+    assert len(list(cl.Program(context, fresh(""), options="-Werror"))) == 1
+
+
+@isolated
+def test_no_option_outlasts_its_build(queue):
+    witness = """
+        #warning look here
+        kernel void see(global float *x) {
+            x[0] = x[0] * 0.5f; x[1] = isnan(x[1]); x[2] = x[2] / x[3]; x[3] = sizeof(0.1);
+            x[4] = x[4] + 0.0f; x[5] = sin(x[5]); x[6] = __OPENCL_C_VERSION__;
+        }"""
+
+    def seen():
+        program = cl.Program(queue.context, fresh(witness))
+        x = floats(queue.context, 1e-38, np.nan, 1, 3e38, -0.0, 1e4, 0)
+        program["see"](queue, x, global_size=1)
+        return x.read(queue).tobytes(), "look here" in program.build_log
+
+    before = seen()
+    options = "single-precision-constant denorms-are-zero fast-relaxed-math opt-disable std=CL1.1"
+    for option in ("-w", "-Werror", *(f"-cl-{name}" for name in options.split())):
+        cl.Program(queue.context, fresh(""), options=option)
+    assert (seen(), before[1]) == (before, True)
+
+
 def test_bad_options_and_sources_are_named(context, tmp_path):
     with pytest.raises(cl.BuildError):
         cl.Program(context, PUT, options="-DVALUE=1 -cl-no-such-option")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,6 +22,11 @@ from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
 PADDING = "cffi_cl_padding"
+
+_LASTING_OPTIONS = ("-w", "-Werror")
+"""NVIDIA's compiler keeps these for the rest of the process, so it is never given them."""
+_SILENCE = '#pragma clang diagnostic ignored "-Weverything"\n'
+_WARNING = r"(?m)^(\S.*?:\d+:\d+): warning:"
 
 _USERS_FAULTS = (
     c.CL_BUILD_PROGRAM_FAILURE,
@@ -49,7 +55,7 @@ def device_list(context: Context) -> tuple[int, list[CData]]:
 
 def build(context: Context, program: CData, options: Sequence[str]) -> None:
     """Build a program that was not made from source."""
-    status = context._api.clBuildProgram(program, 0, NULL, _joined(options), NULL, NULL)
+    status = context._api.clBuildProgram(program, 0, NULL, _joined(context, options), NULL, NULL)
     _conclude(context, program, status, "clBuildProgram", None, {})
 
 
@@ -58,16 +64,24 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
     macros, text = _padded(context, source)
+    asked = [*source.options, *["-w"] * bool(suffix)]
+    is_strict = _is_nvidias(context) and "-Werror" in asked
+    if _is_nvidias(context) and "-w" in asked:
+        macros += _SILENCE
+    elif is_strict:  # Its cache must miss: a hit has no warnings.
+        suffix = f"#define CFFI_CL_BUILD_{os.urandom(8).hex()}\n"
     with source.include_options() as folders, _prelude(context, source) as (prelude, forced):
         program = _from_text(context, source.for_compiler(macros + prelude, text, suffix))
-        options = [ARGUMENT_INFO, *forced, *source.options, *(f"-I{name}" for name in folders)]
-        arguments: tuple[Any, ...] = (program, 0, NULL, _joined(options + ["-w"] * bool(suffix)))
+        options = [ARGUMENT_INFO, *forced, *asked, *(f"-I{name}" for name in folders)]
+        arguments: tuple[Any, ...] = (program, 0, NULL, _joined(context, options))
         if not link:
             headers = [_from_text(context, f"{t}\n".encode()) for t in source.headers.values()]
             names = [calls.new("char[]", name.encode()) for name in source.headers]
             arguments += (len(headers), headers or NULL, names or NULL)
         function = "clBuildProgram" if link else "clCompileProgram"
         status = interruptibly(lambda: getattr(context._api, function)(*arguments, NULL, NULL))
+    if is_strict and not status and re.search(_WARNING, log_of(context, program)):
+        status = c.CL_BUILD_PROGRAM_FAILURE if link else c.CL_COMPILE_PROGRAM_FAILURE
     _conclude(context, program, status, function, source, folders)
     return program
 
@@ -76,7 +90,7 @@ def link(context: Context, programs: Sequence[CData], options: Sequence[str]) ->
     status = calls.new("cl_int *")
     # PoCL forgets the arguments' types unless it is asked again here; Intel rejects the option.
     asks_again = context.platform.name == POCL
-    joined = _joined([*options, *[ARGUMENT_INFO] * asks_again])
+    joined = _joined(context, [*options, *[ARGUMENT_INFO] * asks_again])
     inputs = (len(programs), list(programs))
     raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)
     program = context._keeper.own("Program", raw) if raw else None
@@ -116,7 +130,7 @@ def _padded(context: Context, source: Source) -> tuple[str, str]:
     Asked for argument info, NVIDIA's compiler writes invalid code for a kernel that has none.
     """
     macros, text = "", source.text
-    if context.devices[0].vendor_id != NVIDIA:
+    if not _is_nvidias(context):
         return macros, text
     code = re.sub(r"(?m)^\s*#.*", ";", source.code)
     empty = r"\s*\(\s*(?:void\s*)?\)"
@@ -134,8 +148,13 @@ def _from_text(context: Context, text: bytes) -> CData:
     return create(context, "clCreateProgramWithSource", 1, [calls.new("char[]", text)], NULL)
 
 
-def _joined(options: Sequence[str]) -> bytes:
-    return " ".join(options).encode()
+def _is_nvidias(context: Context) -> bool:
+    return context.devices[0].vendor_id == NVIDIA
+
+
+def _joined(context: Context, options: Sequence[str]) -> bytes:
+    withheld = _LASTING_OPTIONS if _is_nvidias(context) else ()
+    return " ".join(option for option in options if option not in withheld).encode()
 
 
 def _conclude(
@@ -152,6 +171,8 @@ def _conclude(
     log = log_of(context, program) if program else ""
     for name, folder in folders.items():
         log = log.replace(name, folder)
+    if source and "-Werror" in source.options:
+        log = re.sub(_WARNING, r"\1: error:", log)
     if not log or status not in _USERS_FAULTS[:3]:
         log = f"{error_for(status, function)}\n{log}".strip()
     raise build_error(log, source, status, function)
