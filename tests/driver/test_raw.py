@@ -72,6 +72,7 @@ def test_every_function_is_there_and_nothing_else():
         ("cl_channel_order", raw.CL_sRGB, "CL_sRGB"),
         ("cl_channel_order", 0x7777, "0x7777"),
         ("errorCode", -1000, "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR"),
+        ("errorCode", raw.CL_DBL_MIN_EXP, "-1021"),
         ("errorCode", -9999, "-9999"),
     ],
 )

@@ -1106,7 +1106,6 @@ class UnifiedSharedMemoryTypeIntel(OpenEnum):
     MEM_TYPE_SHARED_INTEL = 0x4199
 
 class ErrorCode(OpenEnum):
-    DBL_MIN_EXP = -1021
     SUCCESS = 0
     DEVICE_NOT_FOUND = -1
     DEVICE_NOT_AVAILABLE = -2

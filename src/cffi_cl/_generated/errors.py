@@ -4,12 +4,6 @@
 from cffi_cl._base.errors import Error as _Error
 
 
-class DblMinExp(_Error):
-    """CL_DBL_MIN_EXP"""
-
-    code = -1021
-
-
 class DeviceNotFound(_Error):
     """CL_DEVICE_NOT_FOUND"""
 
@@ -539,7 +533,6 @@ class EglResourceNotAcquiredKhr(_Error):
 
 
 BY_CODE: dict[int, type[_Error]] = {
-    -1021: DblMinExp,
     -1: DeviceNotFound,
     -2: DeviceNotAvailable,
     -3: CompilerNotAvailable,

@@ -1104,7 +1104,6 @@ GROUPS: dict[str, tuple[str, bool, tuple[tuple[str, str, int], ...]]] = {
         ("CL_MEM_TYPE_SHARED_INTEL", "MEM_TYPE_SHARED_INTEL", 0x4199),
     )),
     "errorCode": ("ErrorCode", False, (
-        ("CL_DBL_MIN_EXP", "DBL_MIN_EXP", -1021),
         ("CL_SUCCESS", "SUCCESS", 0),
         ("CL_DEVICE_NOT_FOUND", "DEVICE_NOT_FOUND", -1),
         ("CL_DEVICE_NOT_AVAILABLE", "DEVICE_NOT_AVAILABLE", -2),
