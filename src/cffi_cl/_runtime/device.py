@@ -40,7 +40,8 @@ def device_type_bits(device_type: int | str) -> int:
     return DEVICE_TYPES[device_type.lower()]
 
 
-def _root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
+def root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
+    """The one wrapper of a platform or of a whole device."""
     if known := api._roots.get((kind, raw)):
         return known
     wrapper = object.__new__(kind)
@@ -56,7 +57,7 @@ class Platform(Wrapper, PlatformQueries):
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
-        return cast("Self", _root(cls, api, raw))
+        return cast("Self", root(cls, api, raw))
 
     @property
     def api(self) -> Implementation:
@@ -73,7 +74,7 @@ class Platform(Wrapper, PlatformQueries):
         bits = device_type_bits(device_type)
         if bits not in self._devices:
             handles = device_handles(self._api, self._handle, bits)
-            self._devices[bits] = [_root(Device, self._api, handle) for handle in handles]
+            self._devices[bits] = [root(Device, self._api, handle) for handle in handles]
         return self._devices[bits].copy()
 
     @cached_property
@@ -103,7 +104,7 @@ class Device(Counted, DeviceQueries):
         raw = ffi.cast(cls._CTYPE, raw)
         parent = (api, "clGetDeviceInfo", cls._CTYPE, raw, c.CL_DEVICE_PARENT_DEVICE)
         if (cls, raw) in api._roots or not calls.query_value(*parent):
-            return cast("Self", _root(cls, api, raw))
+            return cast("Self", root(cls, api, raw))
         calls.call(api, "clRetainDevice", raw)
         return cls._own(api, raw)
 

@@ -2,52 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import importlib
 import os
 import re
-import threading
 
 from cffi_cl._driver.installed import installed
-from cffi_cl._driver.native import device_handles, platform_handles
+from cffi_cl._driver.native import platform_handles
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._runtime.device import DEVICE_TYPES, Device, Platform
-from cffi_cl.errors import DeviceNotFound, Error
-
-_NEEDED_NEXT = ("cffi_cl._program.program", "json")
+from cffi_cl._runtime.device import DEVICE_TYPES, Device, Platform, root
+from cffi_cl._runtime.start_up import start_drivers
+from cffi_cl.errors import DeviceNotFound
 
 
 def platforms(implementation: Implementation | None = None) -> list[Platform]:
     """The installed platforms, or those of an Implementation, which then sees every call."""
     if implementation is None:
-        _start_drivers()
-        return [Platform._adopt(native.front, native.platform) for native in installed().natives]
+        return [root(Platform, native.front, native.platform) for native in start_drivers()]
     return [Platform._adopt(implementation, handle) for handle in platform_handles(implementation)]
-
-
-@functools.cache
-def _start_drivers() -> None:
-    """Loading drivers takes some 20 ms without the GIL: import meanwhile what is needed next."""
-
-    def import_all() -> None:
-        for module in _NEEDED_NEXT:
-            importlib.import_module(module)
-
-    # Now, because no extension module can load while a driver is loading.
-    for extension in ("zlib", "_json"):
-        with contextlib.suppress(ImportError):
-            importlib.import_module(extension)
-    thread = threading.Thread(target=import_all, name="cffi_cl imports", daemon=True)
-    with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
-        thread.start()
-    for native in installed().natives:
-        with contextlib.suppress(Error):  # Whoever lists its devices will hear of it.
-            device_handles(native, native.platform, c.CL_DEVICE_TYPE_ALL)
-    if thread.is_alive():
-        # Not for ever, in case it needs a module that this thread is in the middle of.
-        thread.join(timeout=1)
 
 
 def devices() -> list[Device]:
