@@ -15,7 +15,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.image import Image
 from cffi_cl._memory.memory_object import MemoryObject, memory_flags
-from cffi_cl._runtime.context import Context, check_context, create_in
+from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device, Platform
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.properties import ContextProperties
@@ -108,8 +108,10 @@ def _share(context: Context, function: str, access: str, *names: int) -> Any:
         device.require(_EXTENSION in device.extensions, f"sharing with OpenGL ({_EXTENSION})")
     if context.properties.get(c.CL_GL_CONTEXT_KHR) is None:
         raise ValueError("this context does not share with OpenGL; see gl.context_properties()")
-    raw = create_in(context, function, memory_flags(access, 0), *names)
-    return MemoryObject._adopt(context._api, context._keeper.own("MemObject", raw))
+    arguments = (context._handle, memory_flags(access, 0), *names)
+    return MemoryObject._adopt(
+        context._api, context._keeper.create("MemObject", function, *arguments)
+    )
 
 
 def _hand_over(

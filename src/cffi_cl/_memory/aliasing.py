@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from cffi_cl._base.implementation import CData
@@ -37,12 +39,7 @@ def _windows(
     lane: Lane, nbytes: int, offsets: list[int], sizes: list[int]
 ) -> tuple[CData, list[Storage]]:
     keeper, device = lane.keeper, lane.device
-
-    def made(function: str, *arguments: object) -> CData:
-        return keeper.own(
-            "MemObject", keeper.allocate(calls.create, keeper.api, function, *arguments)
-        )
-
+    made = functools.partial(keeper.create, "MemObject")
     windows = []
     step = device.mem_base_addr_align // 8
     if all(offset % step == 0 for offset in offsets):
@@ -56,7 +53,7 @@ def _windows(
             windows.append(Storage(handle, kind_of(keeper.identity, "buffer"), size, whole))
             windows[-1].owner = handle
         return whole, windows
-    if not device._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0)):
+    if not device._svm_bits:
         raise ValueError(
             f"wrapped arguments overlap, at byte offsets {offsets}, and {device.name} can share "
             f"memory only at multiples of {step}. Pass one buffer, and the offsets as numbers."

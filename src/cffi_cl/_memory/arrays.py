@@ -198,7 +198,7 @@ class Foreign:
         }
 
     def as_array(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        return np.asarray(self)[: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, np.asarray(self))
 
 
 def base_of(array: Array) -> object:

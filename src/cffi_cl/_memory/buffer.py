@@ -10,8 +10,8 @@ import numpy as np
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory import arrays, linear, transfers
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
@@ -21,29 +21,37 @@ from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
     check_size,
-    creation,
     memory_flags,
 )
 from cffi_cl._memory.mirror import Mirror
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
-from cffi_cl._runtime.context import Context, check_context, create_in
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, row_of
+from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+_REGION = ffi.typeof("cl_buffer_region *")
 _HOST_MAY_NOT_WRITE = c.CL_MEM_HOST_READ_ONLY | c.CL_MEM_HOST_NO_ACCESS
 
 
 def _layout(
-    shape: Shape, dtype: DTypeLike | None, *_: int
-) -> tuple[tuple[int, ...], DType | None, int, int, int]:
-    """The shape, dtype, size, item size and row of a buffer."""
+    context: object,
+    shape: Shape,
+    dtype: DTypeLike | None,
+    flags: int,
+    alignment: int,
+    is_mirrored: bool,
+    *_: int,
+) -> tuple[tuple[int, ...], DType | None, int, int, Kind]:
+    """The shape, dtype, size, item size and kind of a buffer."""
     extents, element = arrays.layout(shape, dtype)
     typed = None if dtype is None else element
-    return extents, typed, math.prod(extents), element.itemsize, row_of(extents)
+    about = (row_of(extents), access_of(flags), alignment, "", is_mirrored)
+    kind = kind_of(context, "buffer", typed, *about)
+    return extents, typed, math.prod(extents), element.itemsize, kind
 
 
 _known_layout = functools.lru_cache(maxsize=1024, typed=True)(_layout)
@@ -67,8 +75,8 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         flags: int = 0,
         properties: Properties = None,
     ) -> None:
-        self._set_layout(shape, dtype)
-        self._allocate(context, memory_flags(access, flags), properties, calls.NULL)
+        check_context(context)
+        self._allocate(context, shape, dtype, memory_flags(access, flags), properties)
 
     @classmethod
     def copy_of(
@@ -88,16 +96,15 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             arrays.as_array(host) if element is None else (arrays.source_for(host, element), True)
         )
         self = object.__new__(cls)
-        self._set_layout(array.shape, arrays.native(array.dtype) if typed else None)
-        flags = memory_flags(access, flags)
+        element, flags = array.dtype if typed else None, memory_flags(access, flags)
         is_direct = array.nbytes < transfers.LARGE_BYTES or (
             context._is_cpu and arrays.is_plain(array)
         )
         if array.nbytes and (is_direct or flags & _HOST_MAY_NOT_WRITE):
-            pointer = arrays.pointer_to(arrays.plain(array))
-            self._allocate(context, flags | c.CL_MEM_COPY_HOST_PTR, properties, pointer)
+            flags, pointer = flags | c.CL_MEM_COPY_HOST_PTR, arrays.pointer_to(arrays.plain(array))
+            self._allocate(context, array.shape, element, flags, properties, pointer)
         else:
-            self._allocate(context, flags, properties, calls.NULL)
+            self._allocate(context, array.shape, element, flags, properties)
             with Queue._private(context) as queue:
                 linear.write(queue._lane, self._argument, 0, array, None)
                 queue.finish()
@@ -117,70 +124,74 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             fault = "in native byte order" if array.flags.c_contiguous else "C-contiguous"
             raise ValueError(f"only an array that is {fault} can be wrapped; use Buffer.copy_of")
         self = object.__new__(cls)
-        self._set_layout(array.shape, array.dtype if typed else None)
-        self._wrap(context, arrays.bytes_of(array))
+        self._wrap(context, array.shape, array.dtype if typed else None, arrays.bytes_of(array))
         return self
 
-    def _set_layout(self, shape: Any, dtype: Any) -> None:
+    def _lay_out(
+        self,
+        context: Context,
+        shape: Any,
+        dtype: Any,
+        flags: int,
+        alignment: int = ALIGNED,
+        is_mirrored: bool = False,
+    ) -> Kind:
+        identity = context._keeper.identity
         try:
             # Structs of one layout compare equal, whatever they are called.
-            layout = _known_layout(shape, dtype, id(dtype))
+            layout = _known_layout(identity, shape, dtype, flags, alignment, is_mirrored, id(dtype))
         except TypeError:
-            layout = _layout(shape, dtype)
-        self._shape, self._dtype, self._size, self._itemsize, self._row = layout
+            layout = _layout(identity, shape, dtype, flags, alignment, is_mirrored)
+        self._shape, self._dtype, self._size, self._itemsize, kind = layout
+        return kind
 
-    def _allocate(self, context: Context, flags: int, properties: Properties, data: CData) -> None:
-        check_context(context)
-        nbytes = self._size * self._itemsize
-        check_size(context, nbytes)
+    def _allocate(
+        self,
+        context: Context,
+        shape: Any,
+        dtype: Any,
+        flags: int,
+        properties: Properties = None,
+        data: CData = calls.NULL,
+    ) -> None:
+        kind = self._lay_out(context, shape, dtype, flags)
+        check_size(context, nbytes := self._size * self._itemsize)
         # OpenCL has no empty buffer.
-        function = creation("clCreateBuffer", properties)
-        self._join(context, create_in(context, *function, flags, nbytes or 1, data))
-        self._describe_storage(access_of(flags))
+        self._create_with(context, "clCreateBuffer", properties, (flags, nbytes or 1, data))
+        self._store(kind, nbytes)
 
-    def _wrap(self, context: Context, memory: Array) -> None:
-        access = "rw" if memory.flags.writeable else "r"
-        if not memory.size:
-            self._allocate(context, ACCESS_FLAGS[access], None, calls.NULL)
+    def _wrap(self, context: Context, shape: Any, dtype: Any, memory: Array) -> None:
+        is_written, nbytes = memory.flags.writeable, memory.size
+        flags = c.CL_MEM_READ_WRITE if is_written else c.CL_MEM_READ_ONLY
+        if not nbytes:
+            self._allocate(context, shape, dtype, flags)
             return
-        check_size(context, memory.size)
-        flags, pointer = ACCESS_FLAGS[access], calls.NULL
-        if context.shares_host_memory:
-            flags, pointer = flags | c.CL_MEM_USE_HOST_PTR, arrays.pointer_to(memory)
-        self._create(context, "clCreateBuffer", flags, memory.size, pointer)
-        address = arrays.address_range(memory)[0]
-        storage = self._describe_storage(access, address if pointer else 0, memory)
+        check_size(context, nbytes)
+        address = calls.address_of(pointer := arrays.pointer_to(memory))
+        if is_shared := context.shares_host_memory:
+            flags |= c.CL_MEM_USE_HOST_PTR
+        else:
+            pointer = calls.NULL
+        alignment = alignment_of(address) if is_shared else ALIGNED
+        kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
+        self._create(context, "clCreateBuffer", (flags, nbytes, pointer))
+        storage = self._store(kind, nbytes, memory)
         storage.root, storage.offset, storage.host = None, address, memory
-        if access == "rw":
+        if is_written:
             note_written(context._keeper, memory)
-        if not pointer:
+        if not is_shared:
             storage.shuttle = Mirror(self._handle, memory)
 
-    def _describe_storage(self, access: str, address: int = 0, borrowed: Any = None) -> Storage:
-        alignment = alignment_of(address) if address else ALIGNED
-        is_mirrored = borrowed is not None and not self._context.shares_host_memory
-        kind = kind_of(
-            self._keeper.identity,
-            "buffer",
-            self._dtype,
-            self._row,
-            access,
-            alignment,
-            "",
-            is_mirrored,
-        )
-        return self._store(kind, self._size * self._itemsize, borrowed)
-
     def _learn(self) -> None:
-        self._set_layout((self.mem_size,), None)
-        self._describe_storage(access_of(self.flags), self.host_ptr)
+        nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
+        self._store(self._lay_out(self._context, nbytes, None, self.flags, alignment), nbytes)
         if parent := self.associated_memobject:
             self._place_in(parent._argument, self.offset)
 
     def _place_in(self, root: Storage, offset: int) -> None:
         ours = self._argument
         ours.root, ours.offset, ours.owner = root.root, offset, root
-        self._keeper.avoids_sub_buffers = self._context.platform.name == POCL
+        self._keeper.avoids_sub_buffers = self._context._is_pocls
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -227,8 +238,9 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     def _alias(self, shape: tuple[int, ...], dtype: DType | None) -> Self:
         ours = self._argument
         other = self._retained(self._context, ours.handle)
-        other._set_layout(shape, dtype)
-        theirs = other._describe_storage(ours.kind.access, ours.kind.alignment, ours.host)
+        like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_shuttled)
+        kind = other._lay_out(self._context, shape, dtype, *like)
+        theirs = other._store(kind, ours.nbytes, ours.host)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
         theirs.host = ours.host
         if ours.shuttle and ours.host is not None:
@@ -240,22 +252,23 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
         Unless this one is wrapped, `start` must fall on the device's `mem_base_addr_align`.
         """
-        ours = self._argument
+        context, ours = self._context, self._argument
         offset, nbytes = self._range(start, count, "buffer")
-        other = object.__new__(type(self))
-        other._set_layout(self._part_shape(offset, nbytes), self._dtype)
+        other, shape = object.__new__(type(self)), self._part_shape(offset, nbytes)
+        flags = ACCESS_FLAGS[ours.kind.access]
         if ours.host is not None:
-            other._wrap(self._context, ours.host[offset : offset + nbytes])
+            other._wrap(context, shape, self._dtype, ours.host[offset : offset + nbytes])
         elif not nbytes:
-            other._allocate(self._context, ACCESS_FLAGS[ours.kind.access], None, calls.NULL)
+            other._allocate(context, shape, self._dtype, flags)
         else:
-            other._cut_from(self, offset, nbytes)
+            kind = other._lay_out(context, shape, self._dtype, flags, ours.kind.alignment)
+            other._cut_from(context, ours, kind, offset, nbytes)
         return other
 
-    def _cut_from(self, parent: Buffer, offset: int, nbytes: int) -> None:
-        context, theirs = parent._context, parent._argument
-        step = max([device.mem_base_addr_align for device in context.devices]) // 8
-        if offset % step:
+    def _cut_from(
+        self, context: Context, theirs: Storage, kind: Kind, offset: int, nbytes: int
+    ) -> None:
+        if offset % (step := context._sub_buffer_step):
             raise ValueError(
                 f"a sub-buffer must start at a multiple of {step} bytes "
                 f"({math.lcm(step, self._itemsize) // self._itemsize} elements) on this device, "
@@ -263,9 +276,11 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             )
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
-        region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new("cl_buffer_region *", [offset, nbytes]))
-        self._join(context, calls.create(parent._api, "clCreateSubBuffer", root.handle, 0, *region))
-        self._describe_storage(theirs.kind.access, theirs.kind.alignment)
+        way, region = c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes))
+        self._join(
+            context, calls.create(context._api, "clCreateSubBuffer", root.handle, 0, way, region)
+        )
+        self._store(kind, nbytes)
         self._place_in(root, offset)
 
     def __getitem__(self, index: Any) -> Region:

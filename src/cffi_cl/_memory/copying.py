@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cffi_cl._driver.calls import NULL, create, query_value
+from cffi_cl._driver.calls import NULL, query_value
 from cffi_cl._generated.constants import CL_MEM_CONTEXT, CL_MEM_FLAGS, CL_MEM_HOST_WRITE_ONLY
 from cffi_cl._memory.commands import Command
 from cffi_cl._memory.storage import Storage, kind_of
@@ -60,7 +60,7 @@ def scratch(keeper: Keeper, beside: Storage, nbytes: int) -> Storage:
     """Temporary device memory in the context of `beside`."""
     api = keeper.api
     context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, CL_MEM_CONTEXT)
-    raw = keeper.allocate(create, api, "clCreateBuffer", context, 0, nbytes, NULL)
-    storage = Storage(keeper.own("MemObject", raw), kind_of(keeper.identity, "buffer"), nbytes, raw)
+    handle = keeper.create("MemObject", "clCreateBuffer", context, 0, nbytes, NULL)
+    storage = Storage(handle, kind_of(keeper.identity, "buffer"), nbytes, handle)
     on_death(storage, keeper.retire, storage.handle, nbytes)
     return storage

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import TYPE_CHECKING, Self
@@ -30,10 +31,9 @@ from cffi_cl._memory.image_layout import (
 from cffi_cl._memory.memory_object import (
     access_of,
     check_size,
-    creation,
     memory_flags,
 )
-from cffi_cl._memory.storage import ALIGNED, Storage, kind_of
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl.errors import UnsupportedError
@@ -146,23 +146,15 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     ) -> None:
         layout = self._layout
         _check_supported(context, layout, flags)
-        image_format = calls.new("cl_image_format *", [layout.order, layout.channel_type])
-        fields = (f"image_{field}" for field in GEOMETRY[layout.object_type][1])
-        description = calls.new("cl_image_desc *", dict(zip(fields, self.global_size, strict=True)))
-        description.image_type = layout.object_type
-        description.buffer = base.handle if base else calls.NULL
-        function = creation("clCreateImage", properties)
-        self._create(context, *function, flags, image_format, description, data)
+        structs = _structs(layout, base.handle) if base else _known_structs(layout)
+        self._create_with(context, "clCreateImage", properties, (flags, *structs, data))
         self._hold(base.kind.access if base else access_of(flags), base)
 
     def _hold(self, access: str, base: Storage | None) -> None:
-        layout = self._layout
-        form = GEOMETRY[layout.object_type][0]
-        if layout.order == c.CL_DEPTH:
-            form = form.removesuffix("t") + "depth_t"
-        about = (layout.dtype, 0, access, ALIGNED, layout.sampled_as, bool(base and base.shuttle))
-        kind = kind_of(self._keeper.identity, form, *about)
-        storage = self._store(kind, math.prod(layout.extents) * layout.pixel_bytes)
+        is_shuttled = bool(base and base.shuttle)
+        storage = self._store(
+            *_kind_and_size(self._keeper.identity, self._layout, access, is_shuttled)
+        )
         if base:
             storage.root, storage.offset, storage.owner = base.root, base.offset, base
             storage.host, storage.shuttle = base.host, base.shuttle
@@ -204,6 +196,28 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     def _describe(self) -> str:
         name = format_name(self._layout.order, self._layout.channel_type)
         return f"{self._argument.kind.form} {self.shape} {name} {super()._describe()}"
+
+
+def _structs(layout: Layout, buffer: CData = calls.NULL) -> tuple[CData, CData]:
+    """The format and the description that `clCreateImage` takes."""
+    fields = (f"image_{field}" for field in GEOMETRY[layout.object_type][1])
+    description = calls.new("cl_image_desc *", dict(zip(fields, layout.extents[::-1], strict=True)))
+    description.image_type, description.buffer = layout.object_type, buffer
+    return calls.new("cl_image_format *", [layout.order, layout.channel_type]), description
+
+
+_known_structs = functools.lru_cache(maxsize=256)(_structs)
+
+
+@functools.lru_cache(maxsize=256)
+def _kind_and_size(
+    context: object, layout: Layout, access: str, is_shuttled: bool
+) -> tuple[Kind, int]:
+    form = GEOMETRY[layout.object_type][0]
+    if layout.order == c.CL_DEPTH:
+        form = form.removesuffix("t") + "depth_t"
+    kind = kind_of(context, form, layout.dtype, 0, access, ALIGNED, layout.sampled_as, is_shuttled)
+    return kind, math.prod(layout.extents) * layout.pixel_bytes
 
 
 def _formats(context: Context, object_type: int, flags: int) -> list[tuple[int, int]]:

@@ -59,6 +59,14 @@ class MemoryObject(Member, MemQueries):
         """Find out from the driver what a constructor would have known."""
         raise NotImplementedError
 
+    def _create_with(
+        self, context: Context, function: str, properties: Properties, arguments: tuple[Any, ...]
+    ) -> None:
+        if properties is not None:
+            function += "WithProperties"
+            arguments = (PropertyList("cl_mem_properties", properties).to_c(), *arguments)
+        self._create(context, function, arguments)
+
     def _store(self, kind: Kind, nbytes: int, borrowed: Any = None) -> Storage:
         """Make its `Storage`. `borrowed` is memory that the handle depends on."""
         storage = self._argument = Storage(self._handle, kind, nbytes, self._raw)
@@ -142,13 +150,6 @@ def memory_flags(access: str, flags: int) -> int:
 
 def access_of(flags: int) -> str:
     return "r" if flags & c.CL_MEM_READ_ONLY else "w" if flags & c.CL_MEM_WRITE_ONLY else "rw"
-
-
-def creation(function: str, properties: Properties) -> tuple[Any, ...]:
-    """A `clCreate*` function and its leading arguments, for memory with these properties."""
-    if properties is None:
-        return (function,)
-    return f"{function}WithProperties", PropertyList("cl_mem_properties", properties).to_c()
 
 
 def check_size(context: Context, nbytes: int) -> None:

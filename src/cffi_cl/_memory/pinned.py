@@ -58,7 +58,7 @@ def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
         return arrays.aligned_empty(extents, element)
     check_size(context, nbytes)
     keeper = context._keeper
-    block = keeper.allocate(Pinned, keeper, context._handle, context.devices[0], nbytes)
+    block = keeper.allocate(Pinned, (keeper, context._handle, context.devices[0], nbytes))
     return block.as_array(extents, element)
 
 

@@ -35,7 +35,7 @@ class Pipe(MemoryObject, PipeQueries, types=(c.CL_MEM_OBJECT_PIPE,)):
         if operator.index(max_packets) < 1:
             raise ValueError(f"a pipe holds at least one packet, not {max_packets}")
         check_size(context, max_packets * packet.itemsize)
-        self._create(context, "clCreatePipe", 0, packet.itemsize, max_packets, NULL)
+        self._create(context, "clCreatePipe", (0, packet.itemsize, max_packets, NULL))
         self._hold(packet)
 
     def _learn(self) -> None:

@@ -11,6 +11,7 @@ from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import SamplerQueries
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.context import Context, Member, check_context
+from cffi_cl._runtime.properties import PropertyList
 
 
 class Sampler(Member, SamplerQueries):
@@ -35,19 +36,11 @@ class Sampler(Member, SamplerQueries):
         check_context(context)
         for device in context.devices:
             device.require(device.image_support, "images and samplers")
-        settings = {
-            c.CL_SAMPLER_NORMALIZED_COORDS: bool(normalized_coords),
-            c.CL_SAMPLER_ADDRESSING_MODE: _member("cl_addressing_mode", "addressing", addressing),
-            c.CL_SAMPLER_FILTER_MODE: _member("cl_filter_mode", "filter", filter),
-        }
-        repeats = (c.CL_ADDRESS_REPEAT, c.CL_ADDRESS_MIRRORED_REPEAT)
-        if settings[c.CL_SAMPLER_ADDRESSING_MODE] in repeats and not normalized_coords:
-            raise ValueError("OpenCL defines repeating only with normalized_coords=True")
-        if context.platform.opencl_version >= (2, 0):
-            listed = [number for pair in settings.items() for number in pair]
-            self._create(context, "clCreateSamplerWithProperties", [*listed, 0])
+        listed = _listed(bool(normalized_coords), addressing, filter)
+        if device.platform.opencl_version >= (2, 0):
+            self._create(context, "clCreateSamplerWithProperties", (listed,))
         else:
-            self._create(context, "clCreateSampler", *settings.values())
+            self._create(context, "clCreateSampler", tuple(listed)[1::2])
 
     def _join(self, context: Context, raw: CData, owned: CData = None) -> None:
         super()._join(context, raw, owned)
@@ -62,6 +55,18 @@ class Sampler(Member, SamplerQueries):
 
 
 @functools.lru_cache(maxsize=64)
+def _listed(is_normalized: bool, addressing: str | int, filtering: str | int) -> CData:
+    mode = _member("cl_addressing_mode", "addressing", addressing)
+    if mode in (c.CL_ADDRESS_REPEAT, c.CL_ADDRESS_MIRRORED_REPEAT) and not is_normalized:
+        raise ValueError("OpenCL defines repeating only with normalized_coords=True")
+    settings = {
+        c.CL_SAMPLER_NORMALIZED_COORDS: is_normalized,
+        c.CL_SAMPLER_ADDRESSING_MODE: mode,
+        c.CL_SAMPLER_FILTER_MODE: _member("cl_filter_mode", "filter", filtering),
+    }
+    return PropertyList("cl_sampler_properties", settings).to_c()
+
+
 def _member(group: str, parameter: str, value: str | int) -> int:
     members = factory.by_group(group).__members__
     found = members.get(value.upper()) if isinstance(value, str) else value

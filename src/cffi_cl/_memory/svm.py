@@ -135,11 +135,11 @@ def svm_empty(
     host and device work on fine-grained memory at the same time.
     """
     extents, element, nbytes = _layout(context, shape, dtype)
-    able = {d: d._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0)) for d in context.devices}
     if fine is None:
-        fine = atomics or all(bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER for bits in able.values())
-    for device, bits in able.items():
-        device.require(bits, "shared virtual memory (OpenCL 2.0, optional)")
+        can = [device._svm_bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER for device in context.devices]
+        fine = atomics or all(can)
+    for device in context.devices:
+        device.require(bits := device._svm_bits, "shared virtual memory (OpenCL 2.0, optional)")
         device.require(not fine or bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER, "fine-grained SVM")
         device.require(not atomics or (fine and bits & c.CL_DEVICE_SVM_ATOMICS), "SVM atomics")
     flags = c.CL_MEM_SVM_FINE_GRAIN_BUFFER * fine | c.CL_MEM_SVM_ATOMICS * atomics
@@ -149,7 +149,7 @@ def svm_empty(
         allocation.shuttle = HandOver(context._keeper, block, nbytes)
         with Queue._private(context) as queue:
             allocation.shuttle.fetch(queue._lane, [], True).wait()
-    return allocation.as_array(extents, element).view(SharedArray)
+    return SharedArray(extents, element, np.asarray(allocation))
 
 
 def usm_empty(
@@ -166,7 +166,7 @@ def usm_empty(
     """
     extents, element, nbytes = _layout(context, shape, dtype)
     allocation = _usm(context, "Host" if host else "Shared", device, nbytes)
-    return allocation.as_array(extents, element).view(SharedArray)
+    return SharedArray(extents, element, np.asarray(allocation))
 
 
 def usm_device_empty(
@@ -191,7 +191,7 @@ def _usm(context: Context, where: str, device: Device | None, nbytes: int) -> Al
     place = (context._handle,) if where == "Host" else (context._handle, device._handle)
     function = f"cl{where}MemAllocINTEL"
     pointer = keeper.allocate(
-        calls.create, keeper.api, function, *place, calls.NULL, nbytes, ALIGNED
+        calls.create, (keeper.api, function, *place, calls.NULL, nbytes, ALIGNED)
     )
     free = functools.partial(keeper.api.function("clMemFreeINTEL"), context._handle)
     return Allocation(keeper, ffi.gc(pointer, free), nbytes, "usm")

@@ -11,11 +11,11 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import NVIDIA, OCLGRIND, POCL
+from cffi_cl._driver.native import NVIDIA, OCLGRIND
 from cffi_cl._generated import constants as c
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
-from cffi_cl._runtime.context import Context, create_in
+from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.waiting import interruptibly
 from cffi_cl.errors import check, error_for
@@ -40,7 +40,7 @@ _USERS_FAULTS = (
 
 def create(context: Context, function: str, *arguments: Any) -> CData:
     """An owned program from a `clCreateProgram*` function."""
-    return context._keeper.own("Program", create_in(context, function, *arguments))
+    return context._keeper.create("Program", function, context._handle, *arguments)
 
 
 def from_binaries(context: Context, binaries: Sequence[bytes]) -> CData:
@@ -89,7 +89,7 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
 def link(context: Context, programs: Sequence[CData], options: Sequence[str]) -> CData:
     status = calls.new("cl_int *")
     # PoCL forgets the arguments' types unless it is asked again here; Intel rejects the option.
-    asks_again = context.platform.name == POCL
+    asks_again = context._is_pocls
     joined = _joined(context, [*options, *[ARGUMENT_INFO] * asks_again])
     inputs = (len(programs), list(programs))
     raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)

@@ -44,8 +44,8 @@ def read_signatures(
     listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
     drafts = {}
     for name in filter(None, calls.text_of(listed).split(";")):
-        raw = calls.create(api, "clCreateKernel", program, name.encode())
-        drafts[name] = _draft(api, context._keeper.own("Kernel", raw))
+        kernel = context._keeper.create("Kernel", "clCreateKernel", program, name.encode())
+        drafts[name] = _draft(api, kernel)
     signatures = {name: Signature(name, tuple(p for p, _ in ps)) for name, ps in drafts.items()}
     for unit in units:
         own = [name for name in drafts if len(units) == 1 or _defines(unit.source, name)]

@@ -125,10 +125,9 @@ class Launcher:
 
     def new_instance(self, device: Device) -> Instance:
         signature = self.signature
-        raw = calls.create(
-            self.keeper.api, "clCreateKernel", self._program, signature.name.encode()
+        kernel = self.keeper.create(
+            "Kernel", "clCreateKernel", self._program, signature.name.encode()
         )
-        kernel = self.keeper.own("Kernel", raw)
         if not signature.parameters and device.vendor_id == NVIDIA:
             # It may have been given a parameter: see `building._padded`.
             self.keeper.api.clSetKernelArg(kernel, 0, 4, bytes(4))

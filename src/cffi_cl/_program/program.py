@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
-from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -154,7 +153,7 @@ class Program(Member, ProgramQueries):
                 device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
         listed = (*building.device_list(context), ";".join(wanted).encode())
         handle = building.create(context, "clCreateProgramWithBuiltInKernels", *listed)
-        if context.platform.name == POCL:  # The specification asks for no build.
+        if context._is_pocls:  # The specification asks for no build.
             building.build(context, handle, [])
         built = Built(read_signatures(context, handle, []))
         built.origin = lambda: ("built_in", wanted)
@@ -295,7 +294,7 @@ class Program(Member, ProgramQueries):
 
     def _suffers_from_binaries(self) -> bool:
         """Once asked for a binary, PoCL 7.1 never initialises the program-scope variables."""
-        return self._context.platform.name == POCL and self._has_variables()
+        return self._context._is_pocls and self._has_variables()
 
     def _has_variables(self) -> bool:
         may = self._built.is_executable and self._context.devices[0].opencl_version >= (2, 0)

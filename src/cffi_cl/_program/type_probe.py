@@ -110,9 +110,7 @@ def _run(
 ) -> dict[Question | None, CType | str]:
     api = context._api
     program = unit.build_with(_probe_source(questions, with_fields))
-    kernel = context._keeper.own(
-        "Kernel", calls.create(api, "clCreateKernel", program, b"cffi_cl_probe")
-    )
+    kernel = context._keeper.create("Kernel", "clCreateKernel", program, b"cffi_cl_probe")
     blank = np.zeros(len(questions), _REPORT)
     with Queue._private(context) as queue, Buffer.copy_of(context, blank) as out:
         calls.call(api, "clSetKernelArg", kernel, 0, ffi.sizeof("cl_mem"), out._argument.pointer)

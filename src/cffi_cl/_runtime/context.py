@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -80,7 +81,7 @@ class Context(Counted, ContextQueries):
         *arguments: Any,
     ) -> None:
         named = properties.get(c.CL_CONTEXT_PLATFORM)
-        if named not in (None, calls.address_of(platform._raw)):
+        if named is not None and named != calls.address_of(platform._raw):
             raise ValueError(f"the properties name another platform than {platform!r}")
         if named is None and (len(properties) or function == "clCreateContextFromType"):
             properties.add(c.CL_CONTEXT_PLATFORM, platform)
@@ -94,7 +95,7 @@ class Context(Counted, ContextQueries):
     def _start(self, api: Implementation, raw: CData, keeper: Keeper) -> None:
         self._api, self._raw, self._keeper = api, raw, keeper
         self._handle = keeper.own(self._NOUN, raw)
-        keeper.contexts[id(self)] = self
+        keeper.contexts.add(self)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
@@ -129,6 +130,14 @@ class Context(Counted, ContextQueries):
     @cached_property
     def _is_cpu(self) -> bool:
         return all(device.kind == "cpu" and device.host_unified_memory for device in self.devices)
+
+    @cached_property
+    def _is_pocls(self) -> bool:
+        return self.platform.name == POCL
+
+    @cached_property
+    def _sub_buffer_step(self) -> int:
+        return max(device.mem_base_addr_align for device in self.devices) // 8
 
     @cached_property
     def _image_formats(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
@@ -177,8 +186,9 @@ class Member(Counted):
         self._handle = owned or keeper.own(self._NOUN, raw)
         self._context = self.context = context
 
-    def _create(self, context: Context, function: str, *arguments: Any) -> None:
-        self._join(context, create_in(context, function, *arguments))
+    def _create(self, context: Context, function: str, arguments: tuple[Any, ...]) -> None:
+        arguments = (context._api, function, context._handle, *arguments)
+        self._join(context, context._keeper.allocate(calls.create, arguments))
 
     @classmethod
     def _context_of(cls, api: Implementation, raw: CData) -> Context:
@@ -203,14 +213,9 @@ def check_context(context: object) -> None:
         raise TypeError(f"expected a Context, not {type(context).__name__}{cure}")
 
 
-def create_in(context: Context, function: str, *arguments: Any) -> CData:
-    """Call a `clCreate*` function whose first parameter is the context."""
-    return context._keeper.allocate(
-        calls.create, context._api, function, context._handle, *arguments
-    )
-
-
 def _choose_devices(given: object, properties: ContextProperties) -> list[Device]:
+    if isinstance(given, Device):
+        return [given]
     named = properties.get(c.CL_CONTEXT_PLATFORM)
     if given is None and isinstance(named, int):
         given = Platform.from_int_ptr(named)

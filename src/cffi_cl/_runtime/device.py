@@ -71,7 +71,7 @@ class Platform(Wrapper, PlatformQueries):
 
     def devices(self, device_type: int | str = c.CL_DEVICE_TYPE_ALL) -> list[Device]:
         """Its devices of a type (`"gpu"`, or `DeviceType` bits); maybe none."""
-        bits = device_type_bits(device_type)
+        bits = device_type if type(device_type) is int else device_type_bits(device_type)
         if bits not in self._devices:
             handles = device_handles(self._api, self._handle, bits)
             self._devices[bits] = [root(Device, self._api, handle) for handle in handles]
@@ -112,8 +112,11 @@ class Device(Counted, DeviceQueries):
     def _own(cls, api: Implementation, raw: CData) -> Self:
         self = object.__new__(cls)
         self._api, self._raw, self._is_sub_device = api, raw, True
-        self._handle = Releaser(api, cls._NOUN).own(raw)
+        self._handle = ffi.gc(raw, Releaser(api, cls._NOUN))
         return self
+
+    def new_ref(self) -> Self:
+        return super().new_ref() if self._is_sub_device or self.closed else self
 
     def close(self) -> None:
         if self._is_sub_device:
@@ -129,6 +132,10 @@ class Device(Counted, DeviceQueries):
         """`"gpu"`, `"accelerator"`, `"cpu"` or `"custom"`."""
         bits = self._bits(c.CL_DEVICE_TYPE)
         return next((name for name, bit in DEVICE_TYPES.items() if bits & bit), "custom")
+
+    @cached_property
+    def _svm_bits(self) -> int:
+        return self._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0))
 
     @cached_property
     def _is_intels_cpu(self) -> bool:

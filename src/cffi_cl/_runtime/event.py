@@ -26,6 +26,7 @@ from cffi_cl.errors import ClosedError, Error, error_for
 
 WaitFor: TypeAlias = "Iterable[Event] | Event | None"
 
+_EVENT = ffi.typeof("cl_event")
 _FAILED_UPSTREAM = c.CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
 
@@ -178,8 +179,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
 class _Key:
     """Held by the wrappers of a user event: when it dies, nobody can set the event any more."""
 
-    def __init__(self, gate: Gate) -> None:
-        self.gate = gate
+    __slots__ = ("__weakref__", "gate")
+    gate: Gate
 
 
 class UserEvent(Event):
@@ -202,8 +203,7 @@ class UserEvent(Event):
 
     def _start(self, keeper: Keeper, context_handle: CData) -> None:
         self._own(keeper, calls.create(keeper.api, "clCreateUserEvent", context_handle))
-        key = self._open_gate()
-        key.gate.context = context_handle
+        key = self._open_gate(context_handle)
         on_death(key, _fail_dropped, keeper, key.gate)
 
     @classmethod
@@ -214,10 +214,11 @@ class UserEvent(Event):
         self._open_gate()
         return self
 
-    def _open_gate(self) -> _Key:
-        self._key = _Key(Gate(self._handle))
-        self._gates = (self._key.gate,)
-        return self._key
+    def _open_gate(self, context_handle: CData = None) -> _Key:
+        self._key = key = _Key()
+        key.gate = Gate(self._handle, context_handle)
+        self._gates = (key.gate,)
+        return key
 
     def complete(self) -> None:
         """Let the commands that wait for this event go."""
@@ -236,9 +237,9 @@ class UserEvent(Event):
         _set(self._keeper, gate, status)
 
     def _unset_gate(self) -> Gate:
-        if self._key.gate.status is not None:
+        if (gate := self._key.gate).status is not None:
             raise error_for(c.CL_INVALID_OPERATION, "clSetUserEventStatus")
-        return self._key.gate
+        return gate
 
     def _answer(self, query: Query[Any]) -> Any:
         answer = super()._answer(query)
@@ -281,7 +282,7 @@ def _set(keeper: Keeper, gate: Gate, status: int) -> None:
 
 
 def _forget(keeper: Keeper, gate: Gate) -> None:
-    gate.handle = ffi.cast("cl_event", gate.handle)  # No longer an owner.
+    gate.handle = ffi.cast(_EVENT, gate.handle)  # No longer an owner.
     gate.dependents.clear()
     gate.predecessors.clear()
     gate.context = None
@@ -290,6 +291,9 @@ def _forget(keeper: Keeper, gate: Gate) -> None:
 
 
 def _fail_dropped(keeper: Keeper, gate: Gate) -> None:
+    if gate.status is not None:
+        return
+
     def fail() -> None:
         gate.was_dropped = True
         for track in list(gate.tracks):
@@ -310,8 +314,6 @@ def _fail_dropped(keeper: Keeper, gate: Gate) -> None:
             _forget(keeper, gate)
         _fail_dropped(keeper, gate)
 
-    if gate.status is not None:
-        return
     if gate.is_lent:  # Other code may still set it.
         WATCHER.when(is_beyond_others, take_back)
     elif gate in keeper.gates:

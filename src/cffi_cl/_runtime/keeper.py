@@ -22,6 +22,7 @@ from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.references import Releaser
+from cffi_cl._runtime.roster import Roster
 from cffi_cl._runtime.track import Gate, Track
 from cffi_cl._runtime.waiting import status_of, wait
 from cffi_cl._runtime.watcher import WATCHER
@@ -53,6 +54,10 @@ def _execute(reference: weakref.ref[Any]) -> None:
         del WILLS[reference]
 
 
+def all_keepers() -> list[Keeper]:
+    return [keeper for held in KEEPERS.valuerefs() if (keeper := held())]
+
+
 def keeper_of(api: Implementation, context: CData) -> Keeper:
     key = (id(api), context)
     return KEEPERS.get(key) or KEEPERS.setdefault(key, Keeper(api))
@@ -69,8 +74,8 @@ class Keeper:
         self.api = api
         self.identity = object()
         """Stands for the context, without keeping anything alive."""
-        self.contexts: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        """The context's wrappers, by identity."""
+        self.contexts: Roster[Any] = Roster()
+        """The context's wrappers."""
         self.devices: list[Any] = []
         """The context's, if any is a sub-device. PoCL neither retains those nor lists them."""
         self.default_queues: dict[CData, CData] = {}
@@ -84,7 +89,7 @@ class Keeper:
         self.unwaited_write: Any = None
         """A lone queue's small writes return early. This is an event after the last of them, or
         True if there is no such event yet: what else could see the memory must follow it."""
-        self.spares: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.spares: Roster[Any] = Roster()
         """Caches of memory, each with a `clear()`, to empty when an allocation fails."""
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         """What all wrappers of the context, or of one of its queues, have in common."""
@@ -113,7 +118,8 @@ class Keeper:
         releaser = self._releasers.get(noun)
         if releaser is None:
             releaser = self._releasers.setdefault(noun, Releaser(self.api, noun, self.devices))
-            self._route_releases()
+            if self.gates:
+                self._route_releases()
         return ffi.gc(handle, releaser)
 
     def retain(self, noun: str, handle: CData) -> CData:
@@ -246,7 +252,9 @@ class Keeper:
 
     def depart(self, track: Track) -> None:
         """Let go of a queue that its user has dropped, once its commands have ended."""
-
+        if track.is_idle:
+            self._dismiss(track)
+            return
         markers: list[CData] = []
 
         def has_ended() -> bool:
@@ -255,11 +263,9 @@ class Keeper:
             return not markers[0] or status_of(self.api, markers[0]) <= 0
 
         def leave() -> None:
-            self.tracks.pop(track, None)
-            track.handle = None
             markers.clear()
             with contextlib.suppress(Error):  # The next wait or allocation sweeps again.
-                self.after_wait()
+                self._dismiss(track)
             _DEPARTING.discard(track)
 
         _DEPARTING.add(track)
@@ -268,6 +274,11 @@ class Keeper:
                 leave()
                 return
         WATCHER.when(has_ended, leave)
+
+    def _dismiss(self, track: Track) -> None:
+        self.tracks.pop(track, None)
+        track.handle = None
+        self.after_wait()
 
     def drain(self, seconds: float) -> bool:
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
@@ -283,7 +294,11 @@ class Keeper:
 
     # Allocation
 
-    def allocate(self, make: Callable[..., _Result], *arguments: Any) -> _Result:
+    def create(self, noun: str, function: str, *arguments: Any) -> CData:
+        """An owned handle from a `clCreate*` function."""
+        return self.own(noun, self.allocate(calls.create, (self.api, function, *arguments)))
+
+    def allocate(self, make: Callable[..., _Result], arguments: tuple[Any, ...] = ()) -> _Result:
         """Call `make`; if memory runs out, free what can be freed and call it once more."""
         if self._fenced or _WITH_LOANS:
             self.sweep()
@@ -296,8 +311,8 @@ class Keeper:
     def reclaim(self) -> None:
         gc.collect()
         # Every context: they draw on the same devices, and on the same host.
-        for keeper in list(KEEPERS.values()):
-            for spare in list(keeper.spares):
+        for keeper in all_keepers():
+            for spare in keeper.spares.members():
                 spare.clear()
             keeper.fence()
             if keeper._fenced:
@@ -315,7 +330,7 @@ def settle(seconds: float) -> None:
     WATCHER.catch_up(seconds)
     while _DEPARTING and time.monotonic() < deadline:
         time.sleep(1e-3)
-    for keeper in list(KEEPERS.values()):
-        for spare in list(keeper.spares):
+    for keeper in all_keepers():
+        for spare in keeper.spares.members():
             spare.clear()
         keeper.after_wait()

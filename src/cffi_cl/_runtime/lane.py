@@ -17,6 +17,7 @@ from cffi_cl._generated.constants import CL_MEM_OBJECT_ALLOCATION_FAILURE
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, UserEvent, WaitFor, failure_of
 from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.roster import Roster
 from cffi_cl._runtime.track import Gate, Track
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl.errors import check, error_for
@@ -45,7 +46,7 @@ class Lane:
         self.context_handle = context_handle
         self.device = device
         self.track = track
-        self.queues: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.queues: Roster[Any] = Roster()
         self.staging: Any = None
         self.owed: dict[weakref.ref[Any], None] = {}
         """The shuttles whose memory must be the host's again before any later event ends."""

@@ -28,8 +28,9 @@ class PropertyList:
         self.ctype = ctype
         self._entries: dict[int, int | tuple[int, ...]] = {}
         self._keep_alive: list[object] = []
-        for key, value in entries.items() if isinstance(entries, Mapping) else entries or ():
-            self.add(key, value)
+        if entries is not None:
+            for key, value in entries.items() if isinstance(entries, Mapping) else entries:
+                self.add(key, value)
 
     def add(self, key: int, value: Value) -> Self:
         """Append a property. A key that is 0, or is there already, raises `ValueError`."""
@@ -46,11 +47,13 @@ class PropertyList:
 
     def to_c(self) -> CData:
         """The zero-terminated array, or NULL for the driver's defaults."""
+        if not self._entries:
+            return calls.NULL
         flat: list[int] = []
         for key, value in self:
             flat += [key, *value, 0] if isinstance(value, tuple) else [key, value]
         words = [ffi.cast(self.ctype, word) for word in (*flat, 0)]
-        return calls.new(f"{self.ctype}[]", words) if flat else calls.NULL
+        return calls.new(f"{self.ctype}[]", words)
 
     def get(self, key: int) -> int | tuple[int, ...] | None:
         return self._entries.get(key)

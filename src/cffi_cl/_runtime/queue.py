@@ -59,8 +59,7 @@ class Queue(Member, CommandQueueQueries):
             context = Context(device)
             device = None
         flags = c.CL_QUEUE_PROFILING_ENABLE * bool(profiling) | _OUT_OF_ORDER * bool(out_of_order)
-        listed = PropertyList("cl_queue_properties", properties)
-        self._open(context, device, flags, listed)
+        self._open(context, device, flags, properties)
         self._start_lane(in_order=not out_of_order)
         if self._keeper.unwaited_write:
             self._follow_other_queues()
@@ -69,7 +68,7 @@ class Queue(Member, CommandQueueQueries):
     def _private(cls, context: Context) -> Self:
         """A queue for the library's own transfers, which need follow no other queue."""
         self = object.__new__(cls)
-        self._open(context, None, 0, PropertyList("cl_queue_properties"))
+        self._open(context, None, 0, None)
         self._start_lane(in_order=True)
         return self
 
@@ -94,28 +93,25 @@ class Queue(Member, CommandQueueQueries):
         flags = _OUT_OF_ORDER | c.CL_QUEUE_ON_DEVICE | c.CL_QUEUE_ON_DEVICE_DEFAULT * default
         sized = {} if size is None else {c.CL_QUEUE_SIZE: size}
         self = object.__new__(cls)
-        self._open(context, device, flags, PropertyList("cl_queue_properties", sized))
+        self._open(context, device, flags, sized)
         if default:
             self._keep_as_default()
         self._handle = self._keeper.outlasting(self._handle)
         return self
 
-    def _open(
-        self, context: Context, device: Device | None, flags: int, more: PropertyList
-    ) -> None:
+    def _open(self, context: Context, device: Device | None, flags: int, more: Properties) -> None:
         check_context(context)
         device = context._device(device)
         if flags & _OUT_OF_ORDER and not flags & c.CL_QUEUE_ON_DEVICE:
             offered = device._bits(c.CL_DEVICE_QUEUE_PROPERTIES)
             device.require(offered & _OUT_OF_ORDER, "out-of-order queues")
-        if more.get(c.CL_QUEUE_PROPERTIES) is not None:
-            raise ValueError("CL_QUEUE_PROPERTIES is set through profiling= and out_of_order=")
-        if (is_core := device.platform.opencl_version >= (2, 0)) or len(more):
-            listed = (more.add(c.CL_QUEUE_PROPERTIES, flags) if flags else more).to_c()
-            function = "clCreateCommandQueueWithProperties" + "KHR" * (not is_core)
-            self._create(context, function, device._handle, listed)
+        listed = calls.NULL if more is None and not flags else _listed(more, flags)
+        if device.platform.opencl_version >= (2, 0):
+            self._create(context, "clCreateCommandQueueWithProperties", (device._handle, listed))
+        elif listed and len(listed) > 1 + 2 * bool(flags):  # It holds more than the flags.
+            self._create(context, "clCreateCommandQueueWithPropertiesKHR", (device._handle, listed))
         else:
-            self._create(context, "clCreateCommandQueue", device._handle, flags)
+            self._create(context, "clCreateCommandQueue", (device._handle, flags))
         self.device = device
         self._lane = _ON_DEVICE
 
@@ -131,7 +127,7 @@ class Queue(Member, CommandQueueQueries):
 
     def _use_lane(self, lane: Lane) -> None:
         self._lane = self._keeper.shared[self._raw] = lane
-        lane.queues[id(self)] = self
+        lane.queues.add(self)
 
     def _follow_other_queues(self) -> None:
         """A lone queue's small writes return early, and must seem finished to this one too."""
@@ -163,7 +159,7 @@ class Queue(Member, CommandQueueQueries):
             lane.settle()
             lane.queues.pop(id(self), None)
             # The lane goes on with another wrapper's reference, so that this one is given back.
-            for other in list(lane.queues.values()):
+            for other in lane.queues.members():
                 if lane.track.handle == other._raw:
                     lane.track.handle = other._handle
         super().close()
@@ -219,6 +215,13 @@ class Queue(Member, CommandQueueQueries):
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {self.device.name!r}"
+
+
+def _listed(more: Properties, flags: int) -> CData:
+    listed = PropertyList("cl_queue_properties", more)
+    if listed.get(c.CL_QUEUE_PROPERTIES) is not None:
+        raise ValueError("CL_QUEUE_PROPERTIES is set through profiling= and out_of_order=")
+    return (listed.add(c.CL_QUEUE_PROPERTIES, flags) if flags else listed).to_c()
 
 
 def lane_of(queue: object, keeper: Keeper | None, what: str) -> Lane:

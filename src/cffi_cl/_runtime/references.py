@@ -1,19 +1,18 @@
 """Owned references: a handle that is released when Python lets go of it.
 
-A reference is a cffi pointer with a destructor. `close()` merely drops the wrapper's hold on
-it, so a call that another thread is making with it finishes first.
+A reference is `ffi.gc(handle, releaser)`. `close()` merely drops the wrapper's hold on it, so a
+call that another thread is making with it finishes first.
 """
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
+from cffi_cl._runtime.roster import Roster
 
-_releasers: weakref.WeakSet[Releaser] = weakref.WeakSet()
+_releasers: Roster[Releaser] = Roster()
 
 
 class Releaser:
@@ -34,15 +33,11 @@ class Releaser:
         self.__call__ = self.release
         _releasers.add(self)
 
-    def own(self, handle: CData) -> CData:
-        """Take over one reference count of a handle."""
-        return ffi.gc(handle, self)
-
     def postpone(self, postpone: bool) -> None:
         self.__call__ = self.postponed.append if postpone else self.release
 
 
 def abandon_all() -> None:
     """Release nothing that exists now: at exit, and in a forked child."""
-    for releaser in list(_releasers):
+    for releaser in _releasers.members():
         releaser.__call__ = releaser.release = id

@@ -7,7 +7,7 @@ import os
 import sys
 
 from cffi_cl._runtime import references
-from cffi_cl._runtime.keeper import KEEPERS, WILLS, Keeper
+from cffi_cl._runtime.keeper import KEEPERS, WILLS, Keeper, all_keepers
 from cffi_cl._runtime.waiting import LONG_CALLS
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl.errors import Error
@@ -19,7 +19,7 @@ def _abandon() -> list[Keeper]:
     """Never release or free anything that exists now."""
     WATCHER.stop()
     references.abandon_all()
-    keepers = list(KEEPERS.values())
+    keepers = all_keepers()
     # A reference that nothing ever drops: the driver may go on touching the host's memory.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((keepers, WILLS.copy())))
     WILLS.clear()

@@ -6,6 +6,7 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, call, new
+from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.references import Releaser
 
@@ -13,15 +14,16 @@ from cffi_cl._runtime.references import Releaser
 class Gate:
     """A user event, as the commands behind it see it."""
 
-    def __init__(self, handle: CData) -> None:
+    status: int | None = None
+    is_lent = False
+    was_dropped = False
+    error: BaseException | None = None
+    """What a native kernel raised: it fails those who wait for it as a user event would."""
+
+    def __init__(self, handle: CData, context: CData = None) -> None:
         self.handle = handle
-        self.context: CData = None
+        self.context = context
         """NVIDIA's driver hangs when a context is released while a user event is unset."""
-        self.status: int | None = None
-        self.is_lent = False
-        self.was_dropped = False
-        self.error: BaseException | None = None
-        """What a native kernel raised: it fails those who wait for it as a user event would."""
         self.dependents: list[CData] = []
         """PoCL 3.1 aborts when a failure reaches a command whose event nobody holds."""
         self.predecessors: list[tuple[CData, tuple[Gate, ...]]] = []
@@ -107,19 +109,19 @@ class Track:
             return None
         out = new("cl_event *")
         call(self.api, "clEnqueueMarkerWithWaitList", handle, 0, NULL, out)
-        event = self.events.own(out[0])
+        event = ffi.gc(out[0], self.events)
         for gate in self.unset_gates():
             gate.dependents.append(event)
         call(self.api, "clFlush", handle)
         return event
 
     def unset_gates(self) -> tuple[Gate, ...]:
-        return tuple(gate for gate in self.gates if gate.status is None)
+        return self.gates and tuple(gate for gate in self.gates if gate.status is None)
 
     def pass_behind(self, gates: tuple[Gate, ...]) -> None:
         """Note that the next command waits for these too, and forget those that were set."""
         held = self.unset_gates()
-        if fresh := tuple(gate for gate in gates if gate not in held):
+        if fresh := gates and tuple(gate for gate in gates if gate not in held):
             marker = self.marker()
             for gate in fresh:
                 gate.tracks.add(self)

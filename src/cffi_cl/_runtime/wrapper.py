@@ -13,10 +13,11 @@ from cffi_cl._driver.installed import installed
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.info import ADOPTERS, Informative
+from cffi_cl._runtime.roster import Roster
 from cffi_cl.errors import ClosedError
 
-Wrappers = weakref.WeakValueDictionary[int, Any]
-"""All those of one OpenCL object, by identity, the oldest first."""
+Wrappers = Roster[Any]
+"""All those of one OpenCL object."""
 
 _PICKLED: weakref.WeakValueDictionary[bytes, Wrappers] = weakref.WeakValueDictionary()
 
@@ -31,8 +32,7 @@ def token_of(wrappers: Wrappers) -> bytes:
 def find_open(token: bytes) -> Any:
     """A wrapper of the object that a token names, or None if this process has none."""
     wrappers = _PICKLED.get(token)
-    found = [reference() for reference in wrappers.valuerefs()] if wrappers else []
-    return next((w for w in found if w is not None and not w.closed), None)
+    return next((w for w in wrappers.members() if not w.closed), None) if wrappers else None
 
 
 class _WhileOpen:

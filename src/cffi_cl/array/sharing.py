@@ -39,8 +39,8 @@ def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Ar
 
 def _only_queue(buffer: Buffer) -> Queue:
     """Work on any other queue would not wait for what is pending on the buffer."""
-    lanes = [lane for lane in list(buffer._keeper.shared.values()) if isinstance(lane, Lane)]
-    queues: list[Queue] = [queue for lane in lanes for queue in list(lane.queues.values())[:1]]
+    shared = [held() for held in buffer._keeper.shared.valuerefs()]
+    queues: list[Queue] = [q for s in shared if isinstance(s, Lane) for q in s.queues.members()[:1]]
     if len(queues) != 1:
         raise ValueError(
             f"the buffer's context has {len(queues)} queues; say which to use with device="
