@@ -14,7 +14,7 @@ from benchmarks.features.both import Action, Both, Rows
 def operations(both: Both, size: str, count: int) -> Rows:
     queue, peer_queue, module = both.queue, both.peer_queue, pyopencl.array
     host = np.random.default_rng(0).random(count, np.float32)
-    (a, peer_a), (b, peer_b) = both.arrays(host), both.arrays(host)
+    (a, peer_a), (b, peer_b), (c, peer_c) = (both.arrays(host) for _ in range(3))
     index, peer_index = both.arrays(np.argsort(host).astype(np.int32))
     floats = {"x": np.float32, "y": np.float32}
     snippet = xp.ElementwiseKernel("y = y * 0.5f + x", inputs=floats, outputs={"y": np.float32})
@@ -46,7 +46,7 @@ def operations(both: Both, size: str, count: int) -> Rows:
         "reshape": (lambda: a.reshape(1, -1), lambda: peer_a.reshape(1, -1)),
         "copy": (a.copy, peer_a.copy),
         "astype": (lambda: a.astype("i4"), lambda: peer_a.astype("i4")),
-        "+=": (lambda: b.__iadd__(a), lambda: peer_b.__iadd__(peer_a)),
+        "+=": (lambda: c.__iadd__(a), lambda: peer_c.__iadd__(peer_a)),
         "where": (
             lambda: xp.where(a > 0.5, a, b),
             lambda: module.if_positive(peer_a > 0.5, peer_a, peer_b),
@@ -64,8 +64,17 @@ def operations(both: Both, size: str, count: int) -> Rows:
             lambda: rng.standard_normal(count, "f4"),
             lambda: peer_rng.fill_normal(module.empty_like(peer_a)),
         ),
-        "own elementwise": (lambda: snippet(a, b, out=b), lambda: peer_snippet(peer_a, peer_b)),
+        "own elementwise": (lambda: snippet(a, c, out=c), lambda: peer_snippet(peer_a, peer_c)),
         "own reduction": (lambda: fold(a, b), lambda: peer_fold(peer_a, peer_b)),
     }
-    for name, actions in rows.items():
-        yield f"array: {name}, {size}", *actions
+    moments = {"uniform": (0.5, 12**-0.5), "normal": (0, 1)}
+    for name, (ours, theirs) in rows.items():
+        yield f"array: {name}, {size}", ours, theirs
+        c[...], peer_c[...] = a, peer_a
+        result = np.asarray(ours())
+        if name in moments:
+            np.testing.assert_allclose((result.mean(), result.std()), moments[name], atol=0.15)
+            continue
+        expected = theirs()
+        expected = peer_c if name == "own elementwise" else expected
+        np.testing.assert_allclose(result, getattr(expected, "get", lambda e=expected: e)(), 1e-3)

@@ -16,11 +16,14 @@ Rows = Iterator[tuple[str, Action, Action]]
 
 BODY = cl.struct_dtype("Body", {"mass": "float", "kind": "int"})
 SOURCE = f"""{cl.struct_declaration(BODY)}
-kernel void one(global float *x) {{}}
-kernel void twenty({", ".join(f"global float *x{k}, float a{k}" for k in range(10))}) {{}}
-kernel void vector(global float *x, float4 a) {{}}
-kernel void record(global float *x, Body a) {{}}
-kernel void scratch(global float *x, local float *a) {{}}
+#define PUT(x, value) if (!get_global_id(0)) *x = value
+kernel void one(global float *x) {{ PUT(x, 7); }}
+kernel void twenty({", ".join(f"global float *x{k}, float a{k}" for k in range(10))}) {{
+    PUT(x0, a0 + a9);
+}}
+kernel void vector(global float *x, float4 a) {{ PUT(x, a.x + a.w); }}
+kernel void record(global float *x, Body a) {{ PUT(x, a.mass + a.kind); }}
+kernel void scratch(global float *x, local float *a) {{ PUT(x, (*a = 5)); }}
 """
 RW = peer.mem_flags.READ_WRITE
 

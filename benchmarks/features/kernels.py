@@ -57,31 +57,33 @@ def launches(both: Both) -> Rows:
     queue, peer_queue = both.queue, both.peer_queue
     ours, theirs = zip(*(both.buffers(64) for _ in range(11)), strict=True)
 
-    def row(name: str, kernel: str, dtypes: list[Any], own: Any, other: Any) -> Any:
+    def row(name: str, kernel: str, dtypes: list[Any], own: Any, other: Any, put: float) -> Rows:
+        """`put` is what the first of the two argument lists leaves in the first buffer."""
         launch, peer_launch = both.kernels(kernel, dtypes)
         own, other = itertools.cycle(own), itertools.cycle(other)
-        return (
+        yield (
             f"launch: {name}",
             lambda: launch(queue, *next(own), global_size=64),
             lambda: peer_launch(peer_queue, (64,), None, *next(other)),
         )
+        assert ours[0].read(queue)[0] == put
 
     def each(arguments: Callable[[Any, int], Any]) -> list[list[Any]]:
         return [[arguments(buffers, k) for k in (0, 1)] for buffers in (ours, theirs)]
 
-    yield row("1 argument", "one", [None], *each(lambda b, k: [b[k]]))
+    yield from row("1 argument", "one", [None], *each(lambda b, k: [b[k]]), 7)
     twenty = each(lambda b, k: [v for at in range(10) for v in (b[at + k], at + k / 2)])
-    yield row("20 arguments", "twenty", [None, np.float32] * 10, *twenty)
+    yield from row("20 arguments", "twenty", [None, np.float32] * 10, *twenty, 9)
     vectors = [[ours[k], (k, 1.5, 2, 3)] for k in (0, 1)]
     made = [[theirs[k], pyopencl.cltypes.make_float4(k, 1.5, 2, 3)] for k in (0, 1)]
-    yield row("a vector", "vector", [None, pyopencl.cltypes.float4], vectors, made)
-    records = np.array([(1, 2), (3, 4)], BODY)
-    yield row("a struct", "record", [None, BODY], *each(lambda b, k: [b[k], records[k]]))
+    yield from row("a vector", "vector", [None, pyopencl.cltypes.float4], vectors, made, 3)
+    records = np.array([(2, 4), (3, 5)], BODY)
+    yield from row("a struct", "record", [None, BODY], *each(lambda b, k: [b[k], records[k]]), 6)
     local = [
         [[b[k], m(64 << k)] for k in (0, 1)]
         for b, m in ((ours, cl.LocalMemory), (theirs, peer.LocalMemory))
     ]
-    yield row("local memory", "scratch", [None, None], *local)
+    yield from row("local memory", "scratch", [None, None], *local, 5)
     arrays = [both.arrays(np.ones(64, np.float32)) for _ in range(2)]
     launch, peer_launch = both.kernels("one", [None])
     turn = itertools.cycle(arrays)
@@ -90,12 +92,14 @@ def launches(both: Both) -> Rows:
         lambda: launch(queue, next(turn)[0], global_size=64),
         lambda: peer_launch(peer_queue, (64,), None, next(turn)[1].data),
     )
+    assert arrays[0][0].get()[0] == 7
     sizes = itertools.cycle(range(1, 1000))
     yield (
         "launch: a new size each time",
         lambda: launch(queue, ours[0], global_size=(next(sizes) * 8, 1), local_size=(8, 1)),
         lambda: peer_launch(peer_queue, (next(sizes) * 8, 1), (8, 1), theirs[0]),
     )
+    assert ours[0].read(queue)[0] == 7
     yield (
         "launch: a temporary buffer",
         lambda: launch(queue, cl.Buffer(both.context, 751, np.float32), global_size=64),
@@ -115,6 +119,7 @@ def events(both: Both) -> Rows:
 
     done, peer_done = [launch() for _ in range(3)], [peer_launch() for _ in range(3)]
     yield "event: of a launch", launch, peer_launch
+    assert x.read(queue)[0] == 7
     yield "event: launch and wait", lambda: launch().wait(), lambda: peer_launch().wait()
     yield "event: a wait list of 3", lambda: launch(done), lambda: peer_launch(peer_done)
     yield "event: a marker", queue.enqueue_marker, lambda: peer.enqueue_marker(peer_queue)
@@ -131,7 +136,7 @@ def events(both: Both) -> Rows:
 
 def builds(both: Both) -> Rows:
     context, peer_context = both.context, both.peer_context
-    source = "kernel void k(global float *x) { x[get_global_id(0)] *= %r; }"
+    source = "kernel void k(global float *x) { x[get_global_id(0)] = %r; }"
     (x, peer_x), fresh = both.buffers(64), np.random.default_rng().random
 
     def use(program: cl.Program) -> None:
@@ -147,6 +152,7 @@ def builds(both: Both) -> Rows:
             lambda text=text: use(cl.Program(context, text())),
             lambda text=text: peer_use(peer.Program(peer_context, text())),
         )
+    assert (x.read(both.queue) == 2).all()
     saved, bare = (
         cl.Program(context, source % 2).binaries,
         peer.Program(peer_context, source % 2).build().binaries,

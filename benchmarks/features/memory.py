@@ -49,25 +49,30 @@ def objects(both: Both) -> Rows:
 def buffers(both: Both, size: str, count: int) -> Rows:
     queue, peer_queue, copy = both.queue, both.peer_queue, peer.enqueue_copy
     (x, peer_x), (y, peer_y) = both.buffers(count), both.buffers(count)
-    host, one = np.ones(count, np.float32), np.float32(1)
+    host, two = np.ones(count, np.float32), np.float32(2)
     yield (
         f"fill {size}",
-        lambda: x.fill(queue, 1),
-        lambda: peer.enqueue_fill_buffer(peer_queue, peer_x, one, 0, host.nbytes),
+        lambda: x.fill(queue, 2),
+        lambda: peer.enqueue_fill_buffer(peer_queue, peer_x, two, 0, host.nbytes),
     )
     yield f"copy {size}", lambda: x.copy_to(queue, y), lambda: copy(peer_queue, peer_y, peer_x)
+    assert (y.read(queue) == 2).all()
     yield f"write {size}", lambda: x.write(queue, host), lambda: copy(peer_queue, peer_x, host)
+    assert (x.read(queue) == 1).all()
     yield f"read {size}", lambda: x.read(queue, host), lambda: copy(peer_queue, host, peer_x)
+    host[:] = 3
     yield (
         f"enqueue_write {size}, wait",
         lambda: x.enqueue_write(queue, host).wait(),
         lambda: copy(peer_queue, peer_x, host, is_blocking=False).wait(),
     )
+    assert (x.read(queue) == 3).all()
     yield (
         f"enqueue_read {size}, wait",
         lambda: x.enqueue_read(queue, host).wait(),
         lambda: copy(peer_queue, host, peer_x, is_blocking=False).wait(),
     )
+    assert (host == 3).all()
 
     def map_it() -> None:
         with x.map(queue) as view:
@@ -80,6 +85,7 @@ def buffers(both: Both, size: str, count: int) -> Rows:
             view[0] = 2
 
     yield f"map {size}", map_it, peer_map
+    assert x.read(queue, count=2).tolist() == [2, 3]
 
     def save() -> None:
         with x.open(queue) as stream:
@@ -90,6 +96,8 @@ def buffers(both: Both, size: str, count: int) -> Rows:
         copy(peer_queue, peer_x, stream.getbuffer())
 
     yield f"stream {size}", save, peer_save
+    with x.open(queue) as stream:
+        assert np.array_equal(np.lib.format.read_array(stream), host[:-32])
     side = int(count**0.5)
     grid, part = (
         x.sub_buffer(0, side * side).reshape(side, side),
@@ -106,6 +114,7 @@ def buffers(both: Both, size: str, count: int) -> Rows:
         lambda: grid[1:-1, 1:-2].read(queue, part),
         lambda: copy(peer_queue, part, peer_x, **rectangle),
     )
+    assert np.array_equal(grid[1:-1, 1:-2].read(queue), grid.read(queue)[1:-1, 1:-2])
 
 
 def images(both: Both) -> Rows:
@@ -133,11 +142,13 @@ def images(both: Both) -> Rows:
             lambda host=host: cl.Image.copy_of(context, host),
             lambda host=host: peer.image_from_array(peer_context, host, 4),
         )
+        host[:] = 2
         yield (
             f"image: write {size}",
             lambda i=ours, host=host: i.write(queue, host),
             lambda i=theirs, host=host, w=where: peer.enqueue_copy(peer_queue, i, host, **w),
         )
+        assert (ours.read(queue) == 2).all()
         yield (
             f"image: read {size}",
             lambda i=ours, host=host: i.read(queue, host),
@@ -173,6 +184,7 @@ def shared(both: Both) -> Rows:
             return view[0]
 
     yield "SVM: launch, then use on the host", round_trip, peer_round_trip
+    assert x[0] == 7
     yield (
         "SVM: launch",
         lambda: kernel(queue, x, global_size=64),
@@ -190,3 +202,4 @@ def shared(both: Both) -> Rows:
         lambda: cl.enqueue_svm_fill(queue, x, 1),
         lambda: peer.enqueue_svm_memfill(peer_queue, peer_x, np.float32(1)),
     )
+    assert (x == 1).all()

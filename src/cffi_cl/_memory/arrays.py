@@ -118,7 +118,8 @@ def native(dtype: DType) -> DType:
 
 def is_plain(array: Array) -> bool:
     """Whether its bytes are what a device should see."""
-    return array.flags.c_contiguous and native(array.dtype) is array.dtype
+    dtype = array.dtype
+    return array.flags.c_contiguous and (dtype.isbuiltin == 1 or native(dtype) is dtype)
 
 
 def is_window(array: Array) -> bool:

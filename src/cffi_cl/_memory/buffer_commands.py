@@ -155,12 +155,13 @@ class BufferCommands(MemoryObject):
         if access is None:
             access = "rw" if storage.host is None or storage.host.flags.writeable else "r"
         with linear.mapped(lane, storage, offset, nbytes, access, wait_for) as memory:
-            view = memory.view(self._dtype or arrays.BYTE).reshape(self._part_shape(offset, nbytes))
-            view.flags.writeable = access != "r"
+            view = np.ndarray(self._part_shape(offset, nbytes), self._dtype or arrays.BYTE, memory)
+            if access == "r":
+                view.setflags(write=False)
             try:
                 yield view
             finally:
-                view.flags.writeable = False
+                view.setflags(write=False)
 
     def open(self, queue: Queue) -> BufferStream:
         """Its bytes as a seekable binary file of fixed size."""

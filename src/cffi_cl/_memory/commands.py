@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.storage import Shuttle, Storage
@@ -16,13 +16,6 @@ from cffi_cl._runtime.recorder import Recorder
 
 Step: TypeAlias = "tuple[str, tuple[Any, ...]]"
 """A `clEnqueue*` function, and its arguments between the queue and the wait list."""
-
-
-class Mapped(NamedTuple):
-    storage: Storage
-    start: int
-    stop: int
-    is_written: bool
 
 
 class Command:
@@ -128,9 +121,9 @@ class Command:
 
 
 def check_unmapped(lane: Lane, reads: Sequence[Storage], writes: Sequence[Storage]) -> None:
-    for mapped in list(lane.track.mappings):
-        for storage in (*writes, *reads) if mapped.is_written else writes:
-            if storage.overlaps(0, storage.nbytes, mapped.storage, mapped.start, mapped.stop):
+    for window, is_written in list(lane.track.mappings):
+        for storage in (*writes, *reads) if is_written else writes:
+            if storage.overlaps(0, storage.nbytes, window, 0, window.nbytes):
                 raise ValueError(
                     "this memory is mapped, and a device may not see the host's changes or may "
                     "lose its own. Move the command after the `with ... map()` block."

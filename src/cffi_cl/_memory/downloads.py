@@ -37,7 +37,7 @@ class Download(NamedTuple):
 def note_download(lane: Lane, span: Span, event: Event, source: object = None) -> None:
     table, scale = lane.keeper.downloads, (span[1] - span[0]).bit_length()
     _scales.add(scale)
-    for _ in range(2):  # More leave than come, so it stays small.
+    for _ in range(2 * bool(table)):  # More leave than come, so it stays small.
         with contextlib.suppress(RuntimeError, StopIteration):  # Another thread got there.
             oldest, entries = next(iter(table.items()))
             if all(entry.event.done for entry in entries):

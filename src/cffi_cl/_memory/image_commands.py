@@ -15,7 +15,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.commands import Command, Mapped, Step
+from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, hides_from_host
 from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.filling import fill_steps
@@ -159,7 +159,7 @@ class ImageCommands(MemoryObject):
         pixels = readable.read(queue, wait_for=wait_for)
         pixels.flags.writeable = access != "r"
         try:
-            with mapping.reserved(lane, Mapped(storage, 0, storage.nbytes, access != "r")):
+            with mapping.reserved(lane, storage, access):
                 yield pixels
         finally:
             pixels.flags.writeable = False

@@ -9,7 +9,7 @@ import numpy as np
 
 from cffi_cl._memory import arrays, mapping, staging, transfers
 from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Mapped, Step, check_unmapped
+from cffi_cl._memory.commands import Step, check_unmapped
 from cffi_cl._memory.copying import copy_command, hides_from_host, scratch
 from cffi_cl._memory.downloads import may_change
 from cffi_cl._memory.pinned import is_pinned
@@ -63,7 +63,7 @@ def mapped(
 ) -> Iterator[Array]:
     """A range's bytes in memory that stays valid for as long as the array lives."""
     window = mapping.free_window(lane, storage, offset, nbytes, access)
-    reservation = mapping.reserved(lane, Mapped(storage, offset, offset + nbytes, access != "r"))
+    reservation = mapping.reserved(lane, window, access)
     if storage.host is not None:
         if access != "r":
             writable(storage)

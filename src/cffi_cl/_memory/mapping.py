@@ -13,7 +13,7 @@ from cffi_cl._driver.calls import NULL, new
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Mapped, check_unmapped
+from cffi_cl._memory.commands import check_unmapped
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
@@ -75,11 +75,11 @@ def mapped_in_place(
 
 
 @contextlib.contextmanager
-def reserved(lane: Lane, mapped: Mapped) -> Iterator[None]:
+def reserved(lane: Lane, window: Storage, access: str) -> Iterator[None]:
     """Refuse commands that would clash with a mapping while it is open."""
-    keeper = lane.keeper
-    keeper.mappings.append(mapped)
+    keeper, mapped = lane.keeper, (window, access != "r")
     try:
+        keeper.mappings.append(mapped)
         for track in list(keeper.tracks):
             track.direct = False
         yield
@@ -91,7 +91,10 @@ def reserved(lane: Lane, mapped: Mapped) -> Iterator[None]:
 def free_window(lane: Lane, storage: Storage, offset: int, nbytes: int, access: str) -> Storage:
     """The storage as if it were only this range, which must clash with no open mapping."""
     check_access(access)
-    window = Storage(storage.handle, storage.kind, nbytes, storage.root)
-    window.offset, window.owner = storage.offset + offset, storage
-    check_unmapped(lane, [window], [window] * (access != "r"))
+    window = storage
+    if nbytes != storage.nbytes:
+        window = Storage(storage.handle, storage.kind, nbytes, storage.root)
+        window.offset, window.owner = storage.offset + offset, storage
+    if lane.track.mappings:
+        check_unmapped(lane, [window], [window] * (access != "r"))
     return window

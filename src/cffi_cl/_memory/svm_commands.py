@@ -83,13 +83,14 @@ def enqueue_svm_migrate(
 
 
 def _lane(queue: Queue, *memories: Shared) -> Lane:
-    owners = [
-        m._argument.owner if isinstance(m, DeviceMemory) else arrays.base_of(m) for m in memories
-    ]
-    lanes = [lane_of(queue, o.keeper, "shared memory") for o in owners if isinstance(o, Allocation)]
-    if not lanes:
+    lane = None
+    for m in memories:
+        owner = m._argument.owner if isinstance(m, DeviceMemory) else arrays.base_of(m)
+        if isinstance(owner, Allocation):
+            lane = lane_of(queue, owner.keeper, "shared memory")
+    if lane is None:
         raise TypeError("expected an array from svm_empty(), usm_empty() or usm_device_empty()")
-    return lanes[0]
+    return lane
 
 
 def _storage(memory: Shared) -> Storage:

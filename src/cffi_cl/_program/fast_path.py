@@ -90,12 +90,12 @@ _COARSE = """
                 raise error_for(status, "clSetKernelArgSVMPointer")"""
 _VALUE = """
             if a{i} is not values[{i}]:
-                data = table{i}[type(a{i})](a{i})
+                data = table{i}[kind := type(a{i})](a{i})
                 if data != tokens[{i}]:
                     if status := set_arg(kernel, {i}, len(data), data):
                         raise error_for(status, "clSetKernelArg")
                     tokens[{i}] = data
-                values[{i}] = a{i} if type(a{i}) in IMMUTABLE else STALE"""
+                values[{i}] = a{i} if kind in IMMUTABLE else STALE"""
 _LOCALS = """
             if {changed}:
                 set_locals(instance, ({only_locals}))"""

@@ -94,7 +94,8 @@ class Keeper:
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         """What all wrappers of the context, or of one of its queues, have in common."""
         self.places: dict[CData, object] = {}
-        self.mappings: list[Any] = []
+        self.mappings: list[tuple[Any, bool]] = []
+        """The storage of each open mapping, and whether the host may write it."""
         self.downloads: dict[tuple[int, int], Any] = {}
         """The pending transfers into host memory."""
         self.written_hosts: dict[int, weakref.ref[Any]] = {}
@@ -211,20 +212,18 @@ class Keeper:
             for keeper in list(_WITH_LOANS):
                 keeper._collect_loans()
         while self._fenced:
-            # Each fence covers every queue, so they end in order.
-            with contextlib.suppress(RuntimeError, StopIteration):  # Another thread got there.
+            try:  # Each fence covers every queue, so they end in order.
                 key, (markers, _) = next(iter(self._fenced.items()))
-                if any(status_of(self.api, marker) > 0 for marker in markers):
+            except (RuntimeError, StopIteration):  # Another thread got there.
+                continue
+            for marker in markers:
+                if status_of(self.api, marker) > 0:
                     return
-                self._fenced.pop(key, None)
+            self._fenced.pop(key, None)
 
     def after_wait(self) -> None:
         if self._retired or self._fenced or self.downloads or self.unwaited_write or _WITH_LOANS:
-            retired, fenced, downloads = (
-                list(self._retired),
-                list(self._fenced),
-                list(self.downloads),
-            )
+            retired, fenced, downloads = [*self._retired], [*self._fenced], [*self.downloads]
             if self.is_idle():
                 self._retired_bytes, self.unwaited_write = 0, None
                 for key in retired:

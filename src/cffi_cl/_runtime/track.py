@@ -9,6 +9,7 @@ from cffi_cl._driver.calls import NULL, call, new
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.references import Releaser
+from cffi_cl.errors import check
 
 
 class Gate:
@@ -100,7 +101,7 @@ class Track:
 
     def flush(self) -> None:
         if (self.last is not self.finished or self.is_lent) and (handle := self.handle):
-            call(self.api, "clFlush", handle)
+            check(self.api.clFlush(handle), "clFlush")
 
     def marker(self) -> CData:
         """A flushed event that ends after every command so far; None if there is none to await."""
@@ -112,7 +113,7 @@ class Track:
         event = ffi.gc(out[0], self.events)
         for gate in self.unset_gates():
             gate.dependents.append(event)
-        call(self.api, "clFlush", handle)
+        check(self.api.clFlush(handle), "clFlush")
         return event
 
     def unset_gates(self) -> tuple[Gate, ...]:

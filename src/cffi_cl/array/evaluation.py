@@ -27,7 +27,10 @@ from cffi_cl.array.rendering import Body
 
 
 def engine_among(values: Sequence[Any]) -> Engine:
-    return next((v._engine for v in values if isinstance(v, Array)), None) or engine_of(None)
+    for value in values:
+        if isinstance(value, Array):
+            return value._engine
+    return engine_of(None)
 
 
 def operand(value: Any, engine: Engine) -> Any:
@@ -68,13 +71,13 @@ def evaluate(how: Recipe, *values: Any) -> Any:
 def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     """As `evaluate`, but never deferred. A recipe that gives a `Body` is scanned along `axis`."""
     engine = engine_among(values)
-    values = tuple(v._real() if isinstance(v, Array) else operand(v, engine) for v in values)
-    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in values])
+    real = [v._real() if isinstance(v, Array) else operand(v, engine) for v in values]
+    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in real])
     key += (axis,) * bool(shape)
     plan = engine.plans.get(key) or engine.remember(
-        key, lambda: _plan(engine, how, values, shape, axis)
+        key, lambda: _plan(engine, how, real, shape, axis)
     )
-    return plan(*values)
+    return plan(*real)
 
 
 def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis: int) -> Plan:

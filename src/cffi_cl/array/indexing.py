@@ -261,8 +261,10 @@ def _last_of_each(index: Array, extent: int, stride: int) -> Array | None:
 def take(x: Array, indices: Operand, /, axis: int | None = None) -> Array:
     """The elements at some indices along an axis; with no axis, of the flattened array."""
     x, index = array_of(x, indices), _index_item(indices)
-    x, axis = (views.reshape(x, -1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
-    return x[layout.along(axis, index.astype(INT64) if index.dtype == BOOL else index)]
+    if axis is None and x.ndim != 1:
+        x = views.reshape(x, -1)
+    axis = 0 if axis is None else normalize_axis_index(axis, x.ndim)
+    return get(x, layout.along(axis, index.astype(INT64) if index.dtype == BOOL else index))
 
 
 def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Array:
