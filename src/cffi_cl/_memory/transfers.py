@@ -97,9 +97,12 @@ def _fitted(steps: Steps, array: Array) -> tuple[Array, Sequence[Step]]:
 
 
 def _briefly(lane: Lane, storage: Storage, steps: Steps, array: Array, wait_for: WaitFor) -> bool:
-    """With nothing ahead of it, a discrete device's blocking call is brief, and needs no event."""
-    track = lane.track
-    if lane.device.host_unified_memory or storage.shuttle or track.is_lent:
+    """With nothing ahead of it, a blocking call is brief, and needs no event."""
+    track, device = lane.track, lane.device
+    if storage.shuttle or track.is_lent:
+        return False
+    # Intel's CPU runtime copies on the calling thread. PoCL would put that to sleep.
+    if device.host_unified_memory and (wait_for or not (device._is_intels_cpu and track.is_idle)):
         return False
     if not (0 < array.nbytes < STAGED_BYTES and arrays.is_plain(array)):
         return False
