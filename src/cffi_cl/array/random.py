@@ -134,8 +134,9 @@ def _standard_normal(dtype: DType, *counter: Node) -> Node:
     """Box and Muller's."""
     first, second = _bits(counter)
     logarithm = call(np.log, function("above_zero", dtype, dtype, first))
-    angle = code(dtype, "2 * {0}", function("unit", dtype, dtype, second))
-    return code(dtype, "sqrt(-2 * {0}) * {1}", logarithm, function("cospi", dtype, dtype, angle))
+    cosine = function("cos_of_turn", dtype, dtype, function("unit", dtype, dtype, second))
+    # The cosine first: a CPU's loop ends at the logarithm, and would make the bits again after it.
+    return code(dtype, "{0} * sqrt(-2 * {1})", cosine, logarithm)
 
 
 def _stretched(value: Node, start: Node, width: Node) -> Node:

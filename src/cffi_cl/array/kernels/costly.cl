@@ -22,7 +22,6 @@ T OP(arctanh)(T a) { return atanh(a); }
 T OP(arctan2)(T a, T b) { return atan2(a, b); }
 T OP(hypot)(T a, T b) { return hypot(a, b); }
 T OP(fmod)(T a, T b) { return fmod(a, b); }
-T OP(cospi)(T a) { return cospi(a); }
 
 // PoCL gets the small lanes of a float vector wrong if another is 2^23 or more.
 T OP(sin)(T a) { return ALL(fabs(a) < 0x1p22f) ? sin(a) : EACH(sin); }
