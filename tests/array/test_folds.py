@@ -161,7 +161,13 @@ def test_sorts_over_dtypes_shapes_strides_and_axes(draw):
 @both_patterns
 @pytest.mark.parametrize(
     ("dtype", "shape"),
-    [("u4", (300_007,)), ("f4", (3, 4_099)), ("i1", (9_001,)), ("f8", (4_500,))],
+    [
+        ("u2", (2_000_003,)),
+        ("u4", (300_007,)),
+        ("f4", (3, 4_099)),
+        ("i1", (9_001,)),
+        ("f8", (4_500,)),
+    ],
     ids=str,
 )
 def test_long_sorts_are_stable(kind, dtype, shape):

@@ -178,6 +178,8 @@ def test_ranges():
             *(m.linspace(0, 1, 7, **on), m.linspace(-1, 1, 9, endpoint=False, dtype="f4", **on)),
             *(m.linspace(-3, 3, 5, dtype=int, **on), m.linspace(2, 3, 1, **on)),
             *(m.linspace(0, 1j, 3, **on), m.linspace(0, 1, 0, **on)),
+            m.linspace([0, 1], m.asarray([[2], [5]], **on), 5, **on),
+            m.linspace(m.asarray([4, 1, 2], "f4", **on).min(), 2, 3),
         ]
 
     assert_agree(ranges, ({}, {"device": queue_of("own")}))

@@ -16,7 +16,7 @@ from cffi_cl.array import dtypes, sharing, transfer
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, apply, astype
 from cffi_cl.array.engine import Engine, engine_of
-from cffi_cl.array.evaluation import array_of, operand, positions
+from cffi_cl.array.evaluation import array_of, engine_among, operand, positions
 from cffi_cl.array.expression import Node, code, recipe, shaped_like
 from cffi_cl.array.layout import Ints
 from cffi_cl.array.operations import call, cast, where
@@ -194,8 +194,8 @@ def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:
 
 
 def linspace(
-    start: complex,
-    stop: complex,
+    start: Operand,
+    stop: Operand,
     /,
     num: int = 50,
     *,
@@ -203,19 +203,20 @@ def linspace(
     dtype: DTypeLike | None = None,
     device: Queue | None = None,
 ) -> Array:
-    """`num` evenly spaced numbers from `start` to `stop`."""
+    """`num` evenly spaced numbers from `start` to `stop`. Arrays of ends add their axes."""
     if operator.index(num) < 0:
         raise ValueError(f"num cannot be {num}")
-    if np.ndim(start) or np.ndim(stop):
-        raise TypeError("linspace takes numbers for its ends, not arrays")
-    engine, exact = engine_of(device), np.result_type(start, stop, 1.0)
+    engine = engine_of(device) if device else engine_among((start, stop))
+    ends = [operand(end, engine) for end in (start, stop)]
+    exact = np.result_type(*[end.dtype if isinstance(end, Array) else end for end in ends], 1.0)
     element = dtypes.checked(exact if dtype is None else dtype)
     if not engine.has_fp64 and element.kind in "fc":
         exact = np.result_type(element, np.float32)
-    first, last = exact.type(start), exact.type(stop)
+    first, last = (astype(e, exact) if isinstance(e, Array) else exact.type(e) for e in ends)
     step = (last - first) / max(num - bool(endpoint), 1)
     end = num - 1 if endpoint and num > 1 else -1
-    return apply(recipe(_spaced, element), None, positions(engine, (num,)), first, step, end, last)
+    places = positions(engine, (num,) + (1,) * step.ndim)
+    return apply(recipe(_spaced, element), None, places, first, step, end, last)
 
 
 def _spaced(dtype: DType, position: Node, first: Node, step: Node, end: Node, last: Node) -> Node:

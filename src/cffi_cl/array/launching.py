@@ -181,16 +181,23 @@ class Fixed:
 
     def __init__(self, engine: Engine, file: str, **defines: object) -> None:
         self._engine, self._source = engine, _fixed_source(file, **defines)
+        self._kernels: dict[str, Any] = {}
 
     def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
-        """It may write only arrays that are new."""
-        engine, arguments = self._engine, []
-        arrays: list[Any] = [value for value in values if isinstance(value, Array)]
+        """It may write only arrays that are new. A kernel's `local_size` is always the same."""
+        engine = self._engine
+        arrays: list[Any] = []
+        arguments: list[Any] = []
+        for value in values:
+            if isinstance(value, Array):
+                arrays.append(value)
+                arguments += value._buffer, value._offset
+            else:
+                arguments.append(value)
         if OPEN_TRACES:
             settle(arrays)
-        for value in values:
-            arguments += [value._buffer, value._offset] if isinstance(value, Array) else [value]
-        kernel = engine.kernel(self._source, name, local_size)
+        if not (kernel := self._kernels.get(name)):
+            kernel = self._kernels[name] = engine.kernel(self._source, name, local_size).__call__
         kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
         if engine.shared:
             engine.wait_if_shared(arrays)

@@ -20,12 +20,14 @@ from cffi_cl.array.launching import Fixed
 from cffi_cl.array.layout import divide_up
 from cffi_cl.array.operations import cast, function
 from cffi_cl.array.scans import cumulative_sum
+from cffi_cl.array.tuning import Tuning
 
 _DIGITS = 256
 _CPU_SPAN = 1 << 16
 # Up to this length, or this many comparisons in all, comparing every pair beats a radix sort.
 _SHORT_ROW = {"cpu": 48, "gpu": 512}
 _FEW_PAIRS = {"cpu": 1 << 16, "gpu": 1 << 21}
+_FEW_CHUNKS = 512
 _ABSENT = (NULL, 0)
 
 
@@ -83,10 +85,16 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
         if chunks > 1:
             counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
             kernels.launch("xp_count", *source, *step, counts, **sizes)
-            ends = [cumulative_sum(counts, axis=1, dtype=count_dtype)]
+            is_few = chunks <= _few_chunks(tuning)
+            ends = [counts if is_few else cumulative_sum(counts, axis=1, dtype=count_dtype)]
         kernels.launch("xp_scatter", *source, *new, *step, *ends, *order, **sizes)
         keys, *order = new
     return order[0] if wants_order else keys
+
+
+def _few_chunks(tuning: Tuning) -> int:
+    """How many a GPU's group sums for itself, if its counters have room for every digit."""
+    return _FEW_CHUNKS if not tuning.is_cpu and 9 * tuning.group >= _DIGITS else 1
 
 
 def _kernels(engine: Engine, dtype: DType, count: DType, wants_order: bool) -> tuple[Fixed, int]:
@@ -106,6 +114,7 @@ def _kernels(engine: Engine, dtype: DType, count: DType, wants_order: bool) -> t
         IS_CPU=int(tuning.is_cpu),
         GROUP=tuning.group,
         EACH=each,
+        FEW_CHUNKS=_few_chunks(tuning),
     )
     return kernels, _CPU_SPAN if tuning.is_cpu else tuning.group * each
 

@@ -81,6 +81,8 @@ kernel void xp_scatter(SCATTER) {
 
 #define FOR_EACH(k) _Pragma("unroll") for (int k = 0; k < EACH; k++)
 #define SYNCHRONIZE barrier(CLK_LOCAL_MEM_FENCE)
+// Then `counts` is rows x chunks x digits, and each group sums it for itself, which saves launches.
+#define IS_FEW (chunks <= FEW_CHUNKS)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
@@ -94,7 +96,7 @@ void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
     FOR_EACH(k) if (item + k * GROUP < count) atomic_inc(&seen[DIGIT(own[k])]);
     SYNCHRONIZE;
     for (int digit = item; digit < DIGITS; digit += GROUP)
-        counts[digit * chunks + chunk] = seen[digit];
+        counts[IS_FEW ? chunk * DIGITS + digit : digit * chunks + chunk] = seen[digit];
 }
 
 // The chunk is first sorted in local memory, four bits at a time, so that the keys of one digit
@@ -110,9 +112,24 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
     int item = get_local_id(0), first = item * EACH;
     KEY own[EACH];
     FOR_EACH(k) own[k] = item + k * GROUP < count ? keys[item + k * GROUP] : 0;
-    for (int digit = item; digit < DIGITS; digit += GROUP)
-        bases[digit] = chunks == 1 ? 0 : RUN_START(digit);
+    for (int digit = item; digit < DIGITS; digit += GROUP) {
+        uint before = 0, total = 0;
+        #pragma unroll 8
+        for (int other = 0; other < (IS_FEW && chunks > 1 ? (int)chunks : 0); other++) {
+            uint seen = counts[other * DIGITS + digit];
+            before += other < chunk ? seen : 0;
+            total += seen;
+        }
+        bases[digit] = IS_FEW ? before : RUN_START(digit);
+        if (FEW_CHUNKS > 1) counters[digit] = total;
+    }
     FOR_EACH(k) tile[item + k * GROUP] = own[k];
+    SYNCHRONIZE;
+    for (int digit = item; digit < (IS_FEW && chunks > 1 ? DIGITS : 0); digit += GROUP) {
+        uint below = 0;
+        for (int lower = 0; lower < digit; lower++) below += counters[lower];
+        bases[digit] += below;
+    }
 
     // Unrolled, PoCL 7.1 miscompiles it.
     #pragma unroll 1
