@@ -71,8 +71,27 @@ def test_a_run_of_launches_is_checked_like_its_first():
     assert (x.tolist(), driver.faults) == ([4, 4, 1, 1], [])
 
 
+@pytest.mark.parametrize("launches_before", [0, 2])
+@pytest.mark.parametrize("way", ["__call__", "enqueue"])
+def test_a_refused_launch_leaves_it_with_the_host(way, launches_before):
+    driver = Watching()
+    queue = driver.queue()
+    x, add = coarse(queue.context), kernels_for(queue.context)["add"]
+    for _ in range(launches_before):
+        add(queue, x, 1, global_size=4)
+        queue.finish()
+    driver.counts.clear()
+    driver.fail("clEnqueueNDRangeKernel", raw.CL_INVALID_WORK_GROUP_SIZE)
+    with pytest.raises(cl.errors.InvalidWorkGroupSize):
+        getattr(add, way)(queue, x, 1, global_size=4)
+    assert (pointer(x) in driver.mapped, driver.counts["clWaitForEvents"] > 0) == (True, True)
+    with pytest.raises(TypeError):
+        add(queue, x, "1", global_size=4)
+    assert (pointer(x) in driver.mapped, x[0], driver.faults) == (True, launches_before, [])
+
+
 def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):
-    driver, stay = Watching(), HandOver.stay
+    driver, stay = Watching(), HandOver._stay
     queue = driver.queue()
     x = coarse(queue.context)
 
@@ -81,7 +100,7 @@ def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatc
             pool.submit(queue.finish).result(30)
         stay(self, lane)
 
-    monkeypatch.setattr(HandOver, "stay", late)
+    monkeypatch.setattr(HandOver, "_stay", late)
     kernels_for(queue.context)["add"](queue, x, 1, global_size=4)
     queue.finish()
     assert pointer(x) in driver.mapped

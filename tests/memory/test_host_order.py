@@ -1,11 +1,14 @@
 """A transfer sees the host's array as the commands before it leave it, whatever its layout."""
 
+import array
+import itertools
+
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import keep_busy, needs, needs_asynchrony, on_both_kinds
+from support import floats, keep_busy, needs, needs_asynchrony, on_both_kinds, supported
 
 SHAPE = (6, 5, 3)
 LAYOUTS = {
@@ -35,14 +38,83 @@ def test_a_write_follows_the_read_into_its_array(queue, layout, kind):
     np.testing.assert_array_equal(dest.read(queue), expected)
 
 
-def test_a_small_write_follows_the_kernel_that_writes_its_array(kernels):
+ROUTES = {"itself": np.asarray, "DLPack": np.from_dlpack, "memoryview": memoryview}
+
+
+@pytest.mark.parametrize("owner", ["NumPy", "bytearray"])
+@pytest.mark.parametrize(("there", "back"), [*itertools.product(ROUTES, repeat=2)])
+def test_a_small_write_follows_the_command_that_writes_its_array(kernels, owner, there, back):
     needs_asynchrony()
-    queue, host = cl.Queue(kernels.context), np.zeros(4, np.float32)
-    wrapped, dest = cl.Buffer.wrap(queue.context, host), cl.Buffer(queue.context, 2, np.float32)
-    keep_busy(queue, kernels, 0.05)
+    host = np.zeros(4, np.float32) if owner == "NumPy" else np.frombuffer(bytearray(16), "f4")
+    queue = cl.Queue(context := kernels.context)
+    wrapped, dest = cl.Buffer.wrap(context, ROUTES[there](host)), cl.Buffer(context, 2, np.float32)
+    wrapped.sub_buffer(1, 2).close()
+    keep_busy(queue, kernels, 0.02)
     wrapped.fill(queue, 7)
-    dest.write(queue, host[1:3])
+    dest.write(queue, ROUTES[back](host[1:3]))
     assert dest.read(queue).tolist() == [7, 7]
+
+
+def test_every_new_queue_sees_a_write_that_has_returned(kernels):
+    needs_asynchrony()
+    queue, buffer = cl.Queue(kernels.context), floats(kernels.context, 0)
+    keep_busy(queue, kernels, 0.2)
+    buffer.write(queue, [5])
+    others = [cl.Queue(kernels.context) for _ in range(3)]
+    assert [buffer.read(other)[0] for other in reversed(others)] == [5, 5, 5]
+
+
+@on_both_kinds
+@pytest.mark.parametrize("way", ["plain", "strided", "RGB", "SVM"])
+def test_a_wrapped_array_keeps_what_a_read_puts_in_it_between_launches(queue, kernels, way):
+    needs_asynchrony()
+    context, host = queue.context, np.zeros((2, 2, 3), np.float32)
+    part, wrapped = host[:, :1] if way == "strided" else host[:1], cl.Buffer.wrap(context, host)
+    if way == "SVM":
+        source = supported(cl.svm_empty, context, part.shape, np.float32)
+        source[...] = 100
+    else:
+        source = (cl.Image if way == "RGB" else cl.Buffer).copy_of(context, part + 100)
+    keep_busy(queue, kernels, 0.05)
+    kernels["add"](queue, wrapped, 1, global_size=12)
+    cl.enqueue_svm_copy(queue, part, source) if way == "SVM" else source.enqueue_read(queue, part)
+    kernels["add"](queue, wrapped, 1, global_size=12)
+    queue.finish()
+    assert (np.unique(part).tolist(), host[1, 1, 0]) == ([101], 2)
+
+
+@on_both_kinds
+def test_a_mapped_wrap_refuses_commands(queue):
+    wrapped = cl.Buffer.wrap(queue.context, np.zeros(4, np.float32))
+    with wrapped.map(queue), pytest.raises(ValueError, match="is mapped"):
+        wrapped.fill(queue, 1)
+
+
+def test_a_mapped_image_keeps_its_changes_though_the_block_closes_things(queue):
+    image = cl.Image.copy_of(queue.context, np.zeros((1, 2, 3), np.uint8))
+    with (twin := image.new_ref()).map(other := cl.Queue(queue.context)) as pixels:
+        pixels[...] = 5
+        twin.close()
+        other.close()
+    assert image.read(queue).tolist() == [[[5] * 3] * 2]
+
+
+def test_an_empty_generator_is_no_wait_list(context, kernels):
+    needs_asynchrony()
+    queue, buffer = supported(cl.Queue, context, out_of_order=True), floats(context, 0)
+    buffer.fill(queue, 1, wait_for=[keep_busy(queue, kernels, 0.05)])
+    assert buffer.read(queue, wait_for=(event for event in ()))[0] == 1
+
+
+def test_shared_memory_is_checked_as_it_is_now(queue, kernels):
+    shared = supported(cl.svm_empty, queue.context, 2, np.float32)
+    shared[:] = 1
+    kernels["add"](queue, shared, 1, global_size=2)
+    cl.svm_copy(queue, out := array.array("f", [0, 0]), shared)
+    assert out.tolist() == [2, 2]
+    shared.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        kernels["add"](queue, shared, 1, global_size=2)
 
 
 @on_both_kinds

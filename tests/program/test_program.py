@@ -123,6 +123,9 @@ def test_bad_options_and_sources_are_named(context, tmp_path):
         ),
         ({"options": ["-DVALUE=1 + A", "-D", "A", "-cl-mad-enable"]}, 2),
         ({"options": "-D 'VALUE=2 * 4' -w"}, 8),
+        ({"options": '-DVALUE="1 + 2"'}, 3),
+        ({"options": "-DONE=1\t-DVALUE=ONE\n-DOTHER"}, 1),
+        ({"options": '-I "/no such" -DVALUE=4'}, 4),
     ],
 )
 def test_defines_with_spaces_and_quotes(queue, options, expected):

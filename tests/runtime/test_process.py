@@ -107,3 +107,17 @@ os.write(1, b"from the host\n")
 """
     ).stdout
     assert printed == "from the kernel\nfrom the host\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Linux only")
+def test_numpy_loaded_during_start_up_sees_every_core():
+    code = """
+        import os, sys, cffi_cl as cl
+        seen = set()
+        def note(event, arguments):
+            if event == "import" and arguments[0].startswith("numpy"):
+                seen.add(len(os.sched_getaffinity(0)))
+        sys.addaudithook(note)
+        cl.devices()
+        print(*seen)"""
+    assert script(code).stdout.split() == [str(len(os.sched_getaffinity(0)))]

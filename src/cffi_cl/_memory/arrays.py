@@ -54,6 +54,8 @@ def as_array(host: object) -> tuple[Array, bool]:
 
 def source_for(host: object, dtype: DType | None) -> Array:
     """Data to be copied into memory of a dtype. Lists are converted; arrays must be of it."""
+    if type(host) is np.ndarray and host.dtype is dtype:
+        return host
     if dtype is not None and isinstance(host, list | tuple | range):
         return from_values(host, dtype)
     return matching(*as_array(host), dtype)

@@ -207,7 +207,8 @@ class BufferCommands(MemoryObject):
 
     def _source(self, data: object, start: int) -> tuple[int, Array]:
         array = arrays.source_for(data, self._dtype)
-        self._check_rows(array.shape)
+        if array.ndim > 1:
+            self._check_rows(array.shape)
         return self._range(start, array.nbytes // self._itemsize, "destination")[0], array
 
     def _check_rows(self, shape: tuple[int, ...]) -> None:

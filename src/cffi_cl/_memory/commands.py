@@ -13,6 +13,7 @@ from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import MARKER, Lane, as_events
 from cffi_cl._runtime.queue import Queue, lane_of
 from cffi_cl._runtime.recorder import Recorder
+from cffi_cl.errors import Error
 
 Step: TypeAlias = "tuple[str, tuple[Any, ...]]"
 """A `clEnqueue*` function, and its arguments between the queue and the wait list."""
@@ -47,20 +48,14 @@ class Command:
 
     def _left_on_device(self, shuttles: dict[Shuttle, bool], lane: Lane) -> bool:
         """Submit it without fetching its memory back, if the host cannot tell when it ends."""
-        track, sent = lane.track, []
         staying = [shuttle for shuttle in shuttles if type(shuttle) is HandOver]
-        if len(staying) < len(shuttles) or track.is_lent or not (track.direct and track.in_order):
+        if len(staying) < len(shuttles) or not lane.may_owe():
             return False
         with lane.keeper.shuttling:
-            try:
-                for shuttle in staying:
-                    shuttle.send(lane, [])
-                    sent.append(shuttle)
-                for step in self.steps:
-                    lane.submit(*step)
-            finally:
-                for shuttle in sent:
-                    shuttle.stay(lane)
+            for shuttle in staying:
+                shuttle.leave_with(lane)
+            for step in self.steps:
+                lane.submit(*step)
         return True
 
     def enqueue(self, lane: Lane, wait_for: WaitFor = None) -> Event:
@@ -78,7 +73,7 @@ class Command:
 
     def _between(self, shuttles: dict[Shuttle, bool], lane: Lane, after: list[Event]) -> Event:
         sent = []
-        last = None
+        last, is_refused = None, False
         try:
             for shuttle in shuttles:
                 after = shuttle.send(lane, after)
@@ -86,10 +81,15 @@ class Command:
             for step in self.steps:
                 main = lane.enqueue(*step, after, self.label)
                 after = [main]
+        except Error:
+            is_refused = True
+            raise
         finally:
             for shuttle in sent:
                 if fetched := shuttle.fetch(lane, after, shuttles[shuttle]):
                     last, after = fetched, [fetched]
+            if is_refused and last and not lane.track.unset_gates():
+                last.wait()  # The user has no event, and takes the memory for the host's.
         if last is None:
             return main
         last = last.new_ref()  # The shuttle may go on holding its own.

@@ -11,18 +11,18 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Array, Foreign
+from cffi_cl._memory.arrays import Array, Foreign, address_range
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import Lane
 
 Span = tuple[int, int]
 
+_MOST_COMPARED = 64
 _serials = itertools.count()
 _scales: set[int] = set()
 
@@ -64,28 +64,41 @@ def after_downloads(lane: Lane, span: Span, wait_for: list[Event]) -> list[Event
     return wait_for + [lane.relay(pending.event) for pending in pending_downloads(lane, span)]
 
 
+def note_arrival(lane: Lane, array: Array, event: Event) -> None:
+    """Note the event of a command that writes an array."""
+    if array.size and lane.device.kind != "cpu":
+        note_download(lane, address_range(array), event.new_ref())
+
+
 def note_written(keeper: Keeper, array: Array) -> None:
     """Note that commands write an array, so that a copy of it must not be taken ahead of them."""
-    owner, hosts = _owner_of(array), keeper.written_hosts
-    hosts[id(owner)] = weakref.ref(owner if isinstance(owner, np.ndarray) else array)
-    if not next(_serials) % max(len(hosts), 64):  # Seldom enough for the sweeps to cost little.
-        for key, reference in hosts.copy().items():
-            if reference() is None:
-                hosts.pop(key, None)
+    whole = _whole_of(array)
+    if id(whole) not in (roster := keeper.written_hosts[whole.flags.owndata]):
+        roster.add(whole)
 
 
 def may_change(lane: Lane, array: Array) -> bool:
     """Whether a pending command may yet write an array."""
-    if not (lane.keeper.written_hosts or array.base is not None) or lane.keeper.is_idle():
+    borrowers, owners = lane.keeper.written_hosts
+    if not (borrowers or owners or array.base is not None) or lane.keeper.is_idle():
         return False
-    owner = _owner_of(array)
-    reference = lane.keeper.written_hosts.get(id(owner))
+    whole = _whole_of(array)
     # Shared virtual memory is `Foreign`, and any kernel may be writing it.
-    return isinstance(owner, Foreign) or (reference is not None and reference() is not None)
+    if id(whole) in owners or isinstance(whole.base, Foreign):
+        return True
+    # Only addresses tell whose memory an array has borrowed, as through DLPack.
+    for roster in [borrowers] if whole.flags.owndata else [borrowers, owners]:
+        if roster and (
+            len(roster) > _MOST_COMPARED
+            or any(np.may_share_memory(array, other) for other in roster.members())
+        ):
+            return True
+    return False
 
 
-def _owner_of(array: Array) -> object:
-    owner: Any = array
-    while getattr(owner, "base", None) is not None:
-        owner = owner.base
-    return owner.obj if type(owner) is memoryview else owner
+def _whole_of(array: Array) -> Array:
+    """The array that it is a view of, which lives at least as long."""
+    base: object = array.base
+    while isinstance(base := base.obj if type(base) is memoryview else base, np.ndarray):
+        array, base = base, base.base
+    return array

@@ -50,8 +50,13 @@ class HandOver:
             self._leave(lane)
         return self._returned
 
-    def stay(self, lane: Lane) -> None:
-        """Instead of `fetch`: leave that to the lane."""
+    def leave_with(self, lane: Lane) -> None:
+        """Instead of `send` and `fetch`, if the lane `may_owe`: it fetches at its next event."""
+        if self.holder is not lane:
+            self.send(lane, [])
+            self._stay(lane)
+
+    def _stay(self, lane: Lane) -> None:
         self.holder = lane
         lane.owed[weakref.ref(self, lane.owed.pop)] = None
         lane.track.last = None  # Also if another thread's event has come in between.

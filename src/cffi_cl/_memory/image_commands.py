@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -17,7 +16,6 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, hides_from_host
-from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.filling import fill_steps
 from cffi_cl._memory.image_copying import End, copy_pixels
 from cffi_cl._memory.image_layout import Layout, format_name
@@ -61,9 +59,9 @@ class ImageCommands(MemoryObject):
         event = transfers.download(
             lane, self._argument, self._steps("Read", box), landing, wait_for
         )
-        note_written(lane.keeper, array)
-        drop_alpha = functools.partial(np.copyto, array, landing[..., :3])
-        return event if landing is array else transfers.finished_by_host(lane, event, drop_alpha)
+        if landing is array:
+            return event
+        return transfers.finished_by_host(lane, event, array, landing[..., :3])
 
     def write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
@@ -158,13 +156,14 @@ class ImageCommands(MemoryObject):
             wait_for = [self.enqueue_copy_to(queue, readable, wait_for=lane.before_wait(wait_for))]
         pixels = readable.read(queue, wait_for=wait_for)
         pixels.flags.writeable = access != "r"
+        steps = self._steps("Write", self._box(None)[0])  # The block may close this wrapper.
         try:
             with mapping.reserved(lane, storage, access):
                 yield pixels
         finally:
             pixels.flags.writeable = False
-            if access != "r" and not (self.closed or queue.closed):
-                self.write(queue, pixels)
+            if access != "r":
+                transfers.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
 
     def _box(self, region: Slices) -> tuple[Box, tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""

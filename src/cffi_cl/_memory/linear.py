@@ -45,13 +45,15 @@ def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: Wa
         step = ("clEnqueueWriteBuffer", (storage.handle, False, offset, nbytes, data))
         try:
             if wait_for or not lane.track.direct:
-                keeper.unwaited_write = lane.enqueue(*step, wait_for)
+                keeper.unwaited_write = [lane.enqueue(*step, wait_for)]
             else:
                 lane.submit(*step)
                 keeper.unwaited_write = True
         finally:
             keeper.retire(data, nbytes)
         keeper.sweep()
+        if len(keeper.tracks) > 1:  # Another thread has made a queue meanwhile.
+            lane.finish()
     elif not _copy_specially(lane, storage, offset, source, wait_for, to_device=True):
         direct = steps("clEnqueueWriteBuffer", storage, offset, nbytes)
         transfers.upload_now(lane, storage, direct, source, wait_for)
@@ -68,7 +70,8 @@ def mapped(
         if access != "r":
             writable(storage)
         lane.catch_up(wait_for)
-        yield storage.host[offset : offset + nbytes]
+        with reservation:
+            yield storage.host[offset : offset + nbytes]
     elif nbytes and lane.device.shares_host_memory:
         in_place = mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for)
         with in_place as memory, reservation:

@@ -32,7 +32,7 @@ class Pipe(MemoryObject, PipeQueries, types=(c.CL_MEM_OBJECT_PIPE,)):
             device.require(has_pipes, "pipes (OpenCL 2.0, optional)")
             largest = device.pipe_max_packet_size
             device.require(packet.itemsize <= largest, f"pipe packets above {largest} bytes")
-        if operator.index(max_packets) < 1:
+        if (max_packets := operator.index(max_packets)) < 1:
             raise ValueError(f"a pipe holds at least one packet, not {max_packets}")
         check_size(context, max_packets * packet.itemsize)
         self._create(context, "clCreatePipe", (0, packet.itemsize, max_packets, NULL))

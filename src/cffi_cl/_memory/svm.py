@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,9 +54,15 @@ class SharedArray(np.ndarray[Any, Any]):
     As with a wrapped array, leave it alone while a command that uses it is pending.
     """
 
-    @cached_property
+    _known: tuple[Any, Any] = (None, None)
+
+    @property
     def _argument(self) -> Storage:
-        return storage_of(self)
+        state = (self.flags.writeable, self.dtype, self.shape)  # All can be set in place.
+        if state != self._known[0]:
+            self._known = state, storage_of(self)
+        storage: Storage = self._known[1]
+        return storage
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """The results of arithmetic are ordinary arrays."""

@@ -11,13 +11,13 @@ from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.downloads import note_written
+from cffi_cl._memory.downloads import after_downloads, note_arrival, note_written
 from cffi_cl._memory.filling import pattern_of, shortest_period
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
 from cffi_cl._memory.transfers import copy_in_turn
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lane import Lane, as_events
 from cffi_cl._runtime.queue import Queue, lane_of
 
 Shared: TypeAlias = "Array | DeviceMemory"
@@ -34,14 +34,17 @@ def enqueue_svm_copy(
 ) -> Event:
     """As `svm_copy`, without waiting."""
     lane = _lane(queue, dest, source)
-    if not isinstance(source, DeviceMemory):
-        source = arrays.as_array(source)[0]
+    dest, source = (
+        m if isinstance(m, DeviceMemory) else arrays.as_array(m)[0] for m in (dest, source)
+    )
     arrays.check_same_dtype(arrays.native(source.dtype), dest.dtype)
     if source.shape != dest.shape:
         raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
     if not isinstance(source, DeviceMemory) and not arrays.is_plain(source):
         given, source = source, np.empty(source.shape, dest.dtype)
         wait_for = copy_in_turn(lane, source, given, wait_for)
+    elif not isinstance(source, DeviceMemory) and lane.keeper.downloads and source.size:
+        wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
     if not isinstance(dest, DeviceMemory):
         note_written(lane.keeper, dest)
     reads, writes = _storage(source), _writable(dest)
@@ -51,9 +54,12 @@ def enqueue_svm_copy(
     function = "clEnqueueMemcpyINTEL" if is_usm else "clEnqueueSVMMemcpy"
     steps = [(function, (False, writes.handle, reads.handle, reads.nbytes))] * bool(reads.nbytes)
     try:
-        return Command(steps, [reads], [writes]).enqueue(lane, wait_for)
+        event = Command(steps, [reads], [writes]).enqueue(lane, wait_for)
     finally:
         lane.keeper.retire((dest, source), reads.nbytes)
+    if not isinstance(dest, DeviceMemory):
+        note_arrival(lane, dest, event)
+    return event
 
 
 def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: WaitFor = ()) -> Event:
@@ -98,7 +104,7 @@ def _storage(memory: Shared) -> Storage:
         return memory._argument
     if is_shared(memory):
         return memory._argument if isinstance(memory, SharedArray) else storage_of(memory)
-    if not arrays.is_plain(arrays.as_array(memory)[0]):
+    if not arrays.is_plain(memory):
         raise ValueError("the destination must be C-contiguous and in native byte order")
     kind = kind_of(None, "host", access="rw" if memory.flags.writeable else "r")
     storage = Storage(arrays.pointer_to(memory) if memory.size else NULL, kind, memory.nbytes)

@@ -12,7 +12,7 @@ from cffi_cl._driver.native import NVIDIA
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.downloads import after_downloads, may_change, note_download, note_written
+from cffi_cl._memory.downloads import after_downloads, may_change, note_arrival, note_written
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.event import Event, WaitFor
@@ -60,9 +60,8 @@ def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: W
     finally:
         lane.keeper.retire(landing, landing.nbytes)
     if landing is not out:
-        return finished_by_host(lane, event, functools.partial(np.copyto, out, landing))
-    if out.size and lane.device.kind != "cpu":
-        note_download(lane, arrays.address_range(out), event.new_ref())
+        return finished_by_host(lane, event, out, landing)
+    note_arrival(lane, out, event)
     return event
 
 
@@ -129,8 +128,11 @@ def without_blocking(lane: Lane, array: Array, wait_for: WaitFor) -> WaitFor:
     return [*events, lane.relay(lane.enqueue(MARKER, (), events))]
 
 
-def finished_by_host(lane: Lane, event: Event, action: Callable[[], object]) -> Event:
-    """The event of a command whose last step is the host's. The queue waits for that too."""
-    last = lane.enqueue(BARRIER, (), [event, lane.relay(event, action)])
+def finished_by_host(lane: Lane, event: Event, out: Array, landed: Array) -> Event:
+    """The event of a read whose last step is the host's copy. The queue waits for that too."""
+    note_written(lane.keeper, out)
+    copied = lane.relay(event, functools.partial(np.copyto, out, landed))
+    last = lane.enqueue(BARRIER, (), [event, copied])
     last._timed = event
+    note_arrival(lane, out, last)
     return last

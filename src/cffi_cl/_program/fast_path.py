@@ -69,7 +69,7 @@ def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
                 idle.append(instance)
             given = [a for a in ({names} *extra,) if a is not UNSET]
             return slowly(queue, given, (global_size, local_size, global_offset), wait_for, {event})
-{enqueue}
+{hand_over}{enqueue}
         idle.append(instance)
         return result
     return launch
@@ -83,11 +83,13 @@ _OBJECT = """
 # Without a token, so that no launch outside the lock takes it for set.
 _COARSE = """
             m{i} = a{i}._argument
-            if m{i}.shuttle.holder is not lane:
+            if m{i}.shuttle.holder is not lane and not lane.may_owe():
                 raise LookupError
             tokens[{i}] = None
             if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
                 raise error_for(status, "clSetKernelArgSVMPointer")"""
+_HAND_OVER = """
+        m{i}.shuttle.leave_with(lane)"""
 _VALUE = """
             if a{i} is not values[{i}]:
                 data = table{i}[kind := type(a{i})](a{i})
@@ -141,7 +143,7 @@ def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: 
 
 
 def coarse_launch(launcher: Launcher) -> Callable[[Any, Sequence[Any], Sizes], bool]:
-    """A function that launches, and says so, if all coarse SVM is still with the queue."""
+    """A function that launches, and says so, if all coarse SVM can stay with the queue."""
     functions: dict[tuple[tuple[int, ...], int], Any] = {}
 
     def launch(queue: Any, values: Sequence[Any], sizes: Sizes) -> bool:
@@ -210,6 +212,7 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         defaults="".join(f"a{i}=UNSET, " for i in positions),
         names="".join(f"a{i}, " for i in positions),
         steps="".join(steps),
+        hand_over="".join(_HAND_OVER.format(i=i) for i in positions if forms[i] == "coarse"),
     )
 
 

@@ -193,7 +193,12 @@ def split_options(options: Options) -> list[str]:
         if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
             raise TypeError(f"a build option is a str without NUL, not {item!r}")
         item = os.fspath(item)
-        is_one = item.startswith(("-D", "-I")) and " -" not in item
+        # A folder or a value may have bare spaces. Only a list's define keeps its quotes.
+        keeps_quotes = item.startswith("-D") and not isinstance(options, str)
+        is_plain = keeps_quotes or not re.search("[\"']", item)
+        is_one = (
+            item.startswith(("-D", "-I")) and is_plain and not re.search(r"\s--?[a-zA-Z]", item)
+        )
         if is_one or words[-1:] in (["-D"], ["-I"]) or re.fullmatch(r"[^\s\"']+", item):
             words.append(item)
         else:

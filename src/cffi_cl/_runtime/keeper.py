@@ -87,8 +87,8 @@ class Keeper:
         self.is_lent = False
         self.avoids_sub_buffers = False
         self.unwaited_write: Any = None
-        """A lone queue's small writes return early. This is an event after the last of them, or
-        True if there is no such event yet: what else could see the memory must follow it."""
+        """A lone queue's small writes return early. This lists events after the last of them, or
+        is True if there is none yet: what else could see the memory must follow it."""
         self.spares: Roster[Any] = Roster()
         """Caches of memory, each with a `clear()`, to empty when an allocation fails."""
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
@@ -98,8 +98,8 @@ class Keeper:
         """The storage of each open mapping, and whether the host may write it."""
         self.downloads: dict[tuple[int, int], Any] = {}
         """The pending transfers into host memory."""
-        self.written_hosts: dict[int, weakref.ref[Any]] = {}
-        """By identity, what owns host memory that commands write."""
+        self.written_hosts: tuple[Roster[Any], Roster[Any]] = Roster(), Roster()
+        """The arrays that commands write: those that borrow their memory, and those that own it."""
         self.shuttling = threading.RLock()
         """For commands whose memory moves around them. No finalizer enqueues such a one."""
         self.unmarked = 0
@@ -234,7 +234,8 @@ class Keeper:
                     self.downloads.pop(span, None)
             else:
                 self.fence()
-            self.sweep()
+            if self._fenced or _WITH_LOANS:
+                self.sweep()
 
     def _collect_loans(self) -> None:
         self._sweeps += 1

@@ -104,7 +104,7 @@ class Lane:
             handles, gates = self._wait_list(wait_for)
             if gates and self.keeper.unwaited_write is True:
                 # A later marker would also wait for the gate, which the write does not.
-                self.keeper.unwaited_write = self.enqueue(MARKER, ())
+                self.keeper.unwaited_write = [self.enqueue(MARKER, ())]
             track.pass_behind(gates)
             event._gates = track.gates if covers_all else gates
             arguments = (track.handle, *arguments, len(handles), handles or NULL, out)
@@ -124,6 +124,11 @@ class Lane:
             if track.log is not None:
                 track.log.append((function, label, event.new_ref()))
         return event
+
+    def may_owe(self) -> bool:
+        """Whether the host could not tell when a command with no event ends."""
+        track = self.track
+        return track.direct and track.in_order and not track.is_lent
 
     def settle(self) -> None:
         """Enqueue the return of what is owed."""
@@ -159,6 +164,8 @@ class Lane:
             self.keeper.reclaim()
             status = call(*arguments)
         if status:
+            if self.owed and not (self._is_settling or self.track.gates):
+                self.finish()  # The user takes the memory of a refused command for the host's.
             raise error_for(status, function)
 
     def before_wait(self, wait_for: WaitFor) -> WaitFor:
@@ -167,7 +174,9 @@ class Lane:
         On an out-of-order queue it follows all earlier commands, unless told what to follow.
         """
         self._fence_others()
-        return wait_for if wait_for or self.track.in_order else [self.enqueue(MARKER, ())]
+        if self.track.in_order:
+            return wait_for
+        return as_events(wait_for) or [self.enqueue(MARKER, ())]
 
     def _fence_others(self) -> None:
         """Make the coming wait enough to free what is retired, though it leaves no idle context."""

@@ -131,14 +131,13 @@ class Queue(Member, CommandQueueQueries):
 
     def _follow_other_queues(self) -> None:
         """A lone queue's small writes return early, and must seem finished to this one too."""
-        write, self._keeper.unwaited_write = self._keeper.unwaited_write, None
-        if write is True:
-            others = [t for t in list(self._keeper.tracks) if t is not self._lane.track]
+        keeper = self._keeper
+        if (events := keeper.unwaited_write) is True:
+            others = [t for t in list(keeper.tracks) if t is not self._lane.track]
             markers = filter(None, [track.marker() for track in others])
-            write = [Event._adopt(self._api, marker) for marker in markers]
-        elif write and write.done:
-            return
-        self._lane.submit(BARRIER, (), write)
+            events = keeper.unwaited_write = [Event._adopt(self._api, m) for m in markers]
+        if pending := [event for event in events or () if not event.done]:
+            self._lane.submit(BARRIER, (), pending)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:

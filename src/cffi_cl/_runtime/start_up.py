@@ -44,8 +44,10 @@ def start_drivers() -> list[Native]:
 def _import_all(busy_core: int) -> None:
     if sys.platform == "linux":
         # Linux may leave so brief a thread on its parent's core, though another is idle.
+        cores = os.sched_getaffinity(0)
         with contextlib.suppress(OSError):  # There is no other.
-            os.sched_setaffinity(0, os.sched_getaffinity(0) - {busy_core})
+            os.sched_setaffinity(0, cores - {busy_core})
+            os.sched_setaffinity(0, cores)  # If NumPy loads here, its BLAS counts these.
     time.sleep(_HEAD_START_SECONDS)
     for module in _NEEDED_NEXT:
         importlib.import_module(module)
