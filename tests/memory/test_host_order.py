@@ -8,7 +8,15 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import floats, keep_busy, needs, needs_asynchrony, on_both_kinds, supported
+from support import (
+    floats,
+    keep_busy,
+    kernels_for,
+    needs,
+    needs_asynchrony,
+    on_both_kinds,
+    supported,
+)
 
 SHAPE = (6, 5, 3)
 LAYOUTS = {
@@ -41,26 +49,27 @@ def test_a_write_follows_the_read_into_its_array(queue, layout, kind):
 ROUTES = {"itself": np.asarray, "DLPack": np.from_dlpack, "memoryview": memoryview}
 
 
-@pytest.mark.parametrize("owner", ["NumPy", "bytearray"])
-@pytest.mark.parametrize(("there", "back"), [*itertools.product(ROUTES, repeat=2)])
-def test_a_small_write_follows_the_command_that_writes_its_array(kernels, owner, there, back):
+@pytest.mark.parametrize("there", ROUTES)
+def test_a_small_write_follows_the_command_that_writes_its_array(there):
     needs_asynchrony()
-    host = np.zeros(4, np.float32) if owner == "NumPy" else np.frombuffer(bytearray(16), "f4")
-    queue = cl.Queue(context := kernels.context)
-    wrapped, dest = cl.Buffer.wrap(context, ROUTES[there](host)), cl.Buffer(context, 2, np.float32)
-    wrapped.sub_buffer(1, 2).close()
-    keep_busy(queue, kernels, 0.02)
-    wrapped.fill(queue, 7)
-    dest.write(queue, ROUTES[back](host[1:3]))
-    assert dest.read(queue).tolist() == [7, 7]
+    queue = cl.Queue()  # Only a context's one queue lets a write return early.
+    context, kernels = queue.context, kernels_for(queue.context)
+    for back, is_own in itertools.product(ROUTES.values(), [True, False]):
+        host = np.zeros(4, np.float32) if is_own else np.frombuffer(bytearray(16), np.float32)
+        wrapped, dest = cl.Buffer.wrap(context, ROUTES[there](host)), floats(context, 0, 0)
+        wrapped.sub_buffer(1, 2).close()
+        keep_busy(queue, kernels, 0.02)
+        wrapped.fill(queue, 7)
+        dest.write(queue, back(host[1:3]))
+        assert dest.read(queue).tolist() == [7, 7]
 
 
-def test_every_new_queue_sees_a_write_that_has_returned(kernels):
+def test_every_new_queue_sees_a_write_that_has_returned():
     needs_asynchrony()
-    queue, buffer = cl.Queue(kernels.context), floats(kernels.context, 0)
-    keep_busy(queue, kernels, 0.2)
+    buffer = floats((queue := cl.Queue()).context, 0)
+    keep_busy(queue, kernels_for(queue.context), 0.2)
     buffer.write(queue, [5])
-    others = [cl.Queue(kernels.context) for _ in range(3)]
+    others = [cl.Queue(queue.context) for _ in range(3)]
     assert [buffer.read(other)[0] for other in reversed(others)] == [5, 5, 5]
 
 

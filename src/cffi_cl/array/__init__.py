@@ -28,6 +28,7 @@ from numpy import (
 )
 
 from cffi_cl.array import random
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.creation import (
     arange,
     array,
@@ -146,7 +147,6 @@ from cffi_cl.array.fusion import fuse
 from cffi_cl.array.indexing import take, take_along_axis
 from cffi_cl.array.inspection import Info
 from cffi_cl.array.joining import concat, diff, meshgrid, repeat, roll, stack, tile
-from cffi_cl.array.ndarray import Array
 from cffi_cl.array.pool import MemoryPool
 from cffi_cl.array.products import dot, matmul, outer, tensordot, vdot, vecdot
 from cffi_cl.array.reductions import (
@@ -196,6 +196,7 @@ __array_api_version__ = "2025.12"
 __array_namespace_info__ = Info
 concatenate = concat
 mod = remainder
+ndarray = Array
 transpose = permute_dims
 
 __all__ = [
@@ -334,6 +335,7 @@ __all__ = [
     "moveaxis",
     "multiply",
     "nan",
+    "ndarray",
     "negative",
     "newaxis",
     "nextafter",

@@ -7,8 +7,8 @@ from typing import Any
 
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import snippets as kernels
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.creation import asarray
-from cffi_cl.array.ndarray import Array
 from cffi_cl.array.random import Generator
 from cffi_cl.array.transfer import HostArray
 

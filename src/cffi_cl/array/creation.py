@@ -165,25 +165,32 @@ def full_like(
 
 def arange(
     start: float,
-    /,
     stop: float | None = None,
-    step: float = 1,
+    step: float | None = 1,
     dtype: DTypeLike | None = None,
     *,
     device: Queue | None = None,
 ) -> Array:
     """The numbers from `start` up to, but without, `stop`."""
     start, stop = (0, start) if stop is None else (start, stop)
-    given = [np.asarray(number) for number in (start, stop, step)]
+    numbers: list[Any] = [start, stop, 1 if step is None else step]
+    given = [np.asarray(number) for number in numbers]
     element = dtypes.checked(np.result_type(np.int64, *given) if dtype is None else dtype)
     if element.kind not in "iuf":
         raise TypeError(f"arange makes integers and reals, not {element}")
-    start, stop, step = (number.item() for number in given)
-    count = max(0, math.ceil((stop - start) / step))
-    if all(isinstance(number, int) for number in (start, stop, step)):
-        count = len(range(start, stop, step))
-    # NumPy converts the first two numbers, and goes on by their difference.
-    first = np.array([start, start + step][:count] or [0], element)
+    # NumPy counts in the arguments' own dtypes.
+    low, high, stride = (
+        array[()] if array.dtype.kind == "f" and type(number) is not float else array.item()
+        for number, array in zip(numbers, given, strict=True)
+    )
+    if not stride:
+        raise ZeroDivisionError("the step of a range cannot be 0")
+    if all(isinstance(number, int) for number in (low, high, stride)):
+        count = len(range(low, high, stride))
+    else:
+        count = max(math.ceil((high - low) / stride), int(low < high if stride > 0 else low > high))
+    # It converts the first two numbers, and goes on by their difference.
+    first = np.array([low, low + stride][:count] or [0], element)
     ends = first[[0, -1]].astype(dtypes.for_arithmetic(element))
     places = positions(engine_of(device), (count,))
     return apply(recipe(_progression, element), None, places, ends[0], np.diff(ends)[0])
@@ -196,15 +203,14 @@ def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:
 def linspace(
     start: Operand,
     stop: Operand,
-    /,
     num: int = 50,
-    *,
     endpoint: bool = True,
+    *,
     dtype: DTypeLike | None = None,
     device: Queue | None = None,
 ) -> Array:
     """`num` evenly spaced numbers from `start` to `stop`. Arrays of ends add their axes."""
-    if operator.index(num) < 0:
+    if (num := operator.index(num)) < 0:
         raise ValueError(f"num cannot be {num}")
     engine = engine_of(device) if device else engine_among((start, stop))
     ends = [operand(end, engine) for end in (start, stop)]

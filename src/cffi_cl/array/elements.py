@@ -13,8 +13,8 @@ from cffi_cl.array.layout import Ints, c_strides
 from cffi_cl.array.pool import Lease
 
 if TYPE_CHECKING:
+    from cffi_cl.array.array_class import Array as Array
     from cffi_cl.array.engine import Engine
-    from cffi_cl.array.ndarray import Array as Array
     from cffi_cl.array.tracing import Trace
 
 Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
@@ -132,6 +132,8 @@ def view(
     role: Role | None = None,
 ) -> Array:
     """Other elements of the same memory. `shift` is from the first element of `x`."""
+    if role is None and x._real()._form.role == "scalar":
+        x = x.copy()  # A value does not change with what is made from it.
     return view_as(x, x._real()._form.of_view(shape, strides, role), x._offset + shift)
 
 

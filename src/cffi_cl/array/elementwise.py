@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -139,7 +140,7 @@ def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Array | None 
 
 
 def astype(
-    x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: Queue | None = None
+    x: Array, /, dtype: DTypeLike, *, copy: bool = True, device: Queue | None = None
 ) -> Array:
     """The elements in another dtype. Complex numbers do not convert to real ones: take `.real`."""
     x, wanted = array_of(x), dtypes.checked(dtype)
@@ -179,7 +180,7 @@ def _clipped(ufuncs: tuple[np.ufunc, ...], value: Node, *bounds: Node) -> Node:
 
 def round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
     """To the nearest multiple of `10 ** -decimals`, with ties to even."""
-    x = array_of(x)
+    x, decimals = array_of(x), operator.index(decimals)
     if x.dtype.kind in "iu" and decimals >= 0:
         return apply(same, out, x)
     if not decimals:

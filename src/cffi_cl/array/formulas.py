@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from cffi_cl.array import elementwise, reductions
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.engine import Plan
 from cffi_cl.array.expression import SCALAR_TYPES
-from cffi_cl.array.ndarray import Array
 
 _ARITHMETIC = {kind.__name__: kind for kind in SCALAR_TYPES if issubclass(kind, np.generic)} | {
     name: function

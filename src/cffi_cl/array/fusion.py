@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any, ParamSpec, TypeVar
 
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.elements import OPEN_TRACES
 from cffi_cl.array.formulas import Formula, formula_of
-from cffi_cl.array.ndarray import Array
 from cffi_cl.array.stand_in import StandIn
 from cffi_cl.array.tracing import Trace
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -18,6 +18,7 @@ from cffi_cl.array.evaluation import array_of, assignment, compute, store
 from cffi_cl.array.expression import Node, Nodes, Store, code, node, same, shaped_like
 from cffi_cl.array.operations import cast, reduction, where
 from cffi_cl.array.planning import check_target
+from cffi_cl.array.reductions import deliver
 from cffi_cl.array.scans import flatnonzero, nonzero, select
 from cffi_cl.array.sorting import argsort
 
@@ -31,7 +32,9 @@ _BASIC = frozenset(
 
 def get(x: Array, key: Any) -> Array:
     items = key if type(key) is tuple else (key,)
-    if _BASIC.issuperset(map(type, items)):
+    if _BASIC.issuperset(map(type, items)) or _BASIC.issuperset(
+        map(type, items := _settled(items))
+    ):
         return _basic(x, items, may_copy=True)
     if isinstance(key, str):
         return views.field(x, key)
@@ -48,6 +51,15 @@ def get(x: Array, key: Any) -> Array:
         return _from_vector(x, index)
     picked = _Picked(x, items)
     return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
+
+
+def _settled(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A result such as `argmax`'s indexes as an int, as in NumPy: the selection is then a view."""
+    return tuple([int(i) if _is_whole_number(i) else i for i in items])
+
+
+def _is_whole_number(item: Any) -> bool:
+    return isinstance(item, Array) and item._is_scalar() and item.dtype.kind in "iu"
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
@@ -72,6 +84,8 @@ def assign(x: Array, key: Any, value: Any) -> None:
 
 
 def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
+    if may_copy and x._real()._form.role == "scalar":
+        x = x.copy()
     real = x._real()
     form, key = real._form, tuple([_bounds(i) if type(i) is slice else i for i in items])
     try:
@@ -258,13 +272,27 @@ def _last_of_each(index: Array, extent: int, stride: int) -> Array | None:
     return is_last
 
 
-def take(x: Array, indices: Operand, /, axis: int | None = None) -> Array:
+def take(
+    x: Array,
+    /,
+    indices: Operand,
+    axis: int | None = None,
+    out: Array | None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Array:
     """The elements at some indices along an axis; with no axis, of the flattened array."""
     x, index = array_of(x, indices), _index_item(indices)
     if axis is None and x.ndim != 1:
         x = views.reshape(x, -1)
     axis = 0 if axis is None else normalize_axis_index(axis, x.ndim)
-    return get(x, layout.along(axis, index.astype(INT64) if index.dtype == BOOL else index))
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'mode is "raise", "wrap" or "clip", not {mode!r}')
+    if index.dtype == BOOL or mode != "raise":
+        index = index.astype(INT64)
+    if mode != "raise" and (extent := x.shape[axis]):
+        index = index % extent if mode == "wrap" else index.clip(0, extent - 1)
+    # As a 0-d array, one index selects a copy.
+    return deliver(get(x, layout.along(axis, index if index.ndim else index[...])), out)
 
 
 def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Array:

@@ -65,7 +65,7 @@ def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
     return reshape(tiles, [count * extent for count, extent in pairs], copy=True)
 
 
-def repeat(x: Array, repeats: Operand, /, axis: int | None = None) -> Array:
+def repeat(x: Array, /, repeats: Operand, axis: int | None = None) -> Array:
     """Each element repeated. With an array of counts this waits, to learn the result's size."""
     x = array_of(x)
     x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))

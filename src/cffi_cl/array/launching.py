@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import OPEN_TRACES, Array, Form, settle
 from cffi_cl.array.engine import Engine, Plan, kernel_text
@@ -23,8 +25,8 @@ def make(launch, queue, shared, wait_if_shared, sizes, groups, {fixed}):
 {allocations}
         try:
             launch(queue, {arguments} global_size=sizes, local_size=groups)
-        except OverflowError as error:
-            raise does_not_fit(error) from None
+        except OverflowError:
+            launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)
         if shared:
             wait_if_shared(({read}{written}))
         return {results}
@@ -117,7 +119,9 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
     for slot in rendering.arrays:
         arguments += listed("v{}._buffer", [slot] * (slot not in rendering.positions))
         arguments += f"v{slot}._offset, " if slot < given else "0, "
+    singles = []
     for index, scalar in enumerate(rendering.scalars):
+        singles += [arguments.count(",")] * (scalar.dtype.char in "fF")
         arguments += f"convert{index}(v{scalar.slot}), " if scalar.detail else f"v{scalar.slot}, "
     old = [slot for slot in rendering.arrays if slot < given and slot not in rendering.positions]
     new = range(given, given + made)
@@ -131,6 +135,7 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
             written=listed("v{}", [slot for slot in old if slot in rendering.written]),
             allocations="".join(f"        v{slot} = empty{slot}()\n" for slot in new),
             arguments=arguments + listed("c{}", range(constants)),
+            singles=listed("{}", singles),
             results=f"v{given}" if made == 1 else f"({listed('v{}', new)})",
         )
     )
@@ -141,16 +146,27 @@ def _compiled(text: str) -> Callable[..., Plan]:
     namespace: dict[str, Any] = {
         "OPEN_TRACES": OPEN_TRACES,
         "settle": settle,
-        "does_not_fit": _does_not_fit,
+        "launch_again": _launch_again,
     }
     exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)
     maker: Callable[..., Plan] = namespace.pop("make")
     return maker
 
 
-def _does_not_fit(error: OverflowError) -> OverflowError:
-    problem = str(error).rpartition("`, ")[2]
-    return OverflowError(f"a Python number takes the dtype of the array beside it: {problem}")
+def _launch_again(
+    launch: Any, queue: object, arguments: list[Any], singles: Ints, sizes: Ints, groups: Ints
+) -> None:
+    """After a number did not fit. As in NumPy, one that is beyond float32 is an infinity."""
+    with np.errstate(over="ignore"):
+        for at in singles:
+            kind = np.complex64 if isinstance(arguments[at], complex) else np.float32
+            arguments[at] = kind(arguments[at])
+    try:
+        launch(queue, *arguments, global_size=sizes, local_size=groups)
+    except OverflowError as error:
+        problem = str(error).rpartition("`, ")[2]
+        message = f"a Python number takes the dtype of the array beside it: {problem}"
+        raise OverflowError(message) from None
 
 
 def checking_numbers(rendering: Rendering, plan: Plan) -> Plan:

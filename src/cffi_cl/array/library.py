@@ -40,7 +40,7 @@ def name_of(name: str, dtype: DType) -> str:
 @functools.cache
 def definitions(name: str, dtype: DType) -> tuple[Definition, ...]:
     """A function, after those that it calls; nothing if the dtype has no such function."""
-    files = map(_functions_in, _FILES.get(dtype.kind, ()))
+    files = map(_functions_in, (*_FILES[dtype.kind], "search.cl") if dtype.kind in _FILES else ())
     text = next((functions[name] for functions in files if name in functions), None)
     if text is None:
         return ()

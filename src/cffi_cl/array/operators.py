@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,8 +25,9 @@ _PRODUCTS: dict[np.ufunc, Callable[..., Any]] = {
 
 
 def _is_operand(value: object) -> bool:
-    return type(value) in SCALAR_TYPES or isinstance(
-        value, Array | np.ndarray | np.generic | list | tuple | int | float
+    return type(value) in SCALAR_TYPES or (
+        isinstance(value, (Array, np.ndarray, np.generic, int, float, Sequence))
+        and not isinstance(value, (str, bytes))
     )
 
 

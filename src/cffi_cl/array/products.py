@@ -10,13 +10,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl._memory.dtypes import DType
+from cffi_cl._program.arguments import NULL
 from cffi_cl.array import dtypes, views
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, apply
-from cffi_cl.array.evaluation import array_of
+from cffi_cl.array.evaluation import array_of, positions
 from cffi_cl.array.expression import Node, code, recipe
 from cffi_cl.array.launching import Fixed
-from cffi_cl.array.layout import broadcast_shapes, divide_up
+from cffi_cl.array.layout import Ints, broadcast_shapes, divide_up, reshaped_strides
 from cffi_cl.array.operations import call, cast, reduction
 from cffi_cl.array.planning import engine_in
 from cffi_cl.array.reductions import deliver
@@ -81,7 +82,7 @@ def _tiled(a: Array, b: Array) -> Array:
     wide = np.dtype(f"{'f' if dtype.kind == 'f' else 'u'}{max(dtype.itemsize, 4)}")
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    a, b = (_batch_of(x, wide, batch) for x in (a, b.mT))
+    a, b = (_batch_of(_as(x, wide), batch) for x in (a, b.mT))
     result = engine_in([a._form, b._form], a._engine).empty(wide, (*batch, rows, columns))
     a._engine.fitting(lambda: _multiply(result, a, b, rows, columns, inner))
     return _as(result, dtype)
@@ -98,16 +99,21 @@ def _as(x: Array, dtype: DType) -> Array:
     return x.view(dtype) if is_same_bits else x.astype(dtype)
 
 
-def _batch_of(x: Array, dtype: DType, batch: tuple[int, ...]) -> Array:
-    if not batch:
-        return _as(x, dtype)[None]._real()
-    spread = views.broadcast_to(_as(x, dtype), batch + x.shape[-2:])
-    return views.reshape(spread, (-1, *x.shape[-2:]))._real()
+def _batch_of(x: Array, batch: Ints) -> Array:
+    return (x if x.shape[:-2] == batch else views.broadcast_to(x, batch + x.shape[-2:]))._real()
+
+
+def _matrices(x: Array) -> list[Any]:
+    """The kernel's arguments for a batch."""
+    batch, strides = x.shape[:-2], x._form.strides
+    if even := reshaped_strides(batch, strides[:-2], (math.prod(batch),)) if batch else (0,):
+        return [x, NULL, 0, *even, *strides[-2:]]
+    return [x, positions(x._engine, batch, strides[:-2]).copy()._real(), 0, *strides[-2:]]
 
 
 def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int) -> None:
     """`b` comes transposed, so that both have the inner axis last."""
-    engine, batches = c._engine, a.shape[0]
+    engine, batches = c._engine, math.prod(c.shape[:-2])
     device, tuning = engine.queue.device, engine.tuning
     reach = max(c.size, *[x._form.reach[1] - x._form.reach[0] for x in (a, b)])
     defines: dict[str, object] = {
@@ -115,7 +121,7 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
         "IS_CPU": int(tuning.is_cpu),
         "INDEX": tuning.index_type(reach),
     }
-    arguments: list[Any] = [c, a, *a._form.strides, b, *b._form.strides, rows, columns, inner]
+    arguments: list[Any] = [c, *_matrices(a), *_matrices(b), rows, columns, inner]
     if tuning.is_cpu:
         register = max(device.native_vector_width_float * 4, 16)
         lanes, vectors = min(register // c.itemsize, 16), 2
@@ -129,7 +135,7 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
         each = 8 if c.itemsize == 4 and tiles >= device.max_compute_units else 4
         defines |= {"SIDE": side, "EACH": each, "DEPTH": 16 if each == 4 else 8}
         for name, x in (("A_BY_INNER", a), ("B_BY_INNER", b)):
-            defines[name] = int(abs(x._form.strides[2]) < abs(x._form.strides[1]))
+            defines[name] = int(abs(x._form.strides[-1]) < abs(x._form.strides[-2]))
         groups = (divide_up(columns, side * each), divide_up(rows, side * each))
     size = (groups[0] * side, groups[1] * side, batches)
     kernels = Fixed(engine, "matmul.cl", **defines)

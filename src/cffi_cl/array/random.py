@@ -23,9 +23,11 @@ from cffi_cl.array.elementwise import Operand, apply
 from cffi_cl.array.engine import engine_of
 from cffi_cl.array.evaluation import positions
 from cffi_cl.array.expression import Node, Nodes, Recipe, code, constant, recipe
+from cffi_cl.array.indexing import take
 from cffi_cl.array.layout import broadcast_shapes
 from cffi_cl.array.operations import call, cast, function
 from cffi_cl.array.planning import check_shapes
+from cffi_cl.array.sorting import argsort
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -70,7 +72,7 @@ class Generator:
         dtype: DTypeLike = np.float64,
     ) -> Array:
         """Normal, with mean `loc` and deviation `scale`."""
-        if np.size(scale) and np.min(scale) < 0:
+        if np.any(np.less(scale, 0)):
             raise ValueError("scale cannot be negative")
         return self._draw(recipe(_normal, _real(dtype)), size, loc, scale)
 
@@ -94,6 +96,16 @@ class Generator:
         if not least <= first <= last <= most:
             raise ValueError(f"there are no {element} from {first} to {last}, or not all of them")
         return self._draw(recipe(_integer, element), size, first % 2**64, last - first)
+
+    def permutation(self, x: int | Array) -> Array:
+        """The numbers below `x`, or a copy of an array, in a random order along the first axis."""
+        count = operator.index(x) if isinstance(x, int | np.integer) else len(x)
+        order = argsort(self.integers(0, 2**64, count, np.uint64))
+        return order if isinstance(x, int | np.integer) else take(x, order, 0)
+
+    def shuffle(self, x: Array) -> None:
+        """Put an array in a random order along its first axis."""
+        x[...] = self.permutation(x)
 
     def __reduce__(self) -> tuple[Any, ...]:
         draws = next(self._draws)

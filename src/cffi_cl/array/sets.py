@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from cffi_cl.array.creation import empty_like, full_like, ones_like
@@ -37,8 +38,9 @@ def _starts(ordered: Array) -> Array:
     return is_first
 
 
-def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
+def isin(x1: Operand, x2: Operand | Set[complex], /, *, invert: bool = False) -> Array:
     """For each element of `x1`, whether `x2` has one that equals it."""
+    x2 = list(x2) if isinstance(x2, Set) else x2
     x, table = array_of(x1, x2), sort(array_of(x2, x1), None)
     if not table.size:
         return full_like(x, invert, bool)

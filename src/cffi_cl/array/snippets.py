@@ -93,7 +93,8 @@ def _calls(
         value = f"xp_{name}.theirs" if dtype.names else f"xp_in_{name}" if name in inputs else "0"
         lines += [f"{both} xp_{name} = {start};"] * bool(dtype.names)
         lines.append(f"{_own_name(dtype)} {name} = {value};")
-    lines.append(f'{{\n#line 1 "<{label}>"\n{clean(text)}\n;}}')
+    lines.append("#define return goto xp_end")  # The outputs are still to be returned.
+    lines.append(f'{{\n#line 1 "<{label}>"\n{clean(text)}\n;}}\n#undef return\nxp_end:;')
     for name, dtype in outputs.items():
         lines += [f"xp_{name}.theirs = {name};"] * bool(dtype.names)
     body = "\n".join(lines)
@@ -136,11 +137,18 @@ class _Snippets:
         return shape, operands + ([positions(engine, shape)] if self._uses_position else [])
 
     def _nodes(self, label: str, text: str, given: Nodes) -> Nodes:
+        """After the inputs, `given` may hold what each output starts as."""
         inputs = self._inputs | ({"i": dtypes.INT64} if self._uses_position else {})
-        operands = [
-            _argument(*pair, node) for pair, node in zip(inputs.items(), given, strict=True)
-        ]
+        operands = [_argument(*pair, given[at]) for at, pair in enumerate(inputs.items())]
+        for (name, dtype), old in zip(self._outputs.items(), given[len(inputs) :], strict=False):
+            if name not in inputs:
+                inputs[name] = dtype
+                operands.append(cast(dtype, old if dtype.kind == "c" else _real_part(old)))
         return _calls(label, text, inputs, self._outputs, self._shared, operands)
+
+
+def _real_part(value: Node) -> Node:
+    return code(dtypes.real_part(value.dtype), "{0}.x", value) if value.dtype.kind == "c" else value
 
 
 def _argument(name: str, dtype: DType, given: Node) -> Node:
@@ -164,6 +172,7 @@ class ElementwiseKernel(_Snippets):
 
     Both map names to dtypes, and a name may be in both. `i` is the element's place in C order.
     `preamble` holds helper functions. Calling it gives an array for each output, new or `out`.
+    An output that is no input starts as `out` has it, or else as 0.
     """
 
     def __init__(
@@ -173,6 +182,7 @@ class ElementwiseKernel(_Snippets):
         if not outputs or any(self._inputs.get(n, d) != d for n, d in self._outputs.items()):
             raise ValueError("there must be an output, and one that is an input too has one dtype")
         self._recipe = recipe(self._results)
+        self._reads_out = not self._outputs.keys() <= self._inputs.keys()
         options = {"inputs": self._inputs, "outputs": self._outputs, "preamble": preamble}
         self._made_from = ("ElementwiseKernel", body, options)
 
@@ -185,6 +195,7 @@ class ElementwiseKernel(_Snippets):
         if outs and len(outs) != len(self._outputs):
             raise TypeError(f"out must be {len(self._outputs)} arrays: {', '.join(self._outputs)}")
         operands = self._operands(inputs, outs, needs_shape=False)[1]
+        operands += outs if self._reads_out else ()
         if len(self._outputs) == 1:
             return apply(self._recipe, outs[0] if outs else None, *operands)
         results = evaluate(self._recipe, *operands)

@@ -32,14 +32,28 @@ _ABSENT = (NULL, 0)
 
 
 def sort(
-    x: Array, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Array,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Array:
-    """A sorted copy, in which NaNs count as greatest. The sort is always stable."""
+    """A sorted copy, in which NaNs count as greatest. It is stable, whatever the `kind`."""
     return _along(array_of(x), axis, descending, wants_order=False)
 
 
 def argsort(
-    x: Array, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Array,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> Array:
     """The indices that sort an array. Equal elements keep their order, also if `descending`."""
     return _along(array_of(x), axis, descending, wants_order=True)
@@ -144,6 +158,8 @@ def searchsorted(
     x1, x2 = array_of(x1, x2), array_of(x2, x1)
     if side not in ("left", "right") or x1.ndim != 1:
         raise ValueError(f'side is "left" or "right", in one axis; got {side!r} and {x1.shape}')
+    if sorter is not None and np.shape(sorter) != x1.shape:
+        raise ValueError(f"the sorter has shape {np.shape(sorter)}, and the vector {x1.shape}")
     dtype = dtypes.for_arithmetic(np.result_type(x1.dtype, x2.dtype))
     table = transfer.contiguous((x1 if sorter is None else x1[sorter]).astype(dtype, copy=False))
     how = recipe(_searched, side == "right")

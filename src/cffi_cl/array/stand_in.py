@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cffi_cl._memory.dtypes import DType
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.engine import Engine
 from cffi_cl.array.expression import (
     SCALAR_TYPES,
     Node,
 )
 from cffi_cl.array.layout import Ints
-from cffi_cl.array.ndarray import Array
 from cffi_cl.array.operators import Operator, forward, power, reflected
 
 _MOST_STEPS = 16384

@@ -15,6 +15,7 @@ from threading import get_ident
 from typing import Any
 
 from cffi_cl.array import planning
+from cffi_cl.array.array_class import Array
 from cffi_cl.array.elements import OPEN_TRACES, Form, coincide, may_share, overlap
 from cffi_cl.array.engine import Engine, Plan
 from cffi_cl.array.evaluation import Assignment, evaluate, operand, store
@@ -30,7 +31,6 @@ from cffi_cl.array.expression import (
 )
 from cffi_cl.array.launching import as_tuple
 from cffi_cl.array.layout import Ints
-from cffi_cl.array.ndarray import Array
 from cffi_cl.array.stand_in import StandIn, note_step
 from cffi_cl.errors import Error
 

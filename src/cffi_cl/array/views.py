@@ -20,9 +20,13 @@ from cffi_cl.array.layout import Ints
 Axes: TypeAlias = "int | Sequence[int]"
 
 
-def reshape(x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
-    """The elements in C order in another shape, in which one size may be -1."""
+def reshape(x: Array, /, shape: Shape, order: str = "C", *, copy: bool | None = None) -> Array:
+    """The elements in another shape, in which one size may be -1. `order` is "C" or "F"."""
     x = array_of(x)
+    if order == "F":
+        return reshape(x.T, layout.blank(x.shape).reshape(shape).shape[::-1], copy=copy).T
+    if order != "C":
+        raise ValueError(f'order is "C" or "F", not {order!r}')
     target = layout.blank(x.shape).reshape(shape).shape
     strides = None if copy else layout.reshaped_strides(x.shape, x._form.strides, target)
     if strides is None and copy is False:
@@ -64,7 +68,7 @@ def matrix_transpose(x: Array, /) -> Array:
     return swapaxes(x, -1, -2)
 
 
-def moveaxis(x: Array, source: Axes, destination: Axes, /) -> Array:
+def moveaxis(x: Array, /, source: Axes, destination: Axes) -> Array:
     """A view with some axes in new places."""
     x = array_of(x)
     old, new = (normalize_axis_tuple(axes, x.ndim) for axes in (source, destination))

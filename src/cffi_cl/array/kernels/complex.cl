@@ -17,6 +17,11 @@ uchar OP(less)(T a, T b) { return a.x == b.x ? a.y < b.y : a.x < b.x && a.y == a
 uchar OP(less_equal)(T a, T b) { return OP(less)(a, b) | OP(equal)(a, b); }
 uchar OP(greater)(T a, T b) { return OP(less)(b, a); }
 uchar OP(greater_equal)(T a, T b) { return OP(less_equal)(b, a); }
+// The order of a sort: by which parts are NaN, then by the real part, then by the imaginary.
+uchar OP(precedes)(T a, T b) {
+    int ours = 2 * (a.x != a.x) + (a.y != a.y), theirs = 2 * (b.x != b.x) + (b.y != b.y);
+    return ours != theirs ? ours < theirs : a.x < b.x || (!(b.x < a.x) && a.y < b.y);
+}
 T OP(maximum)(T a, T b) { return OP(isnan)(a) || OP(less_equal)(b, a) ? a : b; }
 T OP(minimum)(T a, T b) { return OP(isnan)(a) || OP(less_equal)(a, b) ? a : b; }
 T OP(fmax)(T a, T b) { return OP(isnan)(b) || OP(less_equal)(b, a) ? a : b; }

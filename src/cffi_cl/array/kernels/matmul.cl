@@ -1,11 +1,14 @@
 // c = a @ b for a batch of matrices of T. c is contiguous, and a and b have any strides.
 
+// Where a batch is not evenly spaced, `starts` says where each matrix is.
 #define MATRIX(name) \
-    global const T *name, long name##_at, long name##_batch, INDEX name##_outer, INDEX name##_inner
+    global const T *name, long name##_at, global const long *name##_starts, long name##_starts_at, \
+    long name##_batch, INDEX name##_outer, INDEX name##_inner
 #define OPERANDS global T *c, long c_at, MATRIX(a), MATRIX(b), INDEX rows, INDEX columns, INDEX inner
+#define START(name) (name##_starts ? name##_starts[get_global_id(2)] : get_global_id(2) * name##_batch)
 #define TAKE_BATCH \
-    a += a_at + get_global_id(2) * a_batch; \
-    b += b_at + get_global_id(2) * b_batch; \
+    a += a_at + START(a); \
+    b += b_at + START(b); \
     c += get_global_id(2) * rows * columns
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
 

@@ -26,14 +26,3 @@ T OP(fmin)(T a, T b) { return (a <= b) | (b != b) ? a : b; }
 
 // The order of a sort, in which NaNs come last.
 uchar OP(precedes)(T a, T b) { return (a < b) | ((b != b) & (a == a)); }
-long OP(searchsorted)(global const T *table, long high, T value, uchar is_right) {
-    long low = 0;
-    while (low < high) {
-        long middle = low + (high - low) / 2;
-        if (is_right ? !OP(precedes)(value, table[middle]) : OP(precedes)(table[middle], value))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}

@@ -131,9 +131,9 @@ class Array(Elements):
     def imag(self, value: Operand) -> None:
         views.imag(self)[...] = value
 
-    def reshape(self, *shape: Shape, copy: bool | None = None) -> Array:
+    def reshape(self, *shape: Shape, order: str = "C", copy: bool | None = None) -> Array:
         """The elements in another shape: a view if the strides allow."""
-        return views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)  # type: ignore[arg-type]
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)  # type: ignore[arg-type]
 
     def transpose(self, *axes: Any) -> Array:
         """A view with its axes in another order, by default reversed."""
@@ -173,6 +173,7 @@ class Array(Elements):
     prod = reductions.prod
     repeat = joining.repeat
     round = elementwise.round
+    searchsorted = sorting.searchsorted
     std = reductions.std
     sum = reductions.sum
     take = indexing.take
@@ -181,13 +182,15 @@ class Array(Elements):
     def conj(self) -> Array:
         return elementwise.conj(self) if self.dtype.kind == "c" else self
 
+    conjugate = conj
+
     def fill(self, value: complex) -> None:
         """Set every element."""
         self[...] = value
 
-    def sort(self, axis: int = -1) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
         """Sort in place."""
-        self[...] = sorting.sort(self, axis)
+        self[...] = sorting.sort(self, axis, kind)
 
     # Operators
 
