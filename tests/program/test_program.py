@@ -1,4 +1,6 @@
+import functools
 import os
+import pickle
 import signal
 import threading
 import time
@@ -143,6 +145,28 @@ def test_files_as_people_save_them_and_edited_includes(queue, tmp_path):
         (other / "far.h").write_text(f"#define VALUE {value}\n")
         program = cl.Program.from_file(queue.context, folder / "k.cl", include_dirs=[other])
         assert value_of(queue, program) == value
+
+
+def test_a_header_in_the_current_directory_replaces_no_other(queue, tmp_path, monkeypatch):
+    for folder, value in (("own", 1), ("current", 2)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "value.h").write_text(f"#define VALUE {value}\n")
+    (tmp_path / "own/k.cl").write_text(f'#include "value.h"\n{PUT}')
+    (tmp_path / "own/outer.h").write_text("#include <value.h>\n")
+    monkeypatch.chdir(tmp_path / "current")
+    build = functools.partial(cl.Program, queue.context, include_dirs=tmp_path / "own")
+    programs = [
+        cl.Program.from_file(queue.context, "../own/k.cl"),
+        build(f"#include <value.h>\n{PUT}"),
+        build(f'#include "{tmp_path}/own/value.h"\n{PUT}'),
+    ]
+    with pytest.raises(ValueError, match="in the current directory"):
+        build(f'#include "outer.h"\n{PUT}')
+    monkeypatch.chdir(tmp_path)
+    programs.append(build(f"#include NAME\n{PUT}", defines={"NAME": '"value.h"'}))
+    pickled = pickle.dumps(programs)
+    (tmp_path / "own/value.h").write_text("#define VALUE 3\n")
+    assert [value_of(queue, p) for p in programs + pickle.loads(pickled)] == [1] * 8
 
 
 def test_compile_and_link_with_embedded_headers(queue):

@@ -67,3 +67,12 @@ def test_misuse_is_explained(queue):
     with pytest.raises(ValueError, match="has ended"):
         x.fill(recording, 1)
     recording.enqueue(queue).wait()
+
+
+def test_a_recording_whose_block_raised_is_not_replayed(queue):
+    x = cl.Buffer(queue.context, 1, np.float32)
+    with pytest.raises(TypeError), cl.Recording(queue) as step:
+        x.fill(step, 1)
+        x.fill(step, "2")
+    with pytest.raises(ValueError, match="block raised"):
+        step(queue)

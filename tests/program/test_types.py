@@ -106,3 +106,74 @@ def test_with_no_signature_a_width_is_never_guessed(queue):
         scale(queue, y, y, 2.0, *rest, global_size=1)
     scale(queue, y, y, np.float32(2), *rest, global_size=1)
     assert y.read(queue).tolist() == [7]
+
+
+PUT = "kernel void put(global real *x) { *x = 2; }"
+HIDDEN = {
+    "a macro named as a type": f"#define half 0.5f\ntypedef float real; {PUT}",
+    "a redefined type": f"#define double float\n#define bool int\ntypedef double real; {PUT}",
+    "a pointer to rows": "kernel void put(global float (*x)[1]) { x[0][0] = 2; }",
+    "a kernel that is written twice": f"typedef float real;\n#ifdef A\n{PUT}\n#else\n{PUT}\n#endif",
+    "a kernel from a macro": f"typedef float real;\n#define K(n) {PUT.replace('put', 'n')}\nK(put)",
+}
+
+
+@pytest.mark.parametrize("how", HIDDEN)
+def test_types_are_checked_however_the_source_hides_them(queue, how):
+    context, x = queue.context, floats(queue.context, 0)
+    if "kernel" in how:
+        parts = [cl.Program.compile(context, text) for text in (HIDDEN[how], "void other() {}")]
+        put = cl.Program.link(context, parts)["put"]
+    else:
+        put = cl.Program(context, HIDDEN[how])["put"]
+    put(queue, x, global_size=(np.array(1),))
+    assert x.read(queue)[0] == 2
+    with pytest.raises(TypeError, match="not of float32"):
+        put(queue, cl.Buffer(context, 1, np.float64), global_size=1)
+
+
+def test_fields_after_a_bool_and_text_fields_are_checked(queue):
+    source = """typedef struct { bool on; char name[3]; float a; int n; } S;
+        kernel void put(global float *x, global S *s) { *x = s->a + s->n + s->name[1]; }"""
+    put, x = cl.Program(queue.context, source)["put"], floats(queue.context, 0)
+
+    def launch(*codes):
+        records = np.array([(True, b"ab", 2, 3)], ",".join(["?", "S3", *codes]))
+        put(queue, x, cl.Buffer.copy_of(queue.context, records), global_size=1)
+
+    launch("f4", "i4")
+    assert x.read(queue)[0] == 5 + ord("b")
+    with pytest.raises(TypeError, match="a 4-byte float at byte 4"):
+        launch("i4", "f4")
+    with pytest.raises(TypeError, match="not of structs"):
+        put(queue, x, cl.Buffer(queue.context, 1, "U3"), global_size=1)
+
+
+def test_local_memory_has_a_type_and_vectors_may_be_records(queue):
+    source = "kernel void put(global float4 *x, local float *l, float3 v) { x->x = *l = v.z; }"
+    put, record = cl.Program(queue.context, source)["put"], np.array((1, 2, 3, 0), "f4,f4,f4,f4")
+    x = cl.Buffer.copy_of(queue.context, record[None])
+    for local in (cl.LocalMemory(8), cl.LocalMemory(2, np.float32)):
+        put(queue, x, local, record, global_size=1)
+    assert x.read(queue).tolist() == [(3, 2, 3, 0)]
+    with pytest.raises(TypeError, match="local memory of float16, not of float32"):
+        put(queue, x, cl.LocalMemory(4, np.float16), record, global_size=1)
+    with pytest.raises(TypeError, match="masked"):
+        put(queue, x, local, (1, 2, np.ma.masked), global_size=1)
+
+
+@pytest.mark.parametrize("hidden", ["image2d_t", "sampler_t"])
+def test_a_typedef_of_an_image_or_sampler_works_or_is_refused(queue, hidden):
+    head = "kernel void put(global float *x, image2d_t i, sampler_t s)".replace(hidden, "alias")
+    source = f"typedef {hidden} alias; {head} {{ *x = read_imagef(i, s, (int2)0).x; }}"
+    context, x = queue.context, floats(queue.context, 0)
+    put, sampler = cl.Program(context, source)["put"], cl.Sampler(context)
+    flat, deep = (cl.Image.copy_of(context, np.ones(shape, "f4")) for shape in [(2, 2), (2, 2, 5)])
+    with pytest.raises(TypeError, match=r"argument [23]"):
+        put(queue, x, deep, sampler, global_size=1)
+    if context.platform.name == "Portable Computing Language":
+        with pytest.raises(TypeError, match="typedef that PoCL mishandles"):
+            put(queue, x, flat, sampler, global_size=1)
+    else:
+        put(queue, x, flat, sampler, global_size=1)
+        assert x.read(queue)[0] == 1

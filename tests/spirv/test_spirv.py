@@ -236,6 +236,8 @@ def test_il_kernels_are_checked_like_any_other(queue, keep_types):
     for value in (2, np.float64(2)):
         program["scale"](queue, out, out, value, 1, 2**31, global_size=1)
     assert out.read(queue).tolist() == [15]
+    with pytest.raises(ValueError, match="does not divide"):  # The module is of OpenCL C 1.2.
+        program["scale"](queue, out, out, 1, 1, 0, global_size=3, local_size=2)
     for arguments, error in [
         ((out.view(np.int32), 1, 1), TypeError),
         ((out, 1, 2**32), OverflowError),

@@ -127,7 +127,9 @@ def leaves(dtype: DType, offset: int = 0, path: str = "") -> Iterator[tuple[int,
         for name in dtype.names:
             field, start = dtype.fields[name][:2]
             yield from leaves(field, offset + start, f"{path}.{name}".lstrip("."))
-    elif parsed := c_type_of(dtype):
+    elif dtype.kind == "S":
+        yield from ((offset + i, SCALARS["char"], path) for i in range(dtype.itemsize))
+    elif parsed := ("long", 1) if dtype.kind in "mM" else c_type_of(dtype):
         scalar = SCALARS[parsed[0]]
         yield from ((offset + i * scalar.itemsize, scalar, path) for i in range(parsed[1]))
 

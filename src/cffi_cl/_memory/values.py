@@ -64,12 +64,14 @@ class Packers(dict[type, Packer]):
     def _pack_array(self, value: Any) -> bytes:
         if value.ndim:
             raise TypeError(f"got an array of shape {value.shape}, not one number")
-        return self[type(value[()])](value[()])
+        if isinstance(number := value[()], np.ndarray):
+            raise TypeError("got a masked value, not a number")
+        return self[type(number)](number)
 
     def _choose_vector(self, kind: type) -> Packer:
         if issubclass(kind, complex | np.complexfloating) and self.lanes == 2 and self.is_float:
             return lambda value: self._pack(value.real, value.imag)
-        if not issubclass(kind, Sequence | np.ndarray) or issubclass(kind, str):
+        if not issubclass(kind, Sequence | np.ndarray | np.void) or issubclass(kind, str):
             raise TypeError(f"got {_a(kind)}, not a sequence of {self.lanes} numbers")
         return self._pack_vector
 
@@ -77,7 +79,9 @@ class Packers(dict[type, Packer]):
         is_plain = type(value) is tuple and len(value) == self.lanes and not self.any_sign
         if is_plain and self._plain.issuperset(map(type, value)):
             return self._pack(*value)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | np.void):
+            if value.dtype.names and not value.ndim:  # PyOpenCL's vectors are records.
+                value = np.array(value.item(), object)
             # A row of an array of 3-vectors has the padding too.
             is_padded_row = value.shape == (stored_lanes(self.lanes),)
             value = (value[: self.lanes] if is_padded_row else np.atleast_1d(value)).tolist()

@@ -26,6 +26,7 @@ from cffi_cl._memory.svm import storage_of
 from cffi_cl._memory.values import Packer, Packers, packers
 from cffi_cl._program.signature import CType, Parameter
 from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.wrapper import Wrapper
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -37,19 +38,20 @@ _NOUNS = {"buffer": "a Buffer", "svm": "shared memory", "usm": "shared memory", 
 class LocalMemory:
     """The argument for a `local` pointer: `nbytes` for each work-group, or that many of `dtype`."""
 
-    __slots__ = ("_local_bytes",)
+    __slots__ = ("_local",)
 
     def __init__(self, nbytes: int, dtype: DTypeLike = np.uint8) -> None:
         if operator.index(nbytes) < 0:
             raise ValueError(f"local memory cannot have a size of {nbytes}")
-        self._local_bytes = operator.index(nbytes) * np.dtype(dtype).itemsize
+        element = np.dtype(dtype)
+        self._local = operator.index(nbytes) * element.itemsize, element.base
 
     @property
     def nbytes(self) -> int:
-        return self._local_bytes
+        return self._local[0]
 
     def __repr__(self) -> str:
-        return f"LocalMemory({self._local_bytes})"
+        return f"LocalMemory({self.nbytes})"
 
 
 class _Null:
@@ -77,6 +79,8 @@ def check(parameter: Parameter, value: Any, context: object) -> Storage | bytes 
                 f"got {_a(value)}, but takes a value. To pass memory, declare a `global` pointer"
             )
         return packers_for(parameter.ctype).pack(value)
+    if form == "hidden":
+        raise TypeError("has a typedef that PoCL mishandles. Spell out the image or sampler type")
     if form == "local":
         return check_local(parameter.ctype, value)
     storage = _storage(parameter, value)
@@ -87,6 +91,8 @@ def check(parameter: Parameter, value: Any, context: object) -> Storage | bytes 
 def check_local(ctype: CType, value: object) -> LocalMemory:
     if not isinstance(value, LocalMemory):
         raise TypeError(f"got {_a(value)}. A `local` pointer takes cl.LocalMemory(nbytes)")
+    if (dtype := value._local[1]) != arrays.BYTE and ctype.size:
+        (_check_scalars if ctype.scalar else _check_records)(ctype, dtype, "local memory")
     if value.nbytes % (ctype.size or 1):
         raise ValueError(f"got {value.nbytes} bytes, and each element has {ctype.size}")
     return value
@@ -105,6 +111,8 @@ def _storage(parameter: Parameter, value: Any) -> Storage:
     if isinstance(value, np.ndarray) and parameter.form == "pointer":
         return storage_of(value)
     cure = "Pass cl.NULL for a null pointer" if value is None else f"It takes {_wanted(parameter)}"
+    if hasattr(type(value), "int_ptr") and not isinstance(value, Wrapper):
+        cure = "It is another library's: take it over with cl.MemoryObject.from_int_ptr(x.int_ptr)"
     raise TypeError(f"got {_a(value)}. {cure}")
 
 
@@ -152,6 +160,9 @@ def _check_scalars(ctype: CType, dtype: DType, what: str) -> None:
     is_byte = dtype.kind in "bS" and ctype.scalar in ("char", "uchar")
     if is_byte or (given and given[0] in (ctype.scalar, "u" * ctype.any_sign + ctype.scalar)):
         return
+    is_vector = dtype.names and ctype.lanes > 1 and dtype.itemsize == ctype.size  # PyOpenCL's way.
+    if is_vector and {scalar for _, scalar, _ in leaves(dtype)} == {SCALARS[ctype.scalar]}:
+        return
     cure = "Reinterpret it with .view(dtype) if that is what you mean"
     if given:
         cure = (
@@ -192,7 +203,7 @@ def _check_records(ctype: CType, dtype: DType, what: str) -> None:
                 f"got {what} of {describe(dtype)} with {C_NAMES[scalar]} {path} at byte {offset}, "
                 f"where the struct has {_field_at(ctype, min(clashes))}. {cure}"
             )
-    if not dtype.names and dtype.kind != "V" and not ctype.fields:
+    if not dtype.names and dtype.kind != "V" and not (ctype.fields and c_type_of(dtype)):
         raise TypeError(f"got {what} of {dtype}, not of structs. {cure}")
     starts = {offset for offset, _, _ in itertools.islice(leaves(dtype), 8 * len(ctype.fields))}
     for offset in theirs.keys() - starts if starts else ():

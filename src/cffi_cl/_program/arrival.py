@@ -12,7 +12,7 @@ from typing import Any
 
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
-from cffi_cl._program.source import Source
+from cffi_cl._program.source import Source, with_paths
 from cffi_cl._runtime.context import Context
 
 
@@ -74,9 +74,12 @@ def _source(files: dict[str, bytes], folders: list[str], **rest: Any) -> Source:
 
     for folder in [*map(moved, folders), *(os.path.dirname(moved(path)) for path in files)]:
         os.makedirs(folder, exist_ok=True)
+    # For what is included by its whole path.
+    paths = {path.replace("\\", "/"): moved(path).replace("\\", "/") for path in files}
+    rest["text"] = with_paths(rest["text"], paths)
     for path, content in files.items():
-        with open(moved(path), "wb") as file:
-            file.write(content)
+        with open(moved(path), "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            file.write(with_paths(content.decode(errors="surrogateescape"), paths))
     source = Source(include_dirs=[*map(moved, folders), *folders], **rest)
     weakref.finalize(source, shutil.rmtree, root, ignore_errors=True)
     return source

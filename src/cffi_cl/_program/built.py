@@ -29,9 +29,9 @@ class Built:
     ) -> None:
         self.signatures = signatures
         self.options = list(options)
-        self.may_be_ragged = UNIFORM not in options and any(
-            option.startswith(("-cl-std=CL2", "-cl-std=CL3")) for option in options
-        )
+        standards = [option for option in options if option.startswith("-cl-std=")]
+        is_recent = all(option.startswith(("-cl-std=CL2", "-cl-std=CL3")) for option in standards)
+        self.may_be_ragged = bool(standards) and is_recent and UNIFORM not in options
         """Whether its language allows a last work-group that is not full."""
         self.log = log
         self.is_executable = is_executable

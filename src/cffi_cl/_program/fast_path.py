@@ -199,11 +199,9 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         templates.get(f, "").format(i=i, pointer_bytes=POINTER_BYTES) for i, f in enumerate(forms)
     ]
     if local := [i for i in positions if forms[i] == "local"]:
-        changed = " or ".join(f"a{i}._local_bytes != tokens[{i}]" for i in local)
+        changed = " or ".join(f"a{i}._local != tokens[{i}]" for i in local)
         # Reading the attribute of each makes what is no LocalMemory a miss.
-        only = "".join(
-            f"(a{i}._local_bytes, a{i})[1], " if i in local else "None, " for i in positions
-        )
+        only = "".join(f"(a{i}._local, a{i})[1], " if i in local else "None, " for i in positions)
         steps.append(_LOCALS.format(changed=changed, only_locals=only))
     return _compile(
         _KERNEL,

@@ -48,15 +48,20 @@ class Instance:
         """Check a launch's sizes and store them."""
         self.global_size = STALE
         given = (global_size, local_size, global_offset)
-        if not (
+        checked = self.limits.checked
+        is_immutable = (
             type(global_size) in _IMMUTABLE
             and type(local_size) in _IMMUTABLE
             and type(global_offset) in _IMMUTABLE
-        ):
+        )
+        try:
+            geometry = checked.get(given) if is_immutable else None
+        except TypeError:  # A tuple with an array in it.
+            is_immutable = False
+        if not is_immutable:
             self.geometry = self.limits.geometry(*given)
             return
-        checked = self.limits.checked
-        if not (geometry := checked.get(given)):
+        if not geometry:
             if len(checked) > _MOST_GEOMETRIES:
                 checked.clear()
             geometry = checked[given] = self.limits.geometry(*given)

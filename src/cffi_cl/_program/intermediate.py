@@ -12,7 +12,7 @@ from cffi_cl._driver import calls
 from cffi_cl._memory.dtypes import SCALARS
 from cffi_cl._program import building
 from cffi_cl._program.arguments import packers_for
-from cffi_cl._program.built import Built
+from cffi_cl._program.built import UNIFORM, Built
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
@@ -49,7 +49,12 @@ def build(
         calls.call(context._api, "clSetProgramSpecializationConstant", *arguments)
     building.build(context, program, options)
     signatures = {k.name: Signature(k.name, tuple(map(_parameter, k.parameters))) for k in kernels}
-    return program, Built(signatures, options, building.log_of(context, program)), binary
+    built = Built(signatures, options, building.log_of(context, program))
+    # Intel's runtime fills up the last group of an OpenCL C 1.2 module with extra work-items.
+    language, version = module.source
+    is_recent = version >= 200_000 if language == "OpenCL_C" else "CPP" in language
+    built.may_be_ragged = is_recent and UNIFORM not in options
+    return program, built, binary
 
 
 def _check_device(device: Device, module: spirv.Module) -> None:

@@ -46,15 +46,26 @@ def read_signatures(
     for name in filter(None, calls.text_of(listed).split(";")):
         kernel = context._keeper.create("Kernel", "clCreateKernel", program, name.encode())
         drafts[name] = _draft(api, kernel)
-    signatures = {name: Signature(name, tuple(p for p, _ in ps)) for name, ps in drafts.items()}
+    # A kernel that macros make or conditions repeat may be any unit's.
+    homes = {
+        name: [unit for unit in units if len(units) > 1 and _body(unit.source, name)] or units
+        for name in drafts
+    }
+    answers = {}
     for unit in units:
-        own = [name for name in drafts if len(units) == 1 or _defines(unit.source, name)]
+        own = [name for name in drafts if unit in homes[name]]
         questions = list({q: None for name in own for _, q in drafts[name] if q})
-        answers = ask_compiler(context, unit, questions) if questions else {}
-        for name in own:
-            parameters = (_resolved(p, answers.get(q), unit.source, name) for p, q in drafts[name])
-            signatures[name] = Signature(name, tuple(parameters))
-    return signatures
+        if len(units) > 1:  # A probe that fails is slow, and PoCL prints a line for it.
+            questions = [q for q in questions if q.name.split()[-1] in unit.source.code]
+        answers[unit] = ask_compiler(context, unit, questions) if questions else {}
+
+    def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
+        found = {_resolved(draft, answers[u].get(question), u.source, name) for u in homes[name]}
+        parameter = found.pop() if len(found := found - {draft}) == 1 else draft
+        is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
+        return parameter._replace(form="hidden") if is_hidden and context._is_pocls else parameter
+
+    return {n: Signature(n, tuple(completed(n, *d) for d in drafts[n])) for n in drafts}
 
 
 def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question | None]]:
@@ -80,6 +91,8 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
     space = _SPACES.get(number(c.CL_KERNEL_ARG_ADDRESS_QUALIFIER))
     keyword, access = _ACCESS.get(number(c.CL_KERNEL_ARG_ACCESS_QUALIFIER), ("", "rw"))
     written = re.sub(r"^(__)?(read_only|write_only|read_write) ", "", written)
+    # A pointer to rows is checked as one to their elements.
+    written = re.sub(r"^(?:__)?(?:global|constant|local) (.*?) ?(\[\d+\])+ ?", r"\1", written)
     stars = written.count("*")
     base = written.rstrip("* ")
 
@@ -111,15 +124,15 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
 def _resolved(
     parameter: Parameter, answer: CType | str | None, source: Source, kernel: str
 ) -> Parameter:
+    if parameter.form == "image":
+        alias = re.escape(parameter.declaration.split()[-2])
+        named = set(re.findall(rf"\b(image\dd\w*_t)\s+{alias}\s*;", source.code))
+        parameter = parameter._replace(form=named.pop()) if len(named) == 1 else parameter
     if parameter.form.startswith("image"):
         return parameter._replace(sampled_as=_sampled_as(source, kernel, parameter.name))
     if isinstance(answer, str):
         return parameter._replace(form=answer)
     return parameter._replace(ctype=answer) if answer else parameter
-
-
-def _defines(source: Source, kernel: str) -> bool:
-    return bool(_body(source, kernel))
 
 
 def _body(source: Source, kernel: str) -> str:

@@ -173,7 +173,7 @@ class Launcher:
         if sizes:
             instance.limits.check_local_memory(sum(sizes.values()))
             for index, nbytes in sizes.items():
-                self._set(instance, index, nbytes, nbytes, calls.NULL)
+                self._set(instance, index, checked[index]._local, nbytes, calls.NULL)
 
     def _set(self, instance: Instance, index: int, token: object, size: int, data: CData) -> None:
         if instance.tokens[index] != token:

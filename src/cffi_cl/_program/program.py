@@ -17,7 +17,7 @@ from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._program import binaries as binary_format
 from cffi_cl._program import building, cache
-from cffi_cl._program.built import UNIFORM, Built
+from cffi_cl._program.built import Built
 from cffi_cl._program.introspection import Unit, read_signatures
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
@@ -101,7 +101,6 @@ class Program(Member, ProgramQueries):
         check_context(context)
         constants, words = dict(spec_constants or {}), split_options(options)
         handle, built, binary = intermediate.build(context, data, constants, words)
-        built.may_be_ragged = UNIFORM not in words
         built.origin = lambda: ("il", binary, constants, words)
         return cls._around(context, handle, built)
 

@@ -36,7 +36,7 @@ class Recording(Recorder):
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self._is_open = False
+        self._is_open, self._has_failed = False, kind is not None
         commands = self._commands
         reads = [storage for command in commands for storage in command.reads]
         writes = [storage for command in commands for storage in command.writes]
@@ -93,6 +93,8 @@ class Recording(Recorder):
     def _lane_for(self, queue: Queue) -> Lane:
         if self._is_open:
             raise ValueError("a recording is replayed after its `with` block")
+        if self._has_failed:
+            raise ValueError("this recording's `with` block raised, so it lacks commands")
         lane = lane_of(queue, self._target.keeper, "recording")
         if lane.track.place is not self._target.track.place or not lane.track.place:
             lane.track.flush()  # In a forked child, this raises.

@@ -32,7 +32,8 @@ class Parameter(NamedTuple):
     declaration: str
     """As in C: `global const float *x`."""
     form: str
-    """`value`, `pointer`, `local`, `pipe`, `image`, a C type such as `sampler_t`, or `unknown`."""
+    """`value`, `pointer`, `local`, `pipe`, `image`, a C type such as `sampler_t`, or `unknown`;
+    `hidden` for an image or sampler whose typedef the driver does not see through."""
     ctype: CType = CType()
     access: str = "rw"
     """What the kernel may do through it."""

@@ -20,6 +20,8 @@ Folders: TypeAlias = "Path | Iterable[Path]"
 
 UNNAMED = "<source>"
 
+_INCLUDE = r"^\s*(?:#|%:)\s*include\s*"
+_HEADER = r'"[^"\n]+"|<[^>\n]+>'
 _MACRO = r"[A-Za-z_]\w*(\([\w\s,.]*\))?"
 _COMMENT_OR_STRING = r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
 
@@ -28,6 +30,8 @@ class Source:
     _files: dict[str, bytes]
     """What `includes` found, by the paths that led there."""
     _cwd: list[str]
+    _shadowed: dict[str, str]
+    """By its name in the text, each header that the current directory has another of."""
 
     def __init__(
         self,
@@ -87,7 +91,7 @@ class Source:
         Conditions are ignored, and every folder's candidate counts, so this errs towards more.
         """
         found: dict[str, bytes] = {}
-        self._files, self._cwd = {}, []
+        self._files, self._cwd, self._shadowed = {}, [], {}
         is_complete = not any(option.startswith(("-i", "--i", "@")) for option in self.options)
         pending: list[tuple[str, list[str]]] = [
             (t, []) for t in (self.text, *self.headers.values())
@@ -98,11 +102,14 @@ class Source:
                 continue
             code = without_comments(text)
             is_complete = is_complete and "__has_include" not in code
-            for target in re.findall(r"(?m)^\s*(?:#|%:)\s*include\s*(.*)", code):
-                named = re.match(r'"([^"]+)"|<([^>]+)>', target)
-                name = named[1] or named[2] if named else ""
-                # Drivers also look in the current directory.
-                folders = (*beside, *self.include_dirs, os.getcwd())
+            targets = re.findall(f"(?m){_INCLUDE}(.*)", code)
+            if not all(re.match(_HEADER, target) for target in targets):
+                is_complete = False
+                targets += re.findall(
+                    rf"(?m)^\s*#\s*define\s+\w+\s+({_HEADER})", self.macros + code
+                )
+            for target in [m[0] for target in targets if (m := re.match(_HEADER, target))]:
+                name, folders = target[1:-1], (*beside, *self.include_dirs, os.getcwd())
                 paths = [p for f in folders if os.path.isfile(p := os.path.join(f, name))]
                 is_complete = is_complete and bool(paths or name in self.headers)
                 for path in paths:
@@ -113,7 +120,22 @@ class Source:
                         pending.append((text, [os.path.dirname(path)]))
                     self._files[os.path.abspath(path)] = found[real]
                     self._cwd = [folders[-1]]
+                if len(paths) > 1 and paths[-1] == os.path.join(folders[-1], name):
+                    self._note_rivals(target, beside, paths[0], paths[-1])
         return found, is_complete
+
+    def _note_rivals(self, target: str, beside: list[str], meant: str, here: str) -> None:
+        """Drivers look in the current directory, and some do so before they look anywhere else."""
+        files, name = self._files, target[1:-1]
+        if files[os.path.abspath(meant)] == files[os.path.abspath(here)] or name in self.headers:
+            return
+        if not beside:
+            self._shadowed[name] = meant.replace("\\", "/")
+        elif target[0] == "<" or meant != os.path.join(beside[0], name):
+            raise ValueError(
+                f"a header includes {target}, and drivers differ in whether that is {meant} or "
+                f"{here}, in the current directory. Rename one, or build from another directory."
+            )
 
     @cached_property
     def code(self) -> str:
@@ -146,6 +168,7 @@ class Source:
             # NVIDIA's cache looks at this text alone, and would miss an edit to an included file.
             state = self.identity.encode() if is_complete else os.urandom(8)
             salt = f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
+        text = with_paths(text, self._shadowed)
         return f"{prefix}{text}\n\n{salt}{suffix}".encode()
 
     @contextlib.contextmanager
@@ -166,6 +189,15 @@ class Source:
                     os.symlink(folder, name)
                 names[name] = folder
             yield names
+
+
+def with_paths(text: str, paths: Mapping[str, str]) -> str:
+    """The text, with other paths for some of the names that it includes."""
+
+    def directive(found: re.Match[str]) -> str:
+        return f'{found[1]}"{paths[name]}"' if (name := found[2][1:-1]) in paths else found[0]
+
+    return re.sub(f"(?m)({_INCLUDE})({_HEADER})", directive, text) if paths else text
 
 
 def read_text(path: Path) -> str:

@@ -73,8 +73,10 @@ def _candidates() -> list[tuple[str, str, CType | str]]:
 
 
 def _probe_source(questions: list[Question], with_fields: bool) -> str:
-    """Every name in it has a prefix, because the user's macros are still defined."""
-    declarations, statements = [], []
+    """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
+    types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
+    declarations = [f"#undef {word}" for word in dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))]
+    statements = []
     for index, question in enumerate(questions):
         t = f"cffi_cl_{index}"
         written = f"__typeof__(*({question.name})0)" if question.is_pointer else question.name
@@ -130,7 +132,7 @@ def _fields(ones: bytes, minus_ones: bytes) -> tuple[tuple[int, int, bool], ...]
     """Where the scalars lie. Padding is zero in both; it ends at what it cannot read."""
     patterns = [
         (np.array(1).astype(code).tobytes(), np.array(-1).astype(code).tobytes(), code[0] == "f")
-        for code in ("i8", "i4", "i2", "i1", "f8", "f4", "f2")
+        for code in ("i8", "i4", "i2", "i1", "f8", "f4", "f2", "?")
     ]
     fields = []
     offset = 0

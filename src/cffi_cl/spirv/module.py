@@ -67,6 +67,9 @@ class Module:
                 f"a module has one OpMemoryModel, not {len(models)}", len(binary.words)
             )
         self.addressing_model = models[0].values[0]
+        sources = [(str(i.values[0]), int(i.values[1])) for i in binary.find("OpSource")]
+        self.source = sources[0] if sources else ("Unknown", 0)
+        """The language that it was compiled from, and that language's version."""
         _check_functions(binary)
 
         self._name_offsets = {binary.words[at + 1]: at for at in binary.offsets_of("OpName")}
