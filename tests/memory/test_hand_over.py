@@ -9,7 +9,7 @@ import pytest
 import cffi_cl as cl
 from cffi_cl import raw
 from cffi_cl._memory.hand_over import HandOver
-from support import Forward, floats, kernels_for, supported
+from support import Forward, floats, keep_busy, kernels_for, supported
 
 
 class Watching(Forward):
@@ -90,8 +90,27 @@ def test_a_refused_launch_leaves_it_with_the_host(way, launches_before):
     assert (pointer(x) in driver.mapped, x[0], driver.faults) == (True, launches_before, [])
 
 
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_memory_that_another_queue_is_using_is_handed_over_before_the_launch(is_gated):
+    driver = Watching()
+    queue = driver.queue()
+    context, other, gate = queue.context, cl.Queue(queue.context), cl.UserEvent(queue.context)
+    source = "kernel void both(global float *x, global const float *y) { x[0] += y[0] + 1; }"
+    both, x, y = cl.Program(context, source)["both"], coarse(context), coarse(context)
+    both(queue, x, y, global_size=1)
+    queue.finish()
+    ahead = gate if is_gated else keep_busy(other, kernels_for(context), 0.05)
+    both.enqueue(other, coarse(context), y, global_size=1, wait_for=[ahead])
+    for used in (x, y):
+        driver.used = pointer(used)
+        both(queue, x, y, global_size=1)
+    gate.complete()
+    queue.finish()
+    assert (x[0], driver.faults) == (3, [])
+
+
 def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):
-    driver, stay = Watching(), HandOver._stay
+    driver, stay = Watching(), HandOver.stay
     queue = driver.queue()
     x = coarse(queue.context)
 
@@ -100,7 +119,7 @@ def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatc
             pool.submit(queue.finish).result(30)
         stay(self, lane)
 
-    monkeypatch.setattr(HandOver, "_stay", late)
+    monkeypatch.setattr(HandOver, "stay", late)
     kernels_for(queue.context)["add"](queue, x, 1, global_size=4)
     queue.finish()
     assert pointer(x) in driver.mapped

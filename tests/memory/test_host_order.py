@@ -64,6 +64,49 @@ def test_a_small_write_follows_the_command_that_writes_its_array(there):
         assert dest.read(queue).tolist() == [7, 7]
 
 
+def test_a_small_write_follows_the_kernel_that_writes_its_shared_memory():
+    queue = cl.Queue()
+    context, kernels = queue.context, kernels_for(queue.context)
+    shared, dest = supported(cl.svm_empty, context, 2, np.float32), floats(context, 0, 0)
+    for route in (*ROUTES.values(), np.lib.stride_tricks.as_strided):
+        shared[:] = 0
+        keep_busy(queue, kernels, 0.02)
+        kernels["add"](queue, shared, 7, global_size=2)
+        dest.write(queue, route(shared))
+        assert dest.read(queue).tolist() == [7, 7]
+
+
+def test_an_earlier_barrier_holds_whatever_later_commands_wait_for(context, kernels):
+    needs_asynchrony()
+    queue = supported(cl.Queue, context, out_of_order=True)
+    for buffer in (floats(context, 0), cl.Buffer.wrap(context, np.zeros(1, np.float32))):
+        (done := queue.enqueue_marker()).wait()
+        slow = buffer.enqueue_fill(queue, 7, wait_for=[keep_busy(queue, kernels, 0.05)])
+        for event in (slow, done):
+            queue.enqueue_barrier(wait_for=[event])
+        assert buffer.read(queue, wait_for=[done])[0] == 7
+
+
+@on_both_kinds
+@pytest.mark.parametrize("count", [2, 4000])
+def test_a_transfer_between_a_wrap_and_its_own_array(queue, count):
+    needs_asynchrony()
+    wrapped = cl.Buffer.wrap(queue.context, host := np.arange(4096, dtype=np.int32))
+    expected = host.copy()
+    wrapped.enqueue_write(queue, host[:count], start=4)
+    wrapped.enqueue_read(queue, host[:count], start=8, count=count)
+    wrapped[3 : 3 + count].write(queue, host[:count])
+    for dest, source in ((4, 0), (0, 8), (3, 0)):
+        expected[dest : dest + count] = expected[source : source + count]
+    np.testing.assert_array_equal(host, expected)
+
+
+@pytest.mark.parametrize("context", ["discrete"], indirect=True)
+def test_shared_memory_is_not_wrapped_where_that_would_copy_it(context):
+    with pytest.raises(ValueError, match="second copy"):
+        cl.Buffer.wrap(context, supported(cl.svm_empty, context, 2, np.float32))
+
+
 def test_every_new_queue_sees_a_write_that_has_returned():
     needs_asynchrony()
     buffer = floats((queue := cl.Queue()).context, 0)

@@ -127,6 +127,7 @@ def test_bad_options_and_sources_are_named(context, tmp_path):
         ({"options": "-D 'VALUE=2 * 4' -w"}, 8),
         ({"options": '-DVALUE="1 + 2"'}, 3),
         ({"options": "-DONE=1\t-DVALUE=ONE\n-DOTHER"}, 1),
+        ({"options": ["-I/no/o'neil", "-DVALUE=5"]}, 5),
         ({"options": '-I "/no such" -DVALUE=4'}, 4),
     ],
 )

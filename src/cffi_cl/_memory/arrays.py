@@ -188,6 +188,9 @@ def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
 class Foreign:
     """The base of arrays over memory that is not NumPy's. It lives as long as any of them."""
 
+    is_shared = False
+    """Whether kernels take it as it is."""
+
     def __init__(self, pointer: CData, nbytes: int, owner: object = None) -> None:
         self.owner = owner
         self.address = address_of(pointer)

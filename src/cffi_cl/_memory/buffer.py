@@ -172,6 +172,10 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             flags |= c.CL_MEM_USE_HOST_PTR
         else:
             pointer = calls.NULL
+            if getattr(arrays.base_of(memory), "is_shared", False):
+                raise ValueError(
+                    "kernels take shared memory as it is; a wrap would be a second copy"
+                )
         alignment = alignment_of(address) if is_shared else ALIGNED
         kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
         self._create(context, "clCreateBuffer", (flags, nbytes, pointer))

@@ -51,11 +51,22 @@ class Command:
         staying = [shuttle for shuttle in shuttles if type(shuttle) is HandOver]
         if len(staying) < len(shuttles) or not lane.may_owe():
             return False
+        sent, is_refused = [], False
         with lane.keeper.shuttling:
-            for shuttle in staying:
-                shuttle.leave_with(lane)
-            for step in self.steps:
-                lane.submit(*step)
+            try:
+                for shuttle in staying:
+                    shuttle.send(lane, [])
+                    sent.append(shuttle)
+                for step in self.steps:
+                    lane.submit(*step)
+            except Error:
+                is_refused = True
+                raise
+            finally:
+                for shuttle in sent:
+                    shuttle.stay(lane)
+                if is_refused:
+                    lane.repay()
         return True
 
     def enqueue(self, lane: Lane, wait_for: WaitFor = None) -> Event:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Array, Foreign, address_range
+from cffi_cl._memory.arrays import Array, address_range
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.keeper import Keeper
 from cffi_cl._runtime.lane import Lane
@@ -80,11 +80,10 @@ def note_written(keeper: Keeper, array: Array) -> None:
 def may_change(lane: Lane, array: Array) -> bool:
     """Whether a pending command may yet write an array."""
     borrowers, owners = lane.keeper.written_hosts
-    if not (borrowers or owners or array.base is not None) or lane.keeper.is_idle():
+    if not (borrowers or owners) or lane.keeper.is_idle():
         return False
     whole = _whole_of(array)
-    # Shared virtual memory is `Foreign`, and any kernel may be writing it.
-    if id(whole) in owners or isinstance(whole.base, Foreign):
+    if id(whole) in owners:
         return True
     # Only addresses tell whose memory an array has borrowed, as through DLPack.
     for roster in [borrowers] if whole.flags.owndata else [borrowers, owners]:

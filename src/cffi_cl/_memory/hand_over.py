@@ -33,11 +33,7 @@ class HandOver:
             return after
         if self.holder:
             self.holder.settle()
-        last = self._returned
-        # Also between commands that only read it, and on other queues.
-        is_ordered = last is None or (last._track is lane.track and lane.track.in_order)
-        if last and not is_ordered and not last.done:
-            after = [*after, last]
+        after = after + self._awaited(lane)
         if not lane.track.in_order:
             return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
         lane.submit("clEnqueueSVMUnmap", (self._pointer,), after)
@@ -50,13 +46,19 @@ class HandOver:
             self._leave(lane)
         return self._returned
 
-    def leave_with(self, lane: Lane) -> None:
-        """Instead of `send` and `fetch`, if the lane `may_owe`: it fetches at its next event."""
-        if self.holder is not lane:
-            self.send(lane, [])
-            self._stay(lane)
+    def is_free_for(self, lane: Lane) -> bool:
+        """Whether it can go to a lane and stay there with no event, which would fetch others."""
+        return lane.may_owe() and not (self.holder or self._awaited(lane))
 
-    def _stay(self, lane: Lane) -> None:
+    def _awaited(self, lane: Lane) -> list[Event]:
+        """Also between commands that only read it, and on other queues."""
+        last = self._returned
+        if last is None or (last._track is lane.track and lane.track.in_order) or last.done:
+            return []
+        return [last]
+
+    def stay(self, lane: Lane) -> None:
+        """Instead of `fetch`: leave that to the lane."""
         self.holder = lane
         lane.owed[weakref.ref(self, lane.owed.pop)] = None
         lane.track.last = None  # Also if another thread's event has come in between.
@@ -64,3 +66,15 @@ class HandOver:
     def _leave(self, lane: Lane) -> None:
         self.holder = None
         del lane.owed[weakref.ref(self)]
+
+
+def leave_with(lane: Lane, *shuttles: HandOver) -> None:
+    """Ahead of a command with no event. Each is with the lane already, or is free for it."""
+    sent = []
+    try:
+        for shuttle in dict.fromkeys(shuttles):
+            shuttle.send(lane, [])
+            sent.append(shuttle)
+    finally:
+        for shuttle in sent:
+            shuttle.stay(lane)

@@ -33,11 +33,18 @@ _USM = "cl_intel_unified_shared_memory"
 class Allocation(arrays.Foreign):
     """Shared memory. It is freed after its last array is gone and pending commands have ended."""
 
+    is_shared = True
+
     def __init__(self, keeper: Keeper, block: CData, nbytes: int, form: str) -> None:
         super().__init__(block, nbytes)
         self.keeper, self.form = keeper, form
         self.shuttle: HandOver | None = None
         on_death(self, keeper.retire, block, nbytes)
+
+    def shared_array(self, shape: tuple[int, ...], dtype: DType) -> SharedArray:
+        # It is its memory's owner as far as arrays go, and any kernel may be writing it.
+        self.keeper.written_hosts[True].add(whole := np.asarray(self))
+        return SharedArray(shape, dtype, whole)
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
         alignment = alignment_of(address)
@@ -154,7 +161,7 @@ def svm_empty(
         allocation.shuttle = HandOver(context._keeper, block, nbytes)
         with Queue._private(context) as queue:
             allocation.shuttle.fetch(queue._lane, [], True).wait()
-    return SharedArray(extents, element, np.asarray(allocation))
+    return allocation.shared_array(extents, element)
 
 
 def usm_empty(
@@ -171,7 +178,7 @@ def usm_empty(
     """
     extents, element, nbytes = _layout(context, shape, dtype)
     allocation = _usm(context, "Host" if host else "Shared", device, nbytes)
-    return SharedArray(extents, element, np.asarray(allocation))
+    return allocation.shared_array(extents, element)
 
 
 def usm_device_empty(

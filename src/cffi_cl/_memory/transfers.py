@@ -16,7 +16,7 @@ from cffi_cl._memory.downloads import after_downloads, may_change, note_arrival,
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import BARRIER, MARKER, Lane, as_events
+from cffi_cl._runtime.lane import MARKER, Lane, as_events
 
 Steps: TypeAlias = "Callable[[Array], Sequence[Step] | None]"
 """Gives a transfer's steps, none of which blocks, or None for a layout that it cannot take."""
@@ -28,7 +28,7 @@ STAGED_BYTES = 16 << 20
 
 def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: WaitFor) -> Event:
     """Enqueue a write. The source is kept alive until the device has read it."""
-    packed, listed = _fitted(steps, source)
+    packed, listed = _fitted(steps, storage, source)
     if packed is not source:
         wait_for = copy_in_turn(lane, packed, source, wait_for)
     elif lane.keeper.downloads and source.size:
@@ -52,7 +52,7 @@ def copy_in_turn(lane: Lane, packed: Array, source: Array, wait_for: WaitFor) ->
 
 def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> Event:
     """Enqueue a read. The destination is kept alive until the device has written it."""
-    landing, listed = _fitted(steps, out)
+    landing, listed = _fitted(steps, storage, out)
     wait_for = without_blocking(lane, landing, wait_for)
     note_written(lane.keeper, out)
     try:
@@ -75,7 +75,7 @@ def upload_now(
 def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> None:
     if _briefly(lane, storage, steps, out, wait_for):
         return
-    landing, listed = _fitted(steps, out)
+    landing, listed = _fitted(steps, storage, out)
     wait_for = without_blocking(lane, landing, lane.before_wait(wait_for))
     try:
         lane.wait(Command(listed, [storage]).enqueue(lane, wait_for))
@@ -86,10 +86,11 @@ def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_fo
         np.copyto(out, landing)
 
 
-def _fitted(steps: Steps, array: Array) -> tuple[Array, Sequence[Step]]:
+def _fitted(steps: Steps, storage: Storage, array: Array) -> tuple[Array, Sequence[Step]]:
     """The array that the driver uses, which is `array` if its layout allows, and the steps."""
     listed = steps(array) if array.size else ()
-    if listed is None:
+    # Between a wrap and its own array, drivers scramble the copy or skip it.
+    if listed is None or (storage.host is not None and np.may_share_memory(storage.host, array)):
         array = np.empty(array.shape, arrays.native(array.dtype))
         listed = steps(array) or ()
     return array, listed
@@ -98,7 +99,7 @@ def _fitted(steps: Steps, array: Array) -> tuple[Array, Sequence[Step]]:
 def _briefly(lane: Lane, storage: Storage, steps: Steps, array: Array, wait_for: WaitFor) -> bool:
     """With nothing ahead of it, a blocking call is brief, and needs no event."""
     track, device = lane.track, lane.device
-    if storage.shuttle or track.is_lent:
+    if storage.shuttle or storage.host is not None or track.is_lent:
         return False
     # Intel's CPU runtime copies on the calling thread. PoCL would put that to sleep.
     if device.host_unified_memory and (wait_for or not (device._is_intels_cpu and track.is_idle)):
@@ -132,7 +133,7 @@ def finished_by_host(lane: Lane, event: Event, out: Array, landed: Array) -> Eve
     """The event of a read whose last step is the host's copy. The queue waits for that too."""
     note_written(lane.keeper, out)
     copied = lane.relay(event, functools.partial(np.copyto, out, landed))
-    last = lane.enqueue(BARRIER, (), [event, copied])
+    last = lane.barrier([event, copied])
     last._timed = event
     note_arrival(lane, out, last)
     return last

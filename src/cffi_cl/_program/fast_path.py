@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cffi_cl._driver.calls import NULL
+from cffi_cl._memory.hand_over import leave_with
 from cffi_cl._program.arguments import packers_for
 from cffi_cl._program.geometry import UNSET
 from cffi_cl._program.instance import STALE
@@ -27,6 +28,7 @@ _GLOBALS = {
     "STALE": STALE,
     "LAUNCH": LAUNCH,
     "error_for": error_for,
+    "leave_with": leave_with,
     "IMMUTABLE": frozenset(
         [int, float, bool, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")]
     ),
@@ -83,13 +85,14 @@ _OBJECT = """
 # Without a token, so that no launch outside the lock takes it for set.
 _COARSE = """
             m{i} = a{i}._argument
-            if m{i}.shuttle.holder is not lane and not lane.may_owe():
+            if m{i}.shuttle.holder is not lane and not m{i}.shuttle.is_free_for(lane):
                 raise LookupError
             tokens[{i}] = None
             if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
                 raise error_for(status, "clSetKernelArgSVMPointer")"""
 _HAND_OVER = """
-        m{i}.shuttle.leave_with(lane)"""
+        if {elsewhere}:
+            leave_with(lane, {shuttles})"""
 _VALUE = """
             if a{i} is not values[{i}]:
                 data = table{i}[kind := type(a{i})](a{i})
@@ -203,6 +206,9 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         # Reading the attribute of each makes what is no LocalMemory a miss.
         only = "".join(f"(a{i}._local, a{i})[1], " if i in local else "None, " for i in positions)
         steps.append(_LOCALS.format(changed=changed, only_locals=only))
+    shuttles = [f"m{i}.shuttle" for i in positions if forms[i] == "coarse"]
+    elsewhere = " or ".join(f"{shuttle}.holder is not lane" for shuttle in shuttles)
+    hand_over = _HAND_OVER.format(elsewhere=elsewhere, shuttles=", ".join(shuttles))
     return _compile(
         _KERNEL,
         with_event,
@@ -210,7 +216,7 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         defaults="".join(f"a{i}=UNSET, " for i in positions),
         names="".join(f"a{i}, " for i in positions),
         steps="".join(steps),
-        hand_over="".join(_HAND_OVER.format(i=i) for i in positions if forms[i] == "coarse"),
+        hand_over=hand_over * bool(shuttles),
     )
 
 

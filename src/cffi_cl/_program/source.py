@@ -227,7 +227,7 @@ def split_options(options: Options) -> list[str]:
         item = os.fspath(item)
         # A folder or a value may have bare spaces. Only a list's define keeps its quotes.
         keeps_quotes = item.startswith("-D") and not isinstance(options, str)
-        is_plain = keeps_quotes or not re.search("[\"']", item)
+        is_plain = keeps_quotes or not re.match(r"""(-I\s*|-D.*)["']""", item)
         is_one = (
             item.startswith(("-D", "-I")) and is_plain and not re.search(r"\s--?[a-zA-Z]", item)
         )

@@ -31,6 +31,7 @@ class Lane:
 
     __slots__ = (
         "__weakref__",
+        "_barrier",
         "_is_settling",
         "context_handle",
         "device",
@@ -51,6 +52,7 @@ class Lane:
         self.owed: dict[weakref.ref[Any], None] = {}
         """The shuttles whose memory must be the host's again before any later event ends."""
         self._is_settling = False
+        self._barrier: Event | None = None
         keeper.tracks[track] = None
         keeper.unmarked += 1
         on_death(self, keeper.depart, track)
@@ -97,6 +99,8 @@ class Lane:
         out = new(_EVENT_POINTER)
         if wait_for and track.in_order:
             wait_for = self._not_implied(wait_for)
+        elif wait_for and function in (MARKER, BARRIER):
+            wait_for = self._behind_barrier(as_events(wait_for))
         covers_all = track.in_order or (not wait_for and function in (MARKER, BARRIER))
         if is_plain := not wait_for and track.direct:
             arguments = (track.handle, *arguments, 0, NULL, out)
@@ -145,6 +149,17 @@ class Lane:
             finally:
                 self._is_settling = False
 
+    def repay(self) -> None:
+        """After a command was refused: the user takes its memory for the host's."""
+        if self.owed and not (self._is_settling or self.track.gates):
+            self.finish()
+
+    def barrier(self, wait_for: WaitFor) -> Event:
+        event = self.enqueue(BARRIER, (), wait_for)
+        if not self.track.in_order:
+            self._barrier = event.new_ref()
+        return event
+
     def run_briefly(self, function: str, arguments: tuple[Any, ...]) -> None:
         """Make a blocking call on an idle queue, which it leaves idle."""
         handle, call = self.track.handle, getattr(self.track.api, function)
@@ -164,8 +179,7 @@ class Lane:
             self.keeper.reclaim()
             status = call(*arguments)
         if status:
-            if self.owed and not (self._is_settling or self.track.gates):
-                self.finish()  # The user takes the memory of a refused command for the host's.
+            self.repay()
             raise error_for(status, function)
 
     def before_wait(self, wait_for: WaitFor) -> WaitFor:
@@ -229,6 +243,11 @@ class Lane:
                 return wait_for
             event._handle  # noqa: B018  Raises if it is closed.
         return None
+
+    def _behind_barrier(self, events: list[Event]) -> list[Event]:
+        """PoCL lets such a barrier replace an earlier one, and Intel lets such a marker pass it."""
+        barrier = self._barrier
+        return [*events, barrier] if events and barrier and not barrier.done else events
 
     def _wait_list(self, wait_for: WaitFor) -> tuple[list[CData], tuple[Gate, ...]]:
         handles = []

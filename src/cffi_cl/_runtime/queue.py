@@ -17,7 +17,7 @@ from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
-from cffi_cl._runtime.lane import BARRIER, MARKER, Lane
+from cffi_cl._runtime.lane import MARKER, Lane
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.track import Track
 from cffi_cl._runtime.wrapper import Refusal, closed, token_of
@@ -137,7 +137,7 @@ class Queue(Member, CommandQueueQueries):
             markers = filter(None, [track.marker() for track in others])
             events = keeper.unwaited_write = [Event._adopt(self._api, m) for m in markers]
         if pending := [event for event in events or () if not event.done]:
-            self._lane.submit(BARRIER, (), pending)
+            self._lane.barrier(pending)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
@@ -180,7 +180,7 @@ class Queue(Member, CommandQueueQueries):
 
     def enqueue_barrier(self, *, wait_for: WaitFor = ()) -> Event:
         """As `enqueue_marker`, and no later command starts before it has ended."""
-        return self._lane.enqueue(BARRIER, (), wait_for)
+        return self._lane.barrier(wait_for)
 
     def make_default(self) -> None:
         """Make this device-side queue the one that `get_default_queue()` gives."""
