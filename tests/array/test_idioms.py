@@ -112,3 +112,9 @@ def test_a_shuffle_keeps_every_row():
     assert sorted(order := rng.permutation(100).tolist()) == list(range(100)) != order
     with pytest.raises(ValueError, match="negative"):
         rng.normal(0, [np.nan, -1])
+
+
+def test_a_slices_buffer_ends_where_the_slice_does():
+    x = xp.arange(50, dtype=np.uint8, device=queue_of("own"))
+    with x[:3].buffer.open(x.device) as stream:
+        assert stream.read() == bytes(range(3))

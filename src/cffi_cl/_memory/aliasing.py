@@ -8,6 +8,7 @@ import numpy as np
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory import arrays
@@ -42,7 +43,8 @@ def _windows(
     made = functools.partial(keeper.create, "MemObject")
     windows = []
     step = device.mem_base_addr_align // 8
-    if all(offset % step == 0 for offset in offsets):
+    would_overlap = device.vendor_id == NVIDIA and sum(map(bool, offsets)) > 1  # See `excerpts`.
+    if all(offset % step == 0 for offset in offsets) and not would_overlap:
         whole = made("clCreateBuffer", lane.context_handle, 0, nbytes, calls.NULL)
         for offset, size in zip(offsets, sizes, strict=True):
             region = (

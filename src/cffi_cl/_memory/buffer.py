@@ -17,6 +17,7 @@ from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
 from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.excerpts import CURE, Claim, Excerpt, claim
 from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
@@ -29,6 +30,7 @@ from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_o
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
+from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -64,6 +66,8 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     `"rw"`, `"r"` or `"w"`. `flags` adds `MemFlags`, and `properties` are `cl_mem_properties`.
     Positions count elements of the flattened buffer. Raises `MemoryError` if it does not fit.
     """
+
+    _claim: Claim | None = None
 
     def __init__(
         self,
@@ -244,9 +248,10 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         other = self._retained(self._context, ours.handle)
         like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_shuttled)
         kind = other._lay_out(self._context, shape, dtype, *like)
-        theirs = other._store(kind, ours.nbytes, ours.host)
+        other._claim = self._claim
+        theirs = other._store(kind, other.nbytes, self._claim or ours.host)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
-        theirs.host = ours.host
+        theirs.host, theirs.shuttle = ours.host, ours.shuttle
         if ours.shuttle and ours.host is not None:
             theirs.shuttle = Mirror(other._handle, ours.host)
         return other
@@ -265,27 +270,38 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         elif not nbytes:
             other._allocate(context, shape, self._dtype, flags)
         else:
-            kind = other._lay_out(context, shape, self._dtype, flags, ours.kind.alignment)
-            other._cut_from(context, ours, kind, offset, nbytes)
+            other._cut_from(self, shape, offset, nbytes)
         return other
 
-    def _cut_from(
-        self, context: Context, theirs: Storage, kind: Kind, offset: int, nbytes: int
-    ) -> None:
+    def _cut_from(self, parent: Buffer, shape: tuple[int, ...], offset: int, nbytes: int) -> None:
+        context, theirs = parent._context, parent._argument
         if offset % (step := context._sub_buffer_step):
+            count = math.lcm(step, parent._itemsize) // parent._itemsize
             raise ValueError(
-                f"a sub-buffer must start at a multiple of {step} bytes "
-                f"({math.lcm(step, self._itemsize) // self._itemsize} elements) on this device, "
-                f"not at byte {offset}. Or pass the whole buffer, and the offset as a number."
+                f"a sub-buffer must start at a multiple of {step} bytes ({count} elements) on this "
+                f"device, not at byte {offset}. Or pass the whole buffer, and the offset as an int."
             )
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
-        way, region = c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes))
-        self._join(
-            context, calls.create(context._api, "clCreateSubBuffer", root.handle, 0, way, region)
-        )
-        self._store(kind, nbytes)
+        if context._is_nvidias:
+            self._claim = claim(context._keeper, root.root, offset, offset + nbytes)
+        is_excerpt = context._is_nvidias and not self._claim
+        about = (ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment, is_excerpt)
+        kind = self._lay_out(context, shape, parent._dtype, *about)
+        if is_excerpt:
+            self._create(context, "clCreateBuffer", (about[0], nbytes, calls.NULL))
+            self._store(kind, nbytes).shuttle = Excerpt(root, offset, self._handle, nbytes)
+        else:
+            region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes)))
+            raw = calls.create(context._api, "clCreateSubBuffer", root.handle, 0, *region)
+            self._join(context, raw)
+            self._store(kind, nbytes, self._claim)
         self._place_in(root, offset)
+
+    def _lend(self) -> None:
+        if type(self._argument.shuttle) is Excerpt:
+            raise UnsupportedError(f"this sub-buffer overlaps another, and has no handle. {CURE}.")
+        super()._lend()
 
     def __getitem__(self, index: Any) -> Region:
         """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy."""

@@ -40,7 +40,7 @@ def located(keeper: Keeper, buffer: Storage) -> tuple[Storage, int]:
 
     Given a sub-buffer there, PoCL 3.1 crashes.
     """
-    if keeper.avoids_sub_buffers and buffer.owner:
+    if keeper.avoids_sub_buffers and buffer.owner and not buffer.shuttle:
         return buffer.owner, buffer.offset
     return buffer, 0
 

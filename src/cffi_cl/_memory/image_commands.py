@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._memory import arrays, mapping, transfers
 from cffi_cl._memory.arrays import Array
@@ -273,7 +272,7 @@ class ImageCommands(MemoryObject):
         if kind == c.CL_MEM_OBJECT_IMAGE1D_BUFFER and storage.owner:
             # The buffer under it, because PoCL crashes on most commands for such an image.
             return End(storage.owner, origin[0] * self._layout.pixel_bytes)
-        if kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY and self._context.devices[0].vendor_id == NVIDIA:
+        if kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY and self._context._is_nvidias:
             return End(storage, origin, lambda: self._twin()._argument)
         return End(storage, origin)
 

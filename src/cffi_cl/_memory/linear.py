@@ -12,6 +12,7 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Step, check_unmapped
 from cffi_cl._memory.copying import copy_command, hides_from_host, scratch
 from cffi_cl._memory.downloads import may_change
+from cffi_cl._memory.excerpts import original
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._memory.transfers import LARGE_BYTES, STAGED_BYTES
@@ -32,12 +33,16 @@ def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfer
 
 
 def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFor) -> None:
+    if storage.shuttle:
+        storage, offset = original(storage, offset)
     if not _copy_specially(lane, storage, offset, out, wait_for, to_device=False):
         direct = steps("clEnqueueReadBuffer", storage, offset, out.nbytes)
         transfers.download_now(lane, storage, direct, out, wait_for)
 
 
 def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: WaitFor) -> None:
+    if storage.shuttle:
+        storage, offset = original(storage, offset)
     keeper, nbytes = lane.keeper, source.nbytes
     is_small = 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None
     if is_small and _has_no_witness(lane) and not may_change(lane, source):
@@ -64,6 +69,7 @@ def mapped(
     lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
 ) -> Iterator[Array]:
     """A range's bytes in memory that stays valid for as long as the array lives."""
+    storage, offset = original(storage, offset)
     window = mapping.free_window(lane, storage, offset, nbytes, access)
     reservation = mapping.reserved(lane, window, access)
     if storage.host is not None:

@@ -110,6 +110,8 @@ class MemoryObject(Member, MemQueries):
         flags = c.CL_MIGRATE_MEM_OBJECT_HOST * to_host
         flags |= c.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED * discard
         storage = self._argument
+        if storage.owner and self._context._is_nvidias:  # It crashes on a sub-buffer.
+            return Command(())
         return Command([("clEnqueueMigrateMemObjects", (1, [storage.handle], flags))], [storage])
 
     def add_destroyed_callback(self, callback: Callable[[], object]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, Protocol
 
 from cffi_cl._base.implementation import CData
@@ -100,10 +101,11 @@ class Storage:
         self.owner: Any = None
 
     def retyped(self, dtype: DType, shape: tuple[int, ...], owner: object) -> Storage:
-        """The same buffer with another dtype and shape. It keeps this one and `owner` alive."""
+        """The start of the same buffer, with another dtype and shape. It holds this and `owner`."""
         old = self.kind
         about = (dtype, row_of(shape), old.access, old.alignment, "", old.is_shuttled)
-        other = Storage(self.handle, kind_of(old.context, old.form, *about), self.nbytes, self.root)
+        nbytes = math.prod(shape) * dtype.itemsize if self.host is None else self.nbytes
+        other = Storage(self.handle, kind_of(old.context, old.form, *about), nbytes, self.root)
         other.offset, other.host, other.shuttle = self.offset, self.host, self.shuttle
         other.owner = (self, owner)
         return other

@@ -11,7 +11,7 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import NVIDIA, OCLGRIND
+from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated import constants as c
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
@@ -65,8 +65,8 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
         device.require(device.compiler_available, "building from source")
     macros, text = _padded(context, source)
     asked = [*source.options, *["-w"] * bool(suffix)]
-    is_strict = _is_nvidias(context) and "-Werror" in asked
-    if _is_nvidias(context) and "-w" in asked:
+    is_strict = context._is_nvidias and "-Werror" in asked
+    if context._is_nvidias and "-w" in asked:
         macros += _SILENCE
     elif is_strict:  # Its cache must miss: a hit has no warnings.
         suffix = f"#define CFFI_CL_BUILD_{os.urandom(8).hex()}\n"
@@ -130,7 +130,7 @@ def _padded(context: Context, source: Source) -> tuple[str, str]:
     Asked for argument info, NVIDIA's compiler writes invalid code for a kernel that has none.
     """
     macros, text = "", source.text
-    if not _is_nvidias(context):
+    if not context._is_nvidias:
         return macros, text
     code = re.sub(r"(?m)^\s*#.*", ";", source.code)
     empty = r"\s*\(\s*(?:void\s*)?\)"
@@ -148,12 +148,8 @@ def _from_text(context: Context, text: bytes) -> CData:
     return create(context, "clCreateProgramWithSource", 1, [calls.new("char[]", text)], NULL)
 
 
-def _is_nvidias(context: Context) -> bool:
-    return context.devices[0].vendor_id == NVIDIA
-
-
 def _joined(context: Context, options: Sequence[str]) -> bytes:
-    withheld = _LASTING_OPTIONS if _is_nvidias(context) else ()
+    withheld = _LASTING_OPTIONS if context._is_nvidias else ()
     return " ".join(option for option in options if option not in withheld).encode()
 
 

@@ -13,6 +13,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.aliasing import merge_overlaps
 from cffi_cl._memory.commands import Command
+from cffi_cl._memory.excerpts import check_apart
 from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._program import arguments
@@ -112,6 +113,7 @@ class Launcher:
         uses = self._uses(checked)
         if not any(storage.shuttle for storage, _ in uses):
             return checked
+        check_apart(uses)
         stand_ins = merge_overlaps(lane, uses)
         return [stand_ins.get(a, a) if isinstance(a, Storage) else a for a in checked]
 

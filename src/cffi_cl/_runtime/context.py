@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.native import POCL
+from cffi_cl._driver.native import NVIDIA, POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -134,6 +134,10 @@ class Context(Counted, ContextQueries):
     @cached_property
     def _is_pocls(self) -> bool:
         return self.platform.name == POCL
+
+    @cached_property
+    def _is_nvidias(self) -> bool:
+        return self.devices[0].vendor_id == NVIDIA
 
     @cached_property
     def _sub_buffer_step(self) -> int:

@@ -86,6 +86,8 @@ class Keeper:
         """The unset user events that commands wait for."""
         self.is_lent = False
         self.avoids_sub_buffers = False
+        self.claims: Any = None
+        """The ranges that sub-buffers have, where those must not overlap."""
         self.unwaited_write: Any = None
         """A lone queue's small writes return early. This lists events after the last of them, or
         is True if there is none yet: what else could see the memory must follow it."""
@@ -155,6 +157,9 @@ class Keeper:
             if is_free and self._postponed.pop(key, None) is not None:
                 for handle in reversed(handles):
                     releaser.release(handle)
+
+    def postpones_releases(self) -> bool:
+        return bool(self.gates or self._postponed)
 
     def _route_releases(self) -> None:
         routed = None

@@ -1,0 +1,102 @@
+"""Sub-buffers may overlap, though NVIDIA's driver loses data and crashes if it has two that do."""
+
+import random
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+import cffi_cl.array as xp
+from cffi_cl import raw
+from cffi_cl._driver.native import NVIDIA
+from support import Discrete, kernels_for, needs_asynchrony
+
+
+class LikeNvidia(Discrete):
+    """Notes each sub-buffer that is made while the driver still has one that overlaps it."""
+
+    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: NVIDIA}
+
+    def __init__(self):
+        super().__init__()
+        self.live, self.overlaps = {}, []
+
+    def call(self, name, *arguments):
+        result = super().call(name, *arguments)
+        if name == "clCreateSubBuffer":
+            ours = range(arguments[3].origin, arguments[3].origin + arguments[3].size)
+            for parent, theirs, _ in list(self.live.values()):
+                meet = theirs.start < ours.stop and ours.start < theirs.stop
+                self.overlaps += [ours] * (parent == arguments[0] and meet and ours != theirs)
+            self.live[result] = [arguments[0], ours, 1]
+        elif name.endswith("MemObject") and (entry := self.live.get(arguments[0])):
+            entry[2] += 1 if "Retain" in name else -1
+            if not entry[2]:
+                del self.live[arguments[0]]
+        return result
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_use_of_sub_buffers_agrees_with_numpy(seed):
+    needs_asynchrony()
+    driver, rng = LikeNvidia(), random.Random(seed)
+    queue = driver.queue() if seed % 2 else cl.Queue()
+    add, step = kernels_for(queue.context)["add"], queue.device.mem_base_addr_align // 32
+    for _ in range(40):
+        model = np.arange(12 * step, dtype=np.float32)
+        whole = cl.Buffer.copy_of(queue.context, model)
+        parts = [(whole, model)]
+        for _ in range(25):
+            (part, view), action = rng.choice(parts), rng.randrange(12)
+            if action < 3:
+                start, stop = sorted(rng.sample(range(view.size // step + 1), 2))
+                cut = part.sub_buffer(start * step, (stop - start) * step)
+                parts.append((cut.new_ref() if action else cut, view[start * step : stop * step]))
+            elif action < 7:
+                add(queue, part, 1, global_size=view.size)
+                view += 1
+            elif action == 7:
+                parts = [pair for pair in parts if pair[0] is whole or pair[0] is not part]
+            elif action == 8:
+                part.write(queue, [3, 4], start=1)
+                part.fill(queue, 5, start=7, count=2)
+                view[1:3], view[7:9] = [3, 4], 5
+            elif action == 9:
+                other, seen = rng.choice(parts)
+                part.copy_to(queue, other, dest_start=1, count=step - 1)
+                seen[1:step] = view[: step - 1]
+            elif action == 10:
+                part.migrate(queue, to_host=True)
+                np.testing.assert_array_equal(part[1:9].read(queue), view[1:9])
+            else:
+                with part.map(queue) as mapped:
+                    np.testing.assert_array_equal(mapped, view)
+                    mapped[0] = view[0] = 9
+        np.testing.assert_array_equal(whole.read(queue), model)
+    assert not driver.overlaps
+
+
+def test_a_sub_buffer_counts_until_the_driver_has_released_it():
+    needs_asynchrony()
+    queue = (driver := LikeNvidia()).queue()
+    add, step = kernels_for(queue.context)["add"], queue.device.mem_base_addr_align // 32
+    x, gate = xp.zeros(6 * step, np.float32, device=queue), cl.UserEvent(queue.context)
+    queue.enqueue_barrier(wait_for=[gate])
+    for start in range(1, 5):
+        add(queue, x[start * step :][: 2 * step], 1, global_size=2 * step)
+    gate.complete()
+    assert x[::step].tolist() == [0, 1, 2, 2, 2, 1]
+    assert (x[3 * step :].buffer.int_ptr != 0, driver.overlaps) == (True, [])
+
+
+def test_what_a_copy_cannot_do_is_refused():
+    queue = LikeNvidia().queue()
+    source = "kernel void both(global float *x, global const float *y) { *x += *y; }"
+    both, step = cl.Program(queue.context, source)["both"], queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer.copy_of(queue.context, np.ones(4 * step, np.float32))
+    first, second = whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step)
+    for refused in (lambda: second.int_ptr, lambda: both(queue, first, second, global_size=1)):
+        with pytest.raises(cl.UnsupportedError, match="overlaps another"):
+            refused()
+    both(queue, second, whole.sub_buffer(3 * step, step), global_size=1)
+    assert first.read(queue)[step] == 2
