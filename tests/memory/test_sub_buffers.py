@@ -1,4 +1,4 @@
-"""Sub-buffers may overlap, though NVIDIA's driver loses data and crashes if it has two that do."""
+"""Sub-buffers keep their data and may overlap, though on NVIDIA's driver they do neither."""
 
 import random
 
@@ -9,7 +9,7 @@ import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl import raw
 from cffi_cl._driver.native import NVIDIA
-from support import Discrete, kernels_for, needs_asynchrony
+from support import Discrete, isolated, kernels_for, needs_asynchrony, supported
 
 
 class LikeNvidia(Discrete):
@@ -87,6 +87,33 @@ def test_a_sub_buffer_counts_until_the_driver_has_released_it():
     gate.complete()
     assert x[::step].tolist() == [0, 1, 2, 2, 2, 1]
     assert (x[3 * step :].buffer.int_ptr != 0, driver.overlaps) == (True, [])
+
+
+def test_what_is_written_to_a_sub_buffer_outlasts_it(queue, kernels):
+    context, ones = queue.context, np.ones(1024, np.float32)
+    for whole in (cl.Buffer(context, 1024, np.float32), cl.Buffer.copy_of(context, ones)):
+        with whole.sub_buffer(0, 16) as part:
+            part.fill(queue, 2)
+            kernels["add"](queue, part, 1, global_size=16)
+        queue.finish()
+        assert whole.sub_buffer(0, 4).read(queue).tolist() == [3] * 4
+        assert whole.read(queue)[:16].tolist() == [3] * 16
+
+
+@isolated
+def test_a_migration_may_wait_for_a_user_event(queue):
+    needs_asynchrony()
+    context, gate = queue.context, cl.UserEvent(queue.context)
+    whole = cl.Buffer.copy_of(context, np.ones(4096, np.float32))
+    shared = supported(cl.svm_empty, context, 4, np.float32)
+    shared[:] = 1
+    queue.enqueue_barrier(wait_for=[gate])
+    for to_host in (False, True) * 20:
+        whole.sub_buffer(1024, 4).migrate(queue, to_host=to_host)
+        whole.migrate(queue, to_host=to_host)
+        cl.enqueue_svm_migrate(queue, shared, to_host=to_host)
+    gate.complete()
+    assert (whole.read(queue).sum(), shared.sum()) == (4096, 4)
 
 
 def test_what_a_copy_cannot_do_is_refused():

@@ -17,7 +17,7 @@ from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
 from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.excerpts import CURE, Claim, Excerpt, claim
+from cffi_cl._memory.excerpts import CURE, Claim, Excerpt, bring_to_device, claim
 from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
@@ -251,7 +251,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         other._claim = self._claim
         theirs = other._store(kind, other.nbytes, self._claim or ours.host)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
-        theirs.host, theirs.shuttle = ours.host, ours.shuttle
+        theirs.host, theirs.shuttle, theirs.is_placed = ours.host, ours.shuttle, ours.is_placed
         if ours.shuttle and ours.host is not None:
             theirs.shuttle = Mirror(other._handle, ours.host)
         return other
@@ -284,6 +284,9 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
         if context._is_nvidias:
+            if not root.is_placed:
+                bring_to_device(context, root)
+                root.is_placed = True
             self._claim = claim(context._keeper, root.root, offset, offset + nbytes)
         is_excerpt = context._is_nvidias and not self._claim
         about = (ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment, is_excerpt)

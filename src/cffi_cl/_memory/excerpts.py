@@ -1,4 +1,4 @@
-"""Sub-buffers that overlap, for NVIDIA's driver, which loses data and crashes if it has two.
+"""Sub-buffers for NVIDIA's driver, which crashes on releasing one that overlaps a later one.
 
 The driver is only ever given sub-buffers that are equal or apart. Any other is an *excerpt*: a
 buffer of its own, copied from its parent before each command and back after each that may write.
@@ -11,9 +11,11 @@ from collections import deque
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._memory.storage import Storage
+from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.keeper import Keeper, on_death
 from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import UnsupportedError
 
 Span = tuple[int, int]
@@ -83,6 +85,13 @@ class Excerpt:
         event = lane.enqueue("clEnqueueCopyBuffer", arguments, after) if written else None
         self._last = [event] if event else [earlier.new_ref() for earlier in after]
         return event
+
+
+def bring_to_device(context: Context, root: Storage) -> None:
+    """Until a buffer is there, what is written to a sub-buffer is lost when that is released."""
+    with Queue._private(context) as queue:
+        queue._lane.submit("clEnqueueMigrateMemObjects", (1, [root.handle], 0))
+        queue.finish()
 
 
 def original(storage: Storage, offset: int) -> tuple[Storage, int]:

@@ -110,7 +110,7 @@ class MemoryObject(Member, MemQueries):
         flags = c.CL_MIGRATE_MEM_OBJECT_HOST * to_host
         flags |= c.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED * discard
         storage = self._argument
-        if storage.owner and self._context._is_nvidias:  # It crashes on a sub-buffer.
+        if self._context._is_nvidias:  # It crashes behind a user event, and on sub-buffers.
             return Command(())
         return Command([("clEnqueueMigrateMemObjects", (1, [storage.handle], flags))], [storage])
 

@@ -77,6 +77,7 @@ class Storage:
         "__weakref__",
         "handle",
         "host",
+        "is_placed",
         "kind",
         "nbytes",
         "offset",
@@ -99,6 +100,8 @@ class Storage:
         """The bytes of a wrapped array."""
         self.shuttle: Shuttle | None = None
         self.owner: Any = None
+        self.is_placed = False
+        """Whether it was brought to the device for the sake of its sub-buffers."""
 
     def retyped(self, dtype: DType, shape: tuple[int, ...], owner: object) -> Storage:
         """The start of the same buffer, with another dtype and shape. It holds this and `owner`."""
