@@ -109,6 +109,15 @@ def test_memory_that_another_queue_is_using_is_handed_over_before_the_launch(is_
     assert (x[0], driver.faults) == (3, [])
 
 
+def test_a_new_queue_that_follows_a_write_finds_it_with_the_host():
+    queue = (driver := Watching()).queue()
+    x, other = coarse(queue.context), floats(queue.context, 0)
+    kernels_for(queue.context)["add"](queue, x, 1, global_size=4)
+    other.write(queue, [1])
+    cl.Queue(queue.context).finish()
+    assert (pointer(x) in driver.mapped, x[0]) == (True, 1)
+
+
 def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):
     driver, stay = Watching(), HandOver.stay
     queue = driver.queue()

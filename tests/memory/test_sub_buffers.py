@@ -113,7 +113,8 @@ def test_a_migration_may_wait_for_a_user_event(queue):
         whole.migrate(queue, to_host=to_host)
         cl.enqueue_svm_migrate(queue, shared, to_host=to_host)
     gate.complete()
-    assert (whole.read(queue).sum(), shared.sum()) == (4096, 4)
+    assert whole.read(queue).sum() == 4096
+    assert shared.sum() == 4
 
 
 def test_what_a_copy_cannot_do_is_refused():

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cffi_cl._driver.calls import NULL
+from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
@@ -80,7 +81,8 @@ def enqueue_svm_migrate(
     lane, storage = _lane(queue, memory), _storage(memory)
     flags = CL_MIGRATE_MEM_OBJECT_HOST * to_host
     step: Step = ("clEnqueueSVMMigrateMem", (1, [storage.handle], [storage.nbytes], flags))
-    is_needed = storage.nbytes > 0
+    # Behind a user event, NVIDIA's driver loses the data.
+    is_needed = storage.nbytes > 0 and lane.device.vendor_id != NVIDIA
     if storage.kind.form == "usm":
         step = ("clEnqueueMigrateMemINTEL", (storage.handle, storage.nbytes, flags))
         # Intel's CPU runtime refuses the call, and has nowhere to move the memory to.

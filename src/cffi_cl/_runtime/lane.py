@@ -271,6 +271,10 @@ class Lane:
         return handles, tuple(gates)
 
 
+def lanes_of(keeper: Keeper) -> list[Lane]:
+    return [lane for held in keeper.shared.valuerefs() if isinstance(lane := held(), Lane)]
+
+
 def as_events(wait_for: WaitFor) -> list[Event]:
     events = [wait_for] if isinstance(wait_for, Event) else list(wait_for or ())
     for event in events:

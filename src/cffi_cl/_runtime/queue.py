@@ -17,7 +17,7 @@ from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
-from cffi_cl._runtime.lane import MARKER, Lane
+from cffi_cl._runtime.lane import MARKER, Lane, lanes_of
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.track import Track
 from cffi_cl._runtime.wrapper import Refusal, closed, token_of
@@ -133,6 +133,8 @@ class Queue(Member, CommandQueueQueries):
         """A lone queue's small writes return early, and must seem finished to this one too."""
         keeper = self._keeper
         if (events := keeper.unwaited_write) is True:
+            for lane in lanes_of(keeper):  # These markers too tell the host that commands ended.
+                lane.settle()
             others = [t for t in list(keeper.tracks) if t is not self._lane.track]
             markers = filter(None, [track.marker() for track in others])
             events = keeper.unwaited_write = [Event._adopt(self._api, m) for m in markers]

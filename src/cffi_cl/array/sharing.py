@@ -12,7 +12,7 @@ from cffi_cl._memory import arrays as host_arrays
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lane import lanes_of
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import Array, Role, byte_range, owner_of, stop_deferring
@@ -39,8 +39,9 @@ def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Ar
 
 def _only_queue(buffer: Buffer) -> Queue:
     """Work on any other queue would not wait for what is pending on the buffer."""
-    shared = [held() for held in buffer._keeper.shared.valuerefs()]
-    queues: list[Queue] = [q for s in shared if isinstance(s, Lane) for q in s.queues.members()[:1]]
+    queues: list[Queue] = [
+        q for lane in lanes_of(buffer._keeper) for q in lane.queues.members()[:1]
+    ]
     if len(queues) != 1:
         raise ValueError(
             f"the buffer's context has {len(queues)} queues; say which to use with device="
