@@ -121,7 +121,9 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
         "IS_CPU": int(tuning.is_cpu),
         "INDEX": tuning.index_type(reach),
     }
-    arguments: list[Any] = [c, *_matrices(a), *_matrices(b), rows, columns, inner]
+    left, right = _matrices(a), _matrices(b)
+    defines["HAS_STARTS"] = int(left[1] is not NULL or right[1] is not NULL)
+    arguments = [c, *left, *right, rows, columns, inner]
     if tuning.is_cpu:
         register = max(device.native_vector_width_float * 4, 16)
         lanes, vectors = min(register // c.itemsize, 16), 2
