@@ -1,6 +1,8 @@
 """Sub-buffers keep their data and may overlap, though on NVIDIA's driver they do neither."""
 
+import functools
 import random
+import time
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl import raw
 from cffi_cl._driver.native import NVIDIA
-from support import Discrete, isolated, kernels_for, needs_asynchrony, supported
+from support import Discrete, isolated, keep_busy, kernels_for, needs_asynchrony, supported
 
 
 class LikeNvidia(Discrete):
@@ -123,8 +125,33 @@ def test_what_a_copy_cannot_do_is_refused():
     both, step = cl.Program(queue.context, source)["both"], queue.device.mem_base_addr_align // 32
     whole = cl.Buffer.copy_of(queue.context, np.ones(4 * step, np.float32))
     first, second = whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step)
-    for refused in (lambda: second.int_ptr, lambda: both(queue, first, second, global_size=1)):
+    launch = functools.partial(both, queue, first, second, global_size=1)
+    for refused in (lambda: second.int_ptr, lambda: second.offset, launch):
         with pytest.raises(cl.UnsupportedError, match="overlaps another"):
             refused()
     both(queue, second, whole.sub_buffer(3 * step, step), global_size=1)
-    assert first.read(queue)[step] == 2
+    both(queue, second, whole.sub_buffer(step, 2 * step), global_size=1)
+    assert first.read(queue)[step] == 4
+
+
+def test_a_dropped_sub_buffer_stands_in_nobodys_way():
+    needs_asynchrony()
+    queue = (driver := LikeNvidia()).queue()
+    kernels, step = kernels_for(queue.context), queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer(queue.context, 4 * step, np.float32)
+    keep_busy(queue, kernels, 0.05)
+    whole.sub_buffer(0, 2 * step).fill(queue, 1)
+    assert (whole.sub_buffer(step, 2 * step).offset, driver.overlaps) == (4 * step, [])
+
+
+def test_a_write_takes_its_turn_with_a_copy_that_another_queue_is_using():
+    needs_asynchrony()
+    queue = LikeNvidia().queue()
+    kernels, step = kernels_for(queue.context), queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer.copy_of(queue.context, np.zeros(4 * step, np.float32))
+    _, part = whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step)
+    kernels["spin"](queue, part, 20_000_000, global_size=1)
+    queue.flush()
+    time.sleep(0.005)
+    part.write(cl.Queue(queue.context), [7], start=1)
+    assert part.read(queue)[1] == 7

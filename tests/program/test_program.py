@@ -127,6 +127,7 @@ def test_bad_options_and_sources_are_named(context, tmp_path):
         ({"options": "-D 'VALUE=2 * 4' -w"}, 8),
         ({"options": '-DVALUE="1 + 2"'}, 3),
         ({"options": "-DONE=1\t-DVALUE=ONE\n-DOTHER"}, 1),
+        ({"options": '-I/no "-DVALUE=1 + 5"'}, 6),
         ({"options": ["-I/no/o'neil", "-DVALUE=5"]}, 5),
         ({"options": '-I "/no such" -DVALUE=4'}, 4),
     ],
@@ -159,15 +160,16 @@ def test_a_header_in_the_current_directory_replaces_no_other(queue, tmp_path, mo
     programs = [
         cl.Program.from_file(queue.context, "../own/k.cl"),
         build(f"#include <value.h>\n{PUT}"),
-        build(f'#include "{tmp_path}/own/value.h"\n{PUT}'),
+        build(f'/* a comment */ #include "value.h"\n{PUT}'),
+        build(f"#include NAME\n{PUT}", defines={"NAME": '"value.h"'}),
+        build(f'#include "{tmp_path}/current/../own/value.h"\n{PUT}'),
+        build(f"#include NAME\n{PUT}", defines={"NAME": f'"{tmp_path}/own/value.h"'}),
     ]
     with pytest.raises(ValueError, match="in the current directory"):
         build(f'#include "outer.h"\n{PUT}')
-    monkeypatch.chdir(tmp_path)
-    programs.append(build(f"#include NAME\n{PUT}", defines={"NAME": '"value.h"'}))
     pickled = pickle.dumps(programs)
     (tmp_path / "own/value.h").write_text("#define VALUE 3\n")
-    assert [value_of(queue, p) for p in programs + pickle.loads(pickled)] == [1] * 8
+    assert [value_of(queue, p) for p in programs + pickle.loads(pickled)] == [1] * 12
 
 
 def test_compile_and_link_with_embedded_headers(queue):

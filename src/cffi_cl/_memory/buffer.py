@@ -17,7 +17,7 @@ from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
 from cffi_cl._memory.downloads import note_written
 from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.excerpts import CURE, Claim, Excerpt, bring_to_device, claim
+from cffi_cl._memory.excerpts import Claim, Excerpt, claim
 from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
@@ -30,7 +30,6 @@ from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_o
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -283,28 +282,22 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             )
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
+        flags, alignment = ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment
         if context._is_nvidias:
-            if not root.is_placed:
-                bring_to_device(context, root)
-                root.is_placed = True
-            self._claim = claim(context._keeper, root.root, offset, offset + nbytes)
+            self._claim = claim(context, root, offset, nbytes)
         is_excerpt = context._is_nvidias and not self._claim
-        about = (ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment, is_excerpt)
-        kind = self._lay_out(context, shape, parent._dtype, *about)
+        kind = self._lay_out(context, shape, parent._dtype, flags, alignment, is_excerpt)
         if is_excerpt:
-            self._create(context, "clCreateBuffer", (about[0], nbytes, calls.NULL))
-            self._store(kind, nbytes).shuttle = Excerpt(root, offset, self._handle, nbytes)
+            excerpt = Excerpt.of(context, root, offset, nbytes)
+            calls.call(context._api, "clRetainMemObject", excerpt.handle)
+            self._join(context, ffi.cast(self._CTYPE, excerpt.handle))
+            self._store(kind, nbytes).shuttle = excerpt
         else:
             region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes)))
             raw = calls.create(context._api, "clCreateSubBuffer", root.handle, 0, *region)
             self._join(context, raw)
             self._store(kind, nbytes, self._claim)
         self._place_in(root, offset)
-
-    def _lend(self) -> None:
-        if type(self._argument.shuttle) is Excerpt:
-            raise UnsupportedError(f"this sub-buffer overlaps another, and has no handle. {CURE}.")
-        super()._lend()
 
     def __getitem__(self, index: Any) -> Region:
         """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy."""

@@ -7,22 +7,24 @@ buffer of its own, copied from its parent before each command and back after eac
 from __future__ import annotations
 
 import bisect
+import math
 from collections import deque
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import NULL
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context import Context
-from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.keeper import Keeper, on_death
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import on_death
+from cffi_cl._runtime.lane import Lane, as_events
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import UnsupportedError
 
 Span = tuple[int, int]
 
 CURE = (
-    "On NVIDIA's driver such a one is a copy. Drop the other and finish the queue before making "
-    "it, or use the whole buffer and an offset"
+    "On NVIDIA's driver such a one is a copy. Close the other before making it, "
+    "or use the whole buffer and an offset"
 )
 
 
@@ -56,14 +58,26 @@ class Claims:
                 del self._spans[root]
 
 
-def claim(keeper: Keeper, root: CData, start: int, stop: int) -> Claim | None:
-    """A range for a sub-buffer of the driver's, or None if it overlaps another."""
-    with keeper.shuttling:
-        claims: Claims = keeper.claims or Claims()
-        keeper.claims = claims
-        if not keeper.postpones_releases():
-            claims.forget_ended()
-        return claims.take(root, (start, stop))
+def claim(context: Context, root: Storage, offset: int, nbytes: int) -> Claim | None:
+    """A range for a sub-buffer of the driver's, or None if it must be an excerpt."""
+    keeper = context._keeper
+    if (root.root, offset, nbytes) in keeper.shared:
+        return None
+    if not root.is_placed:
+        _bring_to_device(context, root)
+
+    def attempt() -> Claim | None:
+        with keeper.shuttling:
+            claims: Claims = keeper.claims or Claims()
+            keeper.claims = claims
+            if not keeper.postpones_releases():
+                claims.forget_ended()
+            return claims.take(root.root, (offset, offset + nbytes))
+
+    if (taken := attempt()) or keeper.postpones_releases():
+        return taken
+    keeper.release_retired(math.inf)  # The other may have been dropped.
+    return attempt()
 
 
 class Excerpt:
@@ -71,35 +85,52 @@ class Excerpt:
 
     def __init__(self, parent: Storage, offset: int, handle: CData, nbytes: int) -> None:
         self.parent, self.offset = parent, offset
-        self._handle, self._nbytes = handle, nbytes
+        self.handle, self._nbytes = handle, nbytes
         self._last: list[Event] = []
 
+    @staticmethod
+    def of(context: Context, parent: Storage, offset: int, nbytes: int) -> Excerpt:
+        """Equal ranges have one, so that a kernel sees them as the same memory."""
+        keeper, key = context._keeper, (parent.root, offset, nbytes)
+        excerpt: Excerpt | None = keeper.shared.get(key)
+        if excerpt is None:
+            handle = keeper.create("MemObject", "clCreateBuffer", context._handle, 0, nbytes, NULL)
+            excerpt = keeper.shared.setdefault(key, Excerpt(parent, offset, handle, nbytes))
+        return excerpt
+
     def send(self, lane: Lane, after: list[Event]) -> list[Event]:
-        # Commands on other queues take turns with the one copy.
-        after = after + [event for event in self._last if not event.done]
-        arguments = (self.parent.handle, self._handle, self.offset, 0, self._nbytes)
-        return [lane.enqueue("clEnqueueCopyBuffer", arguments, after)]
+        arguments = (self.parent.handle, self.handle, self.offset, 0, self._nbytes)
+        return [lane.enqueue("clEnqueueCopyBuffer", arguments, after + self.pending())]
+
+    def pending(self) -> list[Event]:
+        """Commands on other queues take turns with the one copy."""
+        return [event for event in self._last if not event.done]
 
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
-        arguments = (self._handle, self.parent.handle, 0, self.offset, self._nbytes)
+        arguments = (self.handle, self.parent.handle, 0, self.offset, self._nbytes)
         event = lane.enqueue("clEnqueueCopyBuffer", arguments, after) if written else None
         self._last = [event] if event else [earlier.new_ref() for earlier in after]
         return event
 
 
-def bring_to_device(context: Context, root: Storage) -> None:
+def _bring_to_device(context: Context, root: Storage) -> None:
     """Until a buffer is there, what is written to a sub-buffer is lost when that is released."""
     with Queue._private(context) as queue:
         queue._lane.submit("clEnqueueMigrateMemObjects", (1, [root.handle], 0))
         queue.finish()
+    root.is_placed = True
 
 
-def original(storage: Storage, offset: int) -> tuple[Storage, int]:
-    """Where some bytes of a buffer really are."""
-    shuttle = storage.shuttle
-    return (
-        (shuttle.parent, shuttle.offset + offset) if type(shuttle) is Excerpt else (storage, offset)
-    )
+def original(storage: Storage, offset: int, wait_for: WaitFor) -> tuple[Storage, int, WaitFor]:
+    """Where some bytes of a buffer really are, and what a transfer of them waits for."""
+    if type(excerpt := storage.shuttle) is not Excerpt:
+        return storage, offset, wait_for
+    return excerpt.parent, excerpt.offset + offset, as_events(wait_for) + excerpt.pending()
+
+
+def check_has_handle(storage: Storage) -> None:
+    if type(storage.shuttle) is Excerpt:
+        raise UnsupportedError(f"this memory is a sub-buffer that overlaps another. {CURE}.")
 
 
 def check_apart(uses: list[tuple[Storage, bool]]) -> None:

@@ -34,7 +34,7 @@ def steps(function: str, storage: Storage, offset: int, nbytes: int) -> transfer
 
 def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFor) -> None:
     if storage.shuttle:
-        storage, offset = original(storage, offset)
+        storage, offset, wait_for = original(storage, offset, wait_for)
     if not _copy_specially(lane, storage, offset, out, wait_for, to_device=False):
         direct = steps("clEnqueueReadBuffer", storage, offset, out.nbytes)
         transfers.download_now(lane, storage, direct, out, wait_for)
@@ -42,7 +42,7 @@ def read(lane: Lane, storage: Storage, offset: int, out: Array, wait_for: WaitFo
 
 def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: WaitFor) -> None:
     if storage.shuttle:
-        storage, offset = original(storage, offset)
+        storage, offset, wait_for = original(storage, offset, wait_for)
     keeper, nbytes = lane.keeper, source.nbytes
     is_small = 0 < nbytes <= SNAPSHOT_BYTES and storage.host is None
     if is_small and _has_no_witness(lane) and not may_change(lane, source):
@@ -69,7 +69,7 @@ def mapped(
     lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
 ) -> Iterator[Array]:
     """A range's bytes in memory that stays valid for as long as the array lives."""
-    storage, offset = original(storage, offset)
+    storage, offset, wait_for = original(storage, offset, wait_for)
     window = mapping.free_window(lane, storage, offset, nbytes, access)
     reservation = mapping.reserved(lane, window, access)
     if storage.host is not None:

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self, cast
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._base.query import Query
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import MemQueries
 from cffi_cl._memory.commands import Command
+from cffi_cl._memory.excerpts import check_has_handle
 from cffi_cl._memory.mapping import check_access
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._runtime import notifications
@@ -83,7 +85,14 @@ class MemoryObject(Member, MemQueries):
         self._argument = closed(type(self).__name__)
         super().close()
 
+    def _answer(self, query: Query[Any]) -> Any:
+        is_about_parent = query.code in (c.CL_MEM_ASSOCIATED_MEMOBJECT, c.CL_MEM_OFFSET)
+        if is_about_parent and hasattr(self, "_argument"):  # It has none while it is being adopted.
+            check_has_handle(self._argument)
+        return super()._answer(query)
+
     def _lend(self) -> None:
+        check_has_handle(self._argument)
         if self._loan is not None:
             self._loan[:] = [True]
         self._keeper.lend()

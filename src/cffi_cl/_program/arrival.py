@@ -77,6 +77,10 @@ def _source(files: dict[str, bytes], folders: list[str], **rest: Any) -> Source:
     # For what is included by its whole path.
     paths = {path.replace("\\", "/"): moved(path).replace("\\", "/") for path in files}
     rest["text"] = with_paths(rest["text"], paths)
+    rest["headers"] = {name: with_paths(text, paths) for name, text in rest["headers"].items()}
+    for macro, body in (defines := dict(rest["defines"])).items():
+        defines[macro] = with_paths(f"#include {body}", paths).removeprefix("#include ")
+    rest["defines"] = defines
     for path, content in files.items():
         with open(moved(path), "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             file.write(with_paths(content.decode(errors="surrogateescape"), paths))

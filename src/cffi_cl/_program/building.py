@@ -75,7 +75,10 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
         options = [ARGUMENT_INFO, *forced, *asked, *(f"-I{name}" for name in folders)]
         arguments: tuple[Any, ...] = (program, 0, NULL, _joined(context, options))
         if not link:
-            headers = [_from_text(context, f"{t}\n".encode()) for t in source.headers.values()]
+            headers = [
+                _from_text(context, f"{source.unshadowed(t)}\n".encode())
+                for t in source.headers.values()
+            ]
             names = [calls.new("char[]", name.encode()) for name in source.headers]
             arguments += (len(headers), headers or NULL, names or NULL)
         function = "clBuildProgram" if link else "clCompileProgram"
@@ -120,7 +123,7 @@ def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]
     import tempfile  # Slow to import, and seldom needed.
 
     with tempfile.NamedTemporaryFile("w", suffix=".h", encoding="utf-8") as header:
-        print(source.macros, file=header, flush=True)
+        print(source.unshadowed(source.macros), file=header, flush=True)
         yield "", ["-include", header.name]
 
 

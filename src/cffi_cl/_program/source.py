@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import posixpath
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -168,8 +169,11 @@ class Source:
             # NVIDIA's cache looks at this text alone, and would miss an edit to an included file.
             state = self.identity.encode() if is_complete else os.urandom(8)
             salt = f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
-        text = with_paths(text, self._shadowed)
-        return f"{prefix}{text}\n\n{salt}{suffix}".encode()
+        return f"{self.unshadowed(prefix + text)}\n\n{salt}{suffix}".encode()
+
+    def unshadowed(self, text: str) -> str:
+        """Some of its text, with whole paths for headers that the current directory has too."""
+        return with_paths(text, self._shadowed) if self.includes[0] else text
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:
@@ -192,12 +196,14 @@ class Source:
 
 
 def with_paths(text: str, paths: Mapping[str, str]) -> str:
-    """The text, with other paths for some of the names that it includes."""
+    """The text, with other paths for some of the names that it includes or defines."""
 
     def directive(found: re.Match[str]) -> str:
-        return f'{found[1]}"{paths[name]}"' if (name := found[2][1:-1]) in paths else found[0]
+        path = paths.get(name := found[2][1:-1]) or paths.get(posixpath.normpath(name))
+        return f'{found[1]}"{path}"' if path else found[0]
 
-    return re.sub(f"(?m)({_INCLUDE})({_HEADER})", directive, text) if paths else text
+    start = r"(?:#|%:)[ \t]*(?:include|define[ \t]+\w+)[ \t]*"
+    return re.sub(f"({start})({_HEADER})", directive, text) if paths else text
 
 
 def read_text(path: Path) -> str:
@@ -225,12 +231,10 @@ def split_options(options: Options) -> list[str]:
         if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
             raise TypeError(f"a build option is a str without NUL, not {item!r}")
         item = os.fspath(item)
-        # A folder or a value may have bare spaces. Only a list's define keeps its quotes.
+        # A folder or a value may have bare spaces, and a folder an apostrophe.
+        is_one = item.startswith(("-D", "-I")) and not re.search(r"""\s["']?--?[a-zA-Z]""", item)
         keeps_quotes = item.startswith("-D") and not isinstance(options, str)
-        is_plain = keeps_quotes or not re.match(r"""(-I\s*|-D.*)["']""", item)
-        is_one = (
-            item.startswith(("-D", "-I")) and is_plain and not re.search(r"\s--?[a-zA-Z]", item)
-        )
+        is_one = is_one and (keeps_quotes or not re.search(r"""(["']).*\1""", item))
         if is_one or words[-1:] in (["-D"], ["-I"]) or re.fullmatch(r"[^\s\"']+", item):
             words.append(item)
         else:

@@ -319,10 +319,14 @@ class Keeper:
         for keeper in all_keepers():
             for spare in keeper.spares.members():
                 spare.clear()
-            keeper.fence()
-            if keeper._fenced:
-                keeper.drain(_RECLAIM_SECONDS)
-                keeper.sweep()
+            keeper.release_retired(_RECLAIM_SECONDS)
+
+    def release_retired(self, seconds: float) -> None:
+        """Wait, for at most that long on each queue, until what is retired can go."""
+        self.fence()
+        if self._fenced:
+            self.drain(seconds)
+            self.sweep()
 
 
 _WITH_LOANS: set[Keeper] = set()
