@@ -22,7 +22,7 @@ from array_support import (
     shapes,
 )
 from cffi_cl import raw
-from support import Discrete, driver, needs
+from support import Discrete, driver, isolated, needs
 
 REDUCTIONS = "sum prod max min any all mean var std count_nonzero argmax argmin".split()
 
@@ -297,6 +297,7 @@ class SmallGroups(Discrete):
         return status
 
 
+@isolated  # With its vendor hidden, NVIDIA's compiler is given -w, which it keeps.
 def test_work_groups_shrink_to_what_the_kernels_allow():
     host = data("i1", (41, 60))
     for work in (lambda m, a: m.sort(a.reshape(-1)), lambda _, a: (a @ a.T).cumsum()):

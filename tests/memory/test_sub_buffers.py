@@ -126,7 +126,8 @@ def test_what_a_copy_cannot_do_is_refused():
     whole = cl.Buffer.copy_of(queue.context, np.ones(4 * step, np.float32))
     first, second = whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step)
     launch = functools.partial(both, queue, first, second, global_size=1)
-    for refused in (lambda: second.int_ptr, lambda: second.offset, launch):
+    assert (second.offset, second.associated_memobject) == (4 * step, whole)
+    for refused in (lambda: second.int_ptr, launch):
         with pytest.raises(cl.UnsupportedError, match="overlaps another"):
             refused()
     both(queue, second, whole.sub_buffer(3 * step, step), global_size=1)

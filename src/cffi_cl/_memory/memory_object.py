@@ -14,7 +14,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import MemQueries
 from cffi_cl._memory.commands import Command
-from cffi_cl._memory.excerpts import check_has_handle
+from cffi_cl._memory.excerpts import Excerpt, check_has_handle
 from cffi_cl._memory.mapping import check_access
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._runtime import notifications
@@ -65,7 +65,7 @@ class MemoryObject(Member, MemQueries):
         self, context: Context, function: str, properties: Properties, arguments: tuple[Any, ...]
     ) -> None:
         if properties is not None:
-            function += "WithProperties"
+            function = f"{function}WithProperties"
             arguments = (PropertyList("cl_mem_properties", properties).to_c(), *arguments)
         self._create(context, function, arguments)
 
@@ -87,8 +87,13 @@ class MemoryObject(Member, MemQueries):
 
     def _answer(self, query: Query[Any]) -> Any:
         is_about_parent = query.code in (c.CL_MEM_ASSOCIATED_MEMOBJECT, c.CL_MEM_OFFSET)
-        if is_about_parent and hasattr(self, "_argument"):  # It has none while it is being adopted.
-            check_has_handle(self._argument)
+        # It has no storage while it is being adopted.
+        excerpt = is_about_parent and hasattr(self, "_argument") and self._argument.shuttle
+        if type(excerpt) is Excerpt:
+            if self._argument.kind.form != "buffer":
+                check_has_handle(self._argument)
+            is_offset = query.code == c.CL_MEM_OFFSET
+            return excerpt.offset if is_offset else self._adopt(self._api, excerpt.parent.handle)
         return super()._answer(query)
 
     def _lend(self) -> None:
