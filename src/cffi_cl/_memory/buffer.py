@@ -263,11 +263,10 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         context, ours = self._context, self._argument
         offset, nbytes = self._range(start, count, "buffer")
         other, shape = object.__new__(type(self)), self._part_shape(offset, nbytes)
-        flags = ACCESS_FLAGS[ours.kind.access]
         if ours.host is not None:
             other._wrap(context, shape, self._dtype, ours.host[offset : offset + nbytes])
         elif not nbytes:
-            other._allocate(context, shape, self._dtype, flags)
+            other._allocate(context, shape, self._dtype, ACCESS_FLAGS[ours.kind.access])
         else:
             other._cut_from(self, shape, offset, nbytes)
         return other

@@ -37,7 +37,7 @@ class Sampler(Member, SamplerQueries):
         for device in context.devices:
             device.require(device.image_support, "images and samplers")
         listed = _listed(bool(normalized_coords), addressing, filter)
-        if device.platform.opencl_version >= (2, 0):
+        if context.platform.opencl_version >= (2, 0):
             self._create(context, "clCreateSamplerWithProperties", (listed,))
         else:
             self._create(context, "clCreateSampler", tuple(listed)[1::2])

@@ -92,7 +92,7 @@ def check_local(ctype: CType, value: object) -> LocalMemory:
     if not isinstance(value, LocalMemory):
         raise TypeError(f"got {_a(value)}. A `local` pointer takes cl.LocalMemory(nbytes)")
     if (dtype := value._local[1]) != arrays.BYTE and ctype.size:
-        (_check_scalars if ctype.scalar else _check_records)(ctype, dtype, "local memory")
+        _check_elements(ctype, dtype, "local memory")
     if value.nbytes % (ctype.size or 1):
         raise ValueError(f"got {value.nbytes} bytes, and each element has {ctype.size}")
     return value
@@ -146,13 +146,20 @@ def check_kind(parameter: Parameter, kind: Kind, context: object, shape: object)
         raise TypeError(f"got a pipe of {kind.dtype.itemsize}-byte packets, not {ctype.size}")
     if form == "pointer":
         if kind.dtype is not None and ctype.size:
-            (_check_scalars if ctype.scalar else _check_records)(ctype, kind.dtype, "a buffer")
+            _check_elements(ctype, kind.dtype, "a buffer")
             _check_rows(ctype, kind, shape)
         if kind.alignment < min(ctype.alignment, 128):
             raise ValueError(
                 f"got memory aligned to {kind.alignment} bytes, and its type needs "
                 f"{ctype.alignment}. Make the array with cl.aligned_empty(), or use copy_of"
             )
+
+
+def _check_elements(ctype: CType, dtype: DType, what: str) -> None:
+    if ctype.scalar:
+        _check_scalars(ctype, dtype, what)
+    else:
+        _check_records(ctype, dtype, what)
 
 
 def _check_scalars(ctype: CType, dtype: DType, what: str) -> None:

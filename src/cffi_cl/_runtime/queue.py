@@ -108,7 +108,7 @@ class Queue(Member, CommandQueueQueries):
         listed = calls.NULL if more is None and not flags else _listed(more, flags)
         if device.platform.opencl_version >= (2, 0):
             self._create(context, "clCreateCommandQueueWithProperties", (device._handle, listed))
-        elif listed and len(listed) > 1 + 2 * bool(flags):  # It holds more than the flags.
+        elif listed and len(listed) > (3 if flags else 1):  # More than the flags and the final 0.
             self._create(context, "clCreateCommandQueueWithPropertiesKHR", (device._handle, listed))
         else:
             self._create(context, "clCreateCommandQueue", (device._handle, flags))

@@ -32,9 +32,11 @@ _BASIC = frozenset(
 
 def get(x: Array, key: Any) -> Array:
     items = key if type(key) is tuple else (key,)
-    if _BASIC.issuperset(map(type, items)) or _BASIC.issuperset(
-        map(type, items := _settled(items))
-    ):
+    is_basic = _BASIC.issuperset(map(type, items))
+    if not is_basic:
+        items = _settled(items)
+        is_basic = _BASIC.issuperset(map(type, items))
+    if is_basic:
         return _basic(x, items, may_copy=True)
     if isinstance(key, str):
         return views.field(x, key)

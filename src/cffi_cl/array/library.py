@@ -16,11 +16,11 @@ from cffi_cl.array.expression import Definition
 
 # The first file that has a function wins.
 _FILES = {
-    "b": ("bool.cl", "scalar.cl", "integer.cl"),
-    "i": ("scalar.cl", "integer.cl", "random.cl"),
-    "u": ("scalar.cl", "integer.cl", "random.cl"),
-    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl"),
-    "c": ("complex.cl",),
+    "b": ("bool.cl", "scalar.cl", "integer.cl", "search.cl"),
+    "i": ("scalar.cl", "integer.cl", "random.cl", "search.cl"),
+    "u": ("scalar.cl", "integer.cl", "random.cl", "search.cl"),
+    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl"),
+    "c": ("complex.cl", "search.cl"),
 }
 
 
@@ -40,7 +40,7 @@ def name_of(name: str, dtype: DType) -> str:
 @functools.cache
 def definitions(name: str, dtype: DType) -> tuple[Definition, ...]:
     """A function, after those that it calls; nothing if the dtype has no such function."""
-    files = map(_functions_in, (*_FILES[dtype.kind], "search.cl") if dtype.kind in _FILES else ())
+    files = map(_functions_in, _FILES.get(dtype.kind, ()))
     text = next((functions[name] for functions in files if name in functions), None)
     if text is None:
         return ()

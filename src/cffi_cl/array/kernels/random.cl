@@ -30,7 +30,7 @@ T OP(above_zero)(ulong bits) {
     return OP(unit)(bits) + (BITS == 32 ? (OP(unit)(bits << 24) + 0x1p-24f) * 0x1p-24f : 0x1p-53f);
 }
 
-// cos(2 pi u), for u in [0, 1), as the series of a sine. Drivers' cospi is several times slower.
+// cos(2 pi u), for u in [0, 1), as the series of a sine: a CPU's compiler can vectorise that.
 XP_INLINE T OP(cos_of_turn)(T u) {
     T x = (fabs(2 * u - 1) - 0.5f) * M_PI, sum = 1;
     #pragma unroll
