@@ -47,7 +47,8 @@ def test_a_buffer_of_vectors_has_a_last_axis(context):
         ("S", {"a\n#": "int"}, ValueError, "not a name"),
         ("S", {}, ValueError, "no field"),
         ("S", {"a": "float16"}, ValueError, "scalar in NumPy and a vector"),
-        ("S", {"a": ">f4"}, TypeError, "does not have"),
+        ("S", {"a": ">f4"}, TypeError, "byte-swapped"),
+        ("S", {"a": "U4"}, TypeError, "does not have"),
         ("S", {"a": [("b", "f4")]}, TypeError, "struct_dtype"),
     ],
 )

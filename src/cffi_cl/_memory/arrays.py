@@ -12,7 +12,8 @@ import numpy as np
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import address_of
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.dtypes import DType, c_type_of, describe
+from cffi_cl._memory.dtypes import DType, c_type_of, describe, device_dtype
+from cffi_cl._memory.dtypes import native as native
 from cffi_cl._memory.values import packers
 
 if TYPE_CHECKING:
@@ -110,12 +111,11 @@ def from_values(values: object, dtype: DType) -> Array:
     return np.array(values, dtype)
 
 
-def native(dtype: DType) -> DType:
-    if dtype.isbuiltin == 1:
-        return dtype
-    # isnative overlooks the arrays inside records.
-    swapped = dtype.newbyteorder("=")
-    return dtype if swapped == dtype else swapped
+def dtype_of_copy(host: object, dtype: DTypeLike) -> DType:
+    """The dtype asked for a copy of host data. An array's own means what leaving it out does."""
+    wanted: DType = np.dtype(dtype)
+    is_own = isinstance(own := getattr(host, "dtype", None), np.dtype) and own == wanted
+    return native(wanted) if is_own else wanted
 
 
 def is_plain(array: Array) -> bool:
@@ -152,6 +152,12 @@ def address_range(array: Array) -> tuple[int, int]:
 
 def layout(shape: Shape, dtype: DTypeLike | None) -> tuple[tuple[int, ...], DType]:
     """A checked shape and element dtype. A vector dtype adds its axis to the shape."""
+    extents, element = host_layout(shape, dtype)
+    return extents, element if element.isbuiltin == 1 else device_dtype(element)
+
+
+def host_layout(shape: Shape, dtype: DTypeLike | None) -> tuple[tuple[int, ...], DType]:
+    """As `layout`, for a host's array, which may be in either byte order."""
     try:
         extents = (shape,) if type(shape) is int else _extents(shape)
     except TypeError:
@@ -164,7 +170,6 @@ def layout(shape: Shape, dtype: DTypeLike | None) -> tuple[tuple[int, ...], DTyp
             extents += inner
         if element.hasobject or not element.itemsize:
             raise TypeError(f"device memory cannot hold {element}")
-        element = native(element)
     if extents and min(extents) < 0:
         raise ValueError(f"a shape has no negative sizes, but got {extents}")
     return extents, element
@@ -178,7 +183,7 @@ def _extents(shape: Any) -> tuple[int, ...]:
 
 def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
     """An uninitialised array on a page boundary: wrapped, it suits every vector type."""
-    extents, element = layout(shape, dtype)
+    extents, element = host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
     block = np.empty(nbytes + PAGE, BYTE)
     start = -address_range(block)[0] % PAGE

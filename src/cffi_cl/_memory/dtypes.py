@@ -49,6 +49,27 @@ def c_type_of(dtype: DType) -> tuple[str, int] | None:
     return (name, 1) if name else None
 
 
+def native(dtype: DType) -> DType:
+    if dtype.isbuiltin == 1:
+        return dtype
+    # isnative overlooks the arrays inside records.
+    swapped = dtype.newbyteorder("=")
+    return dtype if swapped == dtype else swapped
+
+
+def device_dtype(dtype: DTypeLike) -> DType:
+    """A dtype for memory that kernels see. A swapped one would promise bytes that it has not."""
+    given: DType = np.dtype(dtype)
+    if not given.hasobject and native(given) is not given:
+        raise TypeError(
+            f"{given} is byte-swapped, and a device holds numbers in native byte order. For new "
+            "memory or a conversion, ask for np.dtype(dtype).newbyteorder('='). For bytes that "
+            "are swapped, copy in np.frombuffer(data, dtype), which keeps their values; to get "
+            "such bytes, use .astype(dtype) on the host."
+        )
+    return given
+
+
 def vector_dtype(name: str) -> DType:
     """The dtype of an OpenCL C vector, such as `"float4"`.
 
@@ -147,7 +168,7 @@ def _about(dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]] | None:
 
 
 def _about_scalar(field: str, dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]]:
-    parsed = c_type_of(dtype) if dtype.isnative else None
+    parsed = c_type_of(dtype)
     if parsed is None:
         cure = "; make it with struct_dtype()" if dtype.names else ""
         raise TypeError(f"field {field} is {dtype}, which OpenCL C does not have{cure}")
@@ -156,8 +177,7 @@ def _about_scalar(field: str, dtype: DType) -> tuple[str, int, tuple[tuple[str, 
 
 def _field_dtype(field: str, ctype: Any) -> DType:
     if not isinstance(ctype, str) or not (parsed := parse_type(ctype)):
-        dtype: DType = np.dtype(ctype)
-        return dtype
+        return device_dtype(ctype)
     if parsed[1] > 1 and hasattr(np, ctype):
         raise ValueError(
             f"field {field}: {ctype!r} is a scalar in NumPy and a vector in OpenCL C. "

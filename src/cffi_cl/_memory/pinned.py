@@ -52,7 +52,7 @@ class Pinned(PinnedPart):
 def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
     """An uninitialised array that transfers at the link's full speed, and overlaps with kernels."""
     check_context(context)
-    extents, element = arrays.layout(shape, dtype)
+    extents, element = arrays.host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
     if context._is_cpu or not nbytes:
         return arrays.aligned_empty(extents, element)

@@ -18,6 +18,7 @@ from cffi_cl._memory.dtypes import (
     DType,
     c_type_of,
     describe,
+    device_dtype,
     leaves,
     stored_lanes,
 )
@@ -43,7 +44,7 @@ class LocalMemory:
     def __init__(self, nbytes: int, dtype: DTypeLike = np.uint8) -> None:
         if operator.index(nbytes) < 0:
             raise ValueError(f"local memory cannot have a size of {nbytes}")
-        element = np.dtype(dtype)
+        element = device_dtype(dtype)
         self._local = operator.index(nbytes) * element.itemsize, element.base
 
     @property

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Shape, layout
+from cffi_cl._memory.arrays import Shape, dtype_of_copy, layout
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.dtypes import DType, native
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes, sharing, transfer
 from cffi_cl.array.elements import Array
@@ -39,7 +39,7 @@ def asarray(
     The host's data is copied, unless `copy=False`, which shares it and needs a device that
     `shares_host_memory`. A buffer or an array is not copied unless it must be.
     """
-    wanted = None if dtype is None else dtypes.checked(dtype)
+    wanted = None if dtype is None else dtypes.checked(dtype_of_copy(obj, dtype))
     if isinstance(obj, Buffer):
         obj = sharing.from_buffer(obj, wanted, device)
     if not isinstance(obj, Array):
@@ -87,7 +87,8 @@ def full(
     if isinstance(fill_value, Array):
         device = device or fill_value._engine.queue
     if dtype is None:
-        dtype = fill_value.dtype if isinstance(fill_value, Array) else np.asarray(fill_value).dtype
+        model = fill_value if isinstance(fill_value, Array) else np.asarray(fill_value)
+        dtype = native(model.dtype)
     extents, element = layout(shape, dtype)
     engine, element = engine_of(device), dtypes.checked(element)
     value = as_value(fill_value, element, engine)
@@ -127,7 +128,8 @@ def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> dict[str, An
         device = device or x._engine.queue
     else:
         x = transfer.host_data(x)
-    return {"shape": x.shape, "dtype": x.dtype if dtype is None else dtype, "device": device}
+    dtype = dtype_of_copy(x, x.dtype if dtype is None else dtype)
+    return {"shape": x.shape, "dtype": dtype, "device": device}
 
 
 def empty_like(

@@ -17,7 +17,7 @@ BOOL, INT8, INT64, UINT64, HALF, FLOAT, DOUBLE = map(np.dtype, "? i1 i8 u8 f2 f4
 
 
 def checked(dtype: DTypeLike) -> DType:
-    """A dtype that an array can hold, in native byte order."""
+    """A dtype that an array can hold."""
     inner, element = layout((), dtype)
     if inner:
         raise TypeError(f"{dtype} has a shape of its own; give the array a last axis instead")
