@@ -33,6 +33,7 @@ from cffi_cl._memory.memory_object import (
     check_size,
     memory_flags,
 )
+from cffi_cl._memory.pictures import pixels_of
 from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
@@ -48,7 +49,8 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     With three or more axes, a last one of up to 4 is the channels; `dimensions` says otherwise.
     With `array` the first axis counts layers. Kernels read uint8 and uint16 as floats in [0, 1]
     and other integers as they are, unless `normalized` says otherwise. `order` is a
-    `ChannelOrder`, by default R, RG or RGBA. A `region` is slices, as `np.s_[2:5, 0:8]` gives.
+    `ChannelOrder`, by default R, RG or RGBA; three channels are those of the order without its
+    alpha. A `region` is slices, as `np.s_[2:5, 0:8]` gives.
     """
 
     def __init__(
@@ -84,8 +86,11 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         flags: int = 0,
         properties: Properties = None,
     ) -> Self:
-        """An image with the shape, dtype and contents of an array, or of a Pillow picture."""
-        pixels = arrays.plain(arrays.as_array(host)[0])
+        """An image with the shape, dtype and contents of an array, or of a Pillow picture.
+
+        A picture with a palette gives its colours, and one in another colour space is refused.
+        """
+        pixels = arrays.plain(arrays.as_array(pixels_of(host, order))[0])
         self = object.__new__(cls)
         self._layout = layout_for(pixels.shape, pixels.dtype, dimensions, array, normalized, order)
         flags = memory_flags(access, flags) | c.CL_MEM_COPY_HOST_PTR

@@ -17,8 +17,9 @@ from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, hides_from_host
 from cffi_cl._memory.filling import fill_steps
 from cffi_cl._memory.image_copying import End, copy_pixels
-from cffi_cl._memory.image_layout import Layout, format_name
+from cffi_cl._memory.image_layout import Layout, channel_names, format_name
 from cffi_cl._memory.memory_object import MemoryObject
+from cffi_cl._memory.pictures import pixels_of
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
@@ -47,7 +48,7 @@ class ImageCommands(MemoryObject):
         array, landing = self._landing(new, extents)
         transfers.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
         if landing is not array:
-            np.copyto(array, landing[..., :3])
+            np.copyto(array, landing[..., self._layout.colors])
         return array
 
     def enqueue_read(
@@ -60,12 +61,12 @@ class ImageCommands(MemoryObject):
         )
         if landing is array:
             return event
-        return transfers.finished_by_host(lane, event, array, landing[..., :3])
+        return transfers.finished_by_host(lane, event, array, landing[..., self._layout.colors])
 
     def write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> None:
-        """Copy an array of the same shape and dtype in, and wait."""
+        """Copy in an array or a Pillow picture of the same shape and dtype, and wait."""
         transfers.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
 
     def enqueue_write(
@@ -77,10 +78,12 @@ class ImageCommands(MemoryObject):
         self, lane: Lane, host: object, region: Slices, wait_for: WaitFor
     ) -> tuple[Lane, Storage, transfers.Steps, Array, WaitFor]:
         (box, extents), storage = self._box(region), writable(self._argument)
-        pixels = self._fitting(arrays.source_for(host, self._layout.dtype), extents)
-        if self._layout.pixel == (3,):
-            given, pixels = pixels, np.full((*extents, 4), self._layout.opaque, self._layout.dtype)
-            wait_for = transfers.copy_in_turn(lane, pixels[..., :3], given, wait_for)
+        layout = self._layout
+        host = pixels_of(host, layout.order)
+        pixels = self._fitting(arrays.source_for(host, layout.dtype), extents)
+        if layout.is_padded:
+            given, pixels = pixels, np.full((*extents, 4), layout.opaque, layout.dtype)
+            wait_for = transfers.copy_in_turn(lane, pixels[..., layout.colors], given, wait_for)
         return lane, storage, self._steps("Write", box), pixels, wait_for
 
     def fill(
@@ -207,14 +210,14 @@ class ImageCommands(MemoryObject):
     def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[Array, Array]:
         """The user's array, and the one that the driver fills."""
         array = self._fitting(arrays.destination_for(out, self._layout.dtype), extents)
-        is_rgb = self._layout.pixel == (3,)
-        return array, np.empty((*extents, 4), self._layout.dtype) if is_rgb else array
+        is_padded = self._layout.is_padded
+        return array, np.empty((*extents, 4), self._layout.dtype) if is_padded else array
 
     def _stored(self, pixels: Array) -> Array:
-        if self._layout.pixel != (3,):
+        if not self._layout.is_padded:
             return pixels
-        padded = np.empty((*pixels.shape[:-1], 4), self._layout.dtype)
-        padded[..., :3], padded[..., 3] = pixels, self._layout.opaque
+        padded = np.full((*pixels.shape[:-1], 4), self._layout.opaque, self._layout.dtype)
+        padded[..., self._layout.colors] = pixels
         return padded
 
     def _fill(self, color: object, region: Slices) -> Command:
@@ -231,7 +234,7 @@ class ImageCommands(MemoryObject):
             return Command(fill_steps(under.handle, stored.tobytes(), *span), (), [under])
         # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
         rgba = np.zeros(4, {"f": np.float32, "i": np.int32, "ui": np.uint32}[layout.sampled_as])
-        letters = format_name(layout.order).removeprefix("s")
+        letters = channel_names(layout.order)
         places = (
             ["RGBA".index(letter) for letter in letters] if len(letters) == len(stored) else [0]
         )

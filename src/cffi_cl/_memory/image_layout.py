@@ -67,9 +67,18 @@ class Layout(NamedTuple):
         return self.extents + self.pixel
 
     @property
+    def is_padded(self) -> bool:
+        """Three channels are stored with an alpha, because few devices have formats of three."""
+        return self.pixel == (3,) and self.order in _ORDER_CHANNELS
+
+    @property
+    def colors(self) -> slice:
+        """The channels of a padded pixel that the host sees: all but the alpha."""
+        return slice(1, 4) if self.order in (c.CL_ARGB, c.CL_ABGR) else slice(0, 3)
+
+    @property
     def stored_pixel(self) -> tuple[int, ...]:
-        """RGB is stored as RGBA, because devices have no three-channel formats of these types."""
-        return (4,) if self.pixel == (3,) else self.pixel
+        return (4,) if self.is_padded else self.pixel
 
     @property
     def pixel_bytes(self) -> int:
@@ -122,6 +131,11 @@ def layout_from_format(
     dtype = np.dtype(CHANNEL_TYPES.get(channel_type, ("u1",))[0])
     channels = pixel_bytes // dtype.itemsize
     return Layout(object_type, extents, (channels,) * (channels > 1), dtype, order, channel_type)
+
+
+def channel_names(order: int) -> str:
+    """Such as `"BGRA"`, in the order of memory."""
+    return format_name(order).removeprefix("s")
 
 
 def format_name(order: int, channel_type: int | None = None) -> str:
