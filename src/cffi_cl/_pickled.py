@@ -3,6 +3,9 @@
 import importlib
 from typing import Any
 
+from cffi_cl._base.errors import ForkError
+from cffi_cl._base.forked import Unusable
+
 _VERSION = 1
 _RESTORERS = {
     "Platform": ("_runtime.arrival", "platform"),
@@ -26,4 +29,12 @@ def restore(version: int, kind: str, *state: object) -> object:
     if version > _VERSION:
         raise ValueError(f"this pickle is in format {version}, which needs a newer cffi_cl")
     module, function = _RESTORERS[kind]
-    return getattr(importlib.import_module(f"cffi_cl.{module}"), function)(*state)
+    arrival = importlib.import_module(f"cffi_cl.{module}")
+    try:
+        for part in state:
+            if type(part) is Unusable:
+                part.refuse()
+        return getattr(arrival, function)(*state)
+    except ForkError as error:
+        # A pool's worker that raises here dies with its task, and the caller waits for ever.
+        return Unusable(getattr(arrival, kind), str(error), reduced(kind, *state))

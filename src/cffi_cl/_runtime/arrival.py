@@ -34,6 +34,12 @@ def _find(identity: Identity) -> Device | None:
 
 def context(token: bytes, identities: list[Identity]) -> Context:
     """The original in the process that has it. Elsewhere, this process's own for those devices."""
+    found = _context(token, identities)
+    _ = found.reference_count  # Never cached, so one that a fork left behind raises ForkError.
+    return found
+
+
+def _context(token: bytes, identities: list[Identity]) -> Context:
     if isinstance(original := find_open(token), Context):
         return original
     found = tuple(filter(None, map(_find, identities)))
