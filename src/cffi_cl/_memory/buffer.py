@@ -94,12 +94,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> Self:
         """A buffer with a copy of an array of any layout. With `dtype`, of a list too."""
         check_context(context)
-        element = None if dtype is None else arrays.layout((), dtype)[1]
+        element = None if dtype is None else arrays.layout((), arrays.dtype_of_copy(host, dtype))[1]
         array, typed = (
             arrays.as_array(host) if element is None else (arrays.source_for(host, element), True)
         )
         self = object.__new__(cls)
-        element, flags = array.dtype if typed else None, memory_flags(access, flags)
+        element, flags = arrays.native(array.dtype) if typed else None, memory_flags(access, flags)
         is_direct = array.nbytes < transfers.LARGE_BYTES or (
             context._is_cpu and arrays.is_plain(array)
         )

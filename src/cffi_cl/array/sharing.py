@@ -109,7 +109,7 @@ def from_host(engine: Engine, data: object, dtype: DType | None) -> Array:
     if isinstance(data, int | float | complex | list | tuple | range):
         raise ValueError(f"a {type(data).__name__} must be copied, and copy=False forbids that")
     host = host_arrays.as_array(data)[0]
-    element = dtypes.checked(host.dtype)
+    element = dtypes.checked(host_arrays.native(host.dtype))
     problem = obstacle(engine, host) if dtype in (None, element) else f"it is of {host.dtype}"
     if problem:
         raise ValueError(f"the array cannot be shared, because {problem}. Leave out copy=False.")

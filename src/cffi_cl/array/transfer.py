@@ -28,7 +28,7 @@ def host_data(data: Any, dtype: DType | None = None) -> HostArray:
 
 
 def upload(engine: Engine, host: HostArray) -> Array:
-    array = engine.empty(dtypes.checked(host.dtype), host.shape)
+    array = engine.empty(dtypes.checked(host_arrays.native(host.dtype)), host.shape)
     if host.size:
         array._buffer.write(engine.queue, host)
     return array
