@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from cffi_cl._memory import splitting
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import copy_command, located, scratch
 from cffi_cl._memory.storage import Storage
@@ -31,7 +32,7 @@ def copy_pixels(keeper: Keeper, source: End, dest: End, size: list[int], pixel: 
     if isinstance(source.at, int) and isinstance(dest.at, int):
         return copy_command(keeper, source.storage, source.at, dest.storage, dest.at, nbytes)
     ends, spares = [source, dest], []
-    if _may_overlap(source, dest, size):
+    if _may_overlap(source, dest, size) or _is_beyond_reach(source, dest):
         spares.append(scratch(keeper, source.storage, nbytes))
         ends.insert(1, End(spares[0], 0))
 
@@ -59,6 +60,12 @@ def _may_overlap(source: End, dest: End, size: list[int]) -> bool:
         axes = int(ours.kind.form.removeprefix("image")[0])
         return all(abs(source.at[k] - dest.at[k]) < size[k] for k in range(axes))
     return ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes)
+
+
+def _is_beyond_reach(*ends: End) -> bool:
+    """Between two arrays of images, NVIDIA's driver does not copy the layers past 2^32 bytes."""
+    are_layered = all("array" in end.storage.kind.form for end in ends)
+    return are_layered and any(end.storage.nbytes > splitting.REACH for end in ends)
 
 
 def _step(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -> Step:

@@ -7,11 +7,11 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory import arrays, transfers
+from cffi_cl._memory import arrays, splitting, transfers
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, located, scratch
@@ -26,6 +26,14 @@ from cffi_cl._runtime.recorder import Recorder
 
 _Side = tuple[int, tuple[int, ...]]
 """One side of a copy: its byte offset and its strides."""
+
+
+class _Run(NamedTuple):
+    """A single row, which needs no rectangle: its offset on each side, and its length."""
+
+    first: int
+    second: int
+    nbytes: int
 
 
 class Region:
@@ -143,8 +151,11 @@ class Region:
                 host = (0, (array.strides[0], *host[1][1:]))
                 end = (len(array) - 1) * array.strides[0] + array[0].nbytes
             limits, pointer = (self._storage.nbytes, end), arrays.start_of(array)
+            function, handle = f"clEnqueue{verb}Buffer", self._storage.handle
             return [
-                (f"clEnqueue{verb}BufferRect", (self._storage.handle, False, *where, pointer))
+                (function, (handle, False, where.first, where.nbytes, pointer + where.second))
+                if isinstance(where, _Run)
+                else (f"{function}Rect", (handle, False, *where, pointer))
                 for where in _rectangles(self._shape, self._itemsize, self._side, host, limits)
             ]
 
@@ -189,8 +200,12 @@ class Region:
         theirs, dest_start = located(self._keeper, dest._storage)
         sides = (start + self._side[0], self._side[1]), (dest_start + dest._side[0], dest._side[1])
         limits = (ours.nbytes, theirs.nbytes)
+        handles = (ours.handle, theirs.handle)
         return [
-            ("clEnqueueCopyBufferRect", (ours.handle, theirs.handle, *where))
+            (
+                "clEnqueueCopyBuffer" + ("" if isinstance(where, _Run) else "Rect"),
+                (*handles, *where),
+            )
             for where in _rectangles(self._shape, self._itemsize, *sides, limits)
         ]
 
@@ -214,7 +229,7 @@ def _rectangles(shape: tuple[int, ...], *arguments: Any) -> Iterable[tuple[Any, 
 def _each_rectangle(
     shape: tuple[int, ...], itemsize: int, first: _Side, second: _Side, limits: tuple[float, float]
 ) -> Iterator[tuple[Any, ...]]:
-    """The origins, region and pitches of the `*Rect` calls that cover a strided copy."""
+    """Runs, and the origins, regions and pitches of `*Rect` calls, that cover a strided copy."""
     # Innermost first: (count, stride on the first side, stride on the second).
     axes = [(itemsize, 1, 1)]
     for axis in reversed(list(zip(shape, first[1], second[1], strict=True))):
@@ -245,23 +260,42 @@ def _within(
     rows: list[int],
     slices: list[int],
 ) -> Iterator[tuple[Any, ...]]:
-    """One box, split so that even the padding after its last row lies inside the buffers.
+    """One box, split until NVIDIA's driver takes the parts and gets them right.
 
-    NVIDIA's driver refuses a box whose padding does not.
+    It refuses a box unless even the padding after the last row lies inside the buffers, and it
+    keeps only 32 bits of a row's pitch or of a coordinate.
     """
     width, height, depth = size
+    if height == depth == 1:
+        yield _Run(offsets[0], offsets[1], width)
+        return
     if depth == 1:
-        rows = rows if height > 1 else [width, width]
         slices = [height * row for row in rows]
-    if all(
-        at + depth * pitch <= end for at, pitch, end in zip(offsets, slices, limits, strict=True)
-    ):
-        origins = [[at % row, at // row, 0] for at, row in zip(offsets, rows, strict=True)]
-        yield (*origins, size, rows[0], slices[0], rows[1], slices[1])
+    sides = list(zip(offsets, rows, slices, limits, strict=True))
+    origins = [_origin(at, row, pitch) for at, row, pitch, _ in sides]
+    if max(*rows, *(z for _, _, z in origins)) >= splitting.REACH:
+        # Such a box has few rows to a slice. Take them one at a time, through all the slices.
+        for y in range(height):
+            starts = [at + y * row for at, row, _, _ in sides]
+            yield from _within(limits, starts, [width, depth, 1], slices, slices)
         return
     count, pitches = (depth, slices) if depth > 1 else (height, rows)
-    last = [at + (count - 1) * pitch for at, pitch in zip(offsets, pitches, strict=True)]
-    for starts, n in ((offsets, count - 1), (last, 1)):
+    is_tall = any(pitch // row >= splitting.REACH for _, row, pitch, _ in sides)
+    if is_tall or width * height * depth > splitting.MOST_BYTES:
+        cut = count // 2
+    elif any(at + depth * pitch > end for at, _, pitch, end in sides):
+        cut = count - 1
+    else:
+        yield (*origins, size, rows[0], slices[0], rows[1], slices[1])
+        return
+    rest = [at + cut * pitch for at, pitch in zip(offsets, pitches, strict=True)]
+    for starts, n in ((offsets, cut), (rest, count - cut)):
         yield from _within(
             limits, starts, [width, height, n] if depth > 1 else [width, n, 1], rows, slices
         )
+
+
+def _origin(offset: int, row: int, pitch: int) -> list[int]:
+    """It counts in slices only where the rows are too many."""
+    z, rest = divmod(offset, pitch) if offset // row >= splitting.REACH else (0, offset)
+    return [rest % row, rest // row, z]

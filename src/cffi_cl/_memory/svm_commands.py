@@ -14,6 +14,7 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.downloads import after_downloads, note_arrival, note_written
 from cffi_cl._memory.filling import pattern_of, shortest_period
+from cffi_cl._memory.splitting import spans
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
 from cffi_cl._memory.transfers import copy_in_turn
@@ -70,8 +71,11 @@ def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: Wai
     if storage.kind.alignment % (len(pattern) or 1):
         raise ValueError(f"a device cannot repeat {len(pattern)} bytes here; assign to the array")
     function = "clEnqueueMemFillINTEL" if storage.kind.form == "usm" else "clEnqueueSVMMemFill"
-    steps = [(function, (storage.handle, pattern, len(pattern), storage.nbytes))]
-    return Command(steps * bool(storage.nbytes), (), [storage]).enqueue(lane, wait_for)
+    steps = [
+        (function, (storage.handle + at, pattern, len(pattern), nbytes))
+        for at, nbytes in spans(0, storage.nbytes)
+    ]
+    return Command(steps, (), [storage]).enqueue(lane, wait_for)
 
 
 def enqueue_svm_migrate(
