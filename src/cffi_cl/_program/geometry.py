@@ -22,6 +22,7 @@ UNSET: Any = object()
 """An argument that the caller left out."""
 
 _SIZES = ffi.typeof("size_t[3]")
+_INT_END = 1 << 31
 
 
 class Limits:
@@ -34,11 +35,11 @@ class Limits:
 
         self.checked: dict[tuple[Any, Any, Any], Geometry] = {}
         """Sizes as users gave them, for launches that come back to the same few."""
-        self._name = name
-        self._group = device.max_work_group_size
+        self._name, self._device = name, device
+        self._counts_in_ints = is_nvidias = device.vendor_id == NVIDIA
+        self._promised_group = ask(c.CL_KERNEL_WORK_GROUP_SIZE, "size_t")[0]
         # NVIDIA answers 256 for kernels that run at 1,024, and refuses cleanly what does not.
-        if device.vendor_id != NVIDIA:
-            self._group = ask(c.CL_KERNEL_WORK_GROUP_SIZE, "size_t")[0]
+        self._group = device.max_work_group_size if is_nvidias else self._promised_group
         self._items = device.max_work_item_sizes
         required = tuple(ask(c.CL_KERNEL_COMPILE_WORK_GROUP_SIZE, "size_t"))
         self._required = required if any(required) else None
@@ -53,15 +54,40 @@ class Limits:
 
     def geometry(self, global_size: Any, local_size: Any, global_offset: Any) -> Geometry:
         sizes = self._numbers("global_size", global_size, 0)
-        groups = offsets = NULL
-        if local_size is not None or self._required:
-            groups = calls.new(_SIZES, self._groups(sizes, local_size))
+        groups = self._groups(sizes, local_size) if local_size is not None or self._required else ()
+        starts = []
         if global_offset is not None:
             starts = self._numbers("global_offset", global_offset, len(sizes))
             if max(map(operator.add, sizes, starts)) > self._largest:
                 raise OverflowError(f"{self._name}(): global ids end at {self._largest}")
-            offsets = calls.new(_SIZES, starts)
-        return 0 if 0 in sizes else len(sizes), offsets, calls.new(_SIZES, sizes), groups
+        if self._counts_in_ints and (starts or max(sizes) >= _INT_END) and 0 not in sizes:
+            groups = self._within_ints(sizes, groups, starts or [0] * len(sizes))
+        return (
+            0 if 0 in sizes else len(sizes),
+            calls.new(_SIZES, starts) if starts else NULL,
+            calls.new(_SIZES, sizes),
+            calls.new(_SIZES, groups) if groups else NULL,
+        )
+
+    def _within_ints(
+        self, sizes: list[int], groups: Sequence[int], starts: list[int]
+    ) -> Sequence[int]:
+        """The local size of a launch whose ids NVIDIA's driver gets right. Others are refused.
+
+        Its offsets and numbers of groups are ints, and it makes long y and z axes out of offsets.
+        """
+        if not groups and sizes[0] >= _INT_END:  # It might choose groups that are too small.
+            most = min(self._promised_group, self._items[0])
+            groups = [next(n for n in range(most, 0, -1) if not sizes[0] % n), 1, 1][: len(sizes)]
+        width = groups[0] if groups else min(sizes[0], self._items[0])
+        ends = [starts[0] + width, *map(operator.add, sizes[1:], starts[1:])]
+        self._device.require(
+            max(ends) <= _INT_END and sizes[0] // width < _INT_END,
+            f"{self._name}() with global_size={tuple(sizes)} and global_offset={tuple(starts)}: "
+            "offsets, numbers of work-groups, and ids after the first dimension end at 2^31. Put "
+            "the long axis first, pad it with cl.round_up(), and pass an offset as an argument",
+        )
+        return groups
 
     def _numbers(self, name: str, given: Any, count: int) -> list[int]:
         try:
