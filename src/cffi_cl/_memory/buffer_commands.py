@@ -14,7 +14,7 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command
 from cffi_cl._memory.copying import copy_command
 from cffi_cl._memory.dtypes import DType
-from cffi_cl._memory.filling import fill_steps, pattern_of
+from cffi_cl._memory.filling import fill_command, pattern_of
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
@@ -228,8 +228,7 @@ class BufferCommands(MemoryObject):
         storage = writable(self._argument)
         offset, nbytes = self._range(start, count, "buffer")
         pattern = pattern_of(value, self._dtype, self._shape)
-        steps = fill_steps(storage.handle, pattern, offset, nbytes, storage.kind.alignment)
-        command = Command(steps, (), (storage,))
+        command = fill_command(self._keeper, storage, pattern, offset, nbytes)
         if _IMMUTABLE.issuperset(map(type, (value, start, count))):
             self._last_fill = (value, start, count, command)
         return command

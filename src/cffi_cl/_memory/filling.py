@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from cffi_cl._base.implementation import CData
-from cffi_cl._memory import arrays
-from cffi_cl._memory.commands import Step
+from cffi_cl._memory import arrays, splitting
+from cffi_cl._memory.commands import Command, Step
+from cffi_cl._memory.copying import scratch
 from cffi_cl._memory.dtypes import C_NAMES, DType
+from cffi_cl._memory.storage import Storage
 from cffi_cl._memory.values import packers
+from cffi_cl._runtime.keeper import Keeper
 
 _LONGEST_PATTERN = 128
+_SEED_BYTES = 64 << 10
+_FILL, _COPY = "clEnqueueFillBuffer", "clEnqueueCopyBuffer"
 _PACKERS = {dtype: packers(name, 1) for dtype, name in C_NAMES.items()}
 
 
@@ -40,28 +44,41 @@ def shortest_period(pattern: bytes) -> bytes:
     return pattern[: (pattern * 2).find(pattern, 1)] if pattern else pattern
 
 
-def fill_steps(
-    memory: CData, pattern: bytes, start: int, nbytes: int, alignment: int
-) -> list[Step]:
-    """Steps that repeat a pattern over a range. They hold no pointer into the host's memory."""
+def fill_command(
+    keeper: Keeper, storage: Storage, pattern: bytes, start: int, nbytes: int
+) -> Command:
+    """Repeats a pattern over a range. Its steps hold no pointer into the host's memory."""
     if not nbytes:
-        return []
+        return Command(())
     if not pattern or nbytes % len(pattern):
         raise ValueError(f"a pattern of {len(pattern)} bytes does not divide {nbytes} bytes")
     pattern = shortest_period(pattern)
-    size = len(pattern)
+    memory, size, written = storage.handle, len(pattern), [storage]
+    if size > splitting.REACH:
+        raise ValueError(f"a pattern of {size} bytes is too long to fill with; use write()")
     # The driver takes a power of two that divides the address. Others are written once in such
     # parts, and then doubled by copies.
-    part = size | start | alignment | _LONGEST_PATTERN
+    part = size | start | storage.kind.alignment | _LONGEST_PATTERN
     part &= -part
-    if part == size:
-        return [("clEnqueueFillBuffer", (memory, pattern, size, start, nbytes))]
-    steps: list[Step] = [
-        ("clEnqueueFillBuffer", (memory, pattern[at : at + part], part, start + at, part))
-        for at in range(0, size, part)
-    ]
-    while size < nbytes:
-        count = min(size, nbytes - size)
-        steps.append(("clEnqueueCopyBuffer", (memory, memory, start, start + size, count)))
-        size += count
-    return steps
+    # Beyond this, NVIDIA's fill hangs or writes elsewhere, so copies do the rest there too.
+    room = splitting.REACH - start
+    steps: list[Step]
+    if room < size:
+        done = min(nbytes, size * (_SEED_BYTES // size or 1))
+        written.append(seed := scratch(keeper, storage, done))
+        steps = [*fill_command(keeper, seed, pattern, 0, done).steps]
+        steps.append((_COPY, (seed.handle, memory, 0, start, done)))
+    elif part == size:
+        done = nbytes if nbytes <= room else room - room % size
+        steps = [(_FILL, (memory, pattern, size, *span)) for span in splitting.spans(start, done)]
+    else:
+        done = size
+        steps = [
+            (_FILL, (memory, pattern[at : at + part], part, start + at, part))
+            for at in range(0, size, part)
+        ]
+    while done < nbytes:
+        count = min(done, nbytes - done)
+        steps.append((_COPY, (memory, memory, start, start + done, count)))
+        done += count
+    return Command(steps, (), written)

@@ -15,11 +15,12 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, hides_from_host
-from cffi_cl._memory.filling import fill_steps
+from cffi_cl._memory.filling import fill_command
 from cffi_cl._memory.image_copying import End, copy_pixels
 from cffi_cl._memory.image_layout import Layout, channel_names, format_name
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.pictures import pixels_of
+from cffi_cl._memory.splitting import boxes
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane
@@ -230,8 +231,8 @@ class ImageCommands(MemoryObject):
         stored = np.atleast_1d(self._stored(np.broadcast_to(values, layout.pixel)))
         under, start, _ = self._end(box[0])
         if isinstance(start, int):
-            span = (start, extents[0] * layout.pixel_bytes, under.kind.alignment)
-            return Command(fill_steps(under.handle, stored.tobytes(), *span), (), [under])
+            nbytes = extents[0] * layout.pixel_bytes
+            return fill_command(self._keeper, under, stored.tobytes(), start, nbytes)
         # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
         rgba = np.zeros(4, {"f": np.float32, "i": np.int32, "ui": np.uint32}[layout.sampled_as])
         letters = channel_names(layout.order)
@@ -242,8 +243,9 @@ class ImageCommands(MemoryObject):
         if format_name(layout.order).startswith("s"):
             light = ((rgba[:3] + 0.055) / 1.055) ** 2.4
             rgba[:3] = np.where(rgba[:3] <= 0.04045, rgba[:3] / 12.92, light)
-        steps = [("clEnqueueFillImage", (storage.handle, rgba.tobytes(), *box))]
-        return Command(steps * all(extents), (), [storage])
+        parts = boxes(*box, layout.pixel_bytes)
+        steps = [("clEnqueueFillImage", (storage.handle, rgba.tobytes(), *part)) for part in parts]
+        return Command(steps, (), [storage])
 
     def _copy(self, dest: ImageCommands | Buffer, region: Slices, dest_region: Slices) -> Command:
         (origin, size), extents = self._box(region)

@@ -16,7 +16,7 @@ from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
 from cffi_cl._memory.copying import check_same_context, located, scratch
 from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.filling import fill_steps, pattern_of
+from cffi_cl._memory.filling import fill_command, pattern_of
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import Keeper
@@ -188,8 +188,8 @@ class Region:
         if not math.prod(self._shape):
             return Command(())
         spare = (packed := self._spare())._storage
-        steps = fill_steps(spare.handle, pattern, 0, spare.nbytes, spare.kind.alignment)
-        return Command(steps + packed._copy_steps(self), (), [storage, spare])
+        fill = fill_command(self._keeper, spare, pattern, 0, spare.nbytes)
+        return Command([*fill.steps, *packed._copy_steps(self)], (), [storage, *fill.writes])
 
     def _spare(self) -> Region:
         spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
