@@ -26,6 +26,11 @@ PADDING = "cffi_cl_padding"
 _LASTING_OPTIONS = ("-w", "-Werror")
 """NVIDIA's compiler keeps these for the rest of the process, so it is never given them."""
 _SILENCE = '#pragma clang diagnostic ignored "-Weverything"\n'
+_WIDE_GLOBAL_SIZE = (
+    "#define get_global_size(axis) __extension__ ({ uint cffi_cl_axis = (axis); "
+    "get_num_groups(cffi_cl_axis) * get_local_size(cffi_cl_axis); })\n"
+)
+"""NVIDIA's own multiplies in 32 bits, and is wrong from 2^31 work-items on."""
 _WARNING = r"(?m)^(\S.*?:\d+:\d+): warning:"
 
 _USERS_FAULTS = (
@@ -64,6 +69,8 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
     macros, text = _padded(context, source)
+    if context._is_nvidias and "get_global_size" in source.code:
+        macros += _WIDE_GLOBAL_SIZE
     asked = [*source.options, *["-w"] * bool(suffix)]
     is_strict = context._is_nvidias and "-Werror" in asked
     if context._is_nvidias and "-w" in asked:
