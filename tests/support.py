@@ -55,6 +55,49 @@ class Discrete(Forward):
         return status
 
 
+class LikeNvidia(Discrete):
+    """Notes each sub-buffer that is made while the driver still has one that overlaps it."""
+
+    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: 0x10DE}
+
+    def __init__(self):
+        super().__init__()
+        self.live, self.overlaps = {}, []
+
+    def call(self, name, *arguments):
+        result = super().call(name, *arguments)
+        if name == "clCreateSubBuffer":
+            ours = range(arguments[3].origin, arguments[3].origin + arguments[3].size)
+            for parent, theirs, _ in list(self.live.values()):
+                meet = theirs.start < ours.stop and ours.start < theirs.stop
+                self.overlaps += [ours] * (parent == arguments[0] and meet and ours != theirs)
+            self.live[result] = [arguments[0], ours, 1]
+        elif name.endswith("MemObject") and (entry := self.live.get(arguments[0])):
+            entry[2] += 1 if "Retain" in name else -1
+            if not entry[2]:
+                del self.live[arguments[0]]
+        return result
+
+
+class Watching(Forward):
+    """Tracks which blocks are mapped, in the order of the calls. CPU drivers do not care."""
+
+    def __init__(self):
+        super().__init__()
+        self.mapped, self.used, self.faults = set(), None, []
+
+    def call(self, name, *arguments):
+        if name == "clEnqueueSVMMap":
+            self.faults += ["mapped twice"] * (arguments[3] in self.mapped)
+            self.mapped.add(arguments[3])
+        elif name == "clEnqueueSVMUnmap":
+            self.faults += ["unmapped twice"] * (arguments[1] not in self.mapped)
+            self.mapped.discard(arguments[1])
+        elif name == "clEnqueueNDRangeKernel":
+            self.faults += ["used while mapped"] * (self.used in self.mapped)
+        return super().call(name, *arguments)
+
+
 def shared_between_tests(function):
     """Cache what is slow to make. The leak check empties these caches after each test."""
     CACHES.append(functools.cache(function))

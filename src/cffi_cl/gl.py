@@ -5,19 +5,22 @@ Tested against a stand-in only: it has not met a real driver.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.image import Image
 from cffi_cl._memory.memory_object import MemoryObject, memory_flags
+from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device, Platform
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lane import receipt
 from cffi_cl._runtime.properties import ContextProperties
 from cffi_cl._runtime.queue import Queue
 
@@ -90,16 +93,25 @@ def enqueue_release(queue: Queue, *objects: MemoryObject, wait_for: WaitFor = ()
     return _hand_over("clEnqueueReleaseGLObjects", queue, objects, wait_for)
 
 
-@contextlib.contextmanager
-def acquired(queue: Queue, *objects: MemoryObject) -> Iterator[None]:
+def acquired(queue: Queue, *objects: MemoryObject) -> AbstractContextManager[None]:
     """Hold shared objects for a `with` block. Call `glFinish` first; leaving the block waits."""
-    acquisition = enqueue_acquire(queue, *objects)
-    if not queue._lane.track.in_order:
-        queue.enqueue_barrier(wait_for=[acquisition])
-    try:
+    taken, given = receipt(), receipt()
+
+    def release() -> None:
+        if taken[0] and not given[0]:
+            after = None if queue._lane.track.in_order else queue.enqueue_marker()
+            _hand_over("clEnqueueReleaseGLObjects", queue, objects, after, given)
+
+    def steps(cleanups: Cleanups) -> Iterator[None]:
+        cleanups.append(release)
+        acquisition = _hand_over("clEnqueueAcquireGLObjects", queue, objects, None, taken)
+        if not queue._lane.track.in_order:
+            queue.enqueue_barrier(wait_for=[acquisition])
         yield
-    finally:
-        enqueue_release(queue, *objects, wait_for=queue._lane.before_wait(())).wait()
+        clean_up(cleanups)
+        queue.finish()
+
+    return Block(steps)
 
 
 def _share(context: Context, function: str, access: str, *names: int) -> Any:
@@ -115,9 +127,15 @@ def _share(context: Context, function: str, access: str, *names: int) -> Any:
 
 
 def _hand_over(
-    function: str, queue: Queue, objects: tuple[MemoryObject, ...], wait_for: WaitFor
+    function: str,
+    queue: Queue,
+    objects: tuple[MemoryObject, ...],
+    wait_for: WaitFor,
+    out: CData = None,
 ) -> Event:
     if not objects or not all(isinstance(shared, MemoryObject) for shared in objects):
         raise TypeError("expected a queue, and then one or more objects shared with OpenGL")
     lanes = [shared._lane(queue) for shared in objects]
-    return lanes[0].enqueue(function, (len(objects), [o._handle for o in objects]), wait_for)
+    return lanes[0].enqueue(
+        function, (len(objects), [o._handle for o in objects]), wait_for, out=out
+    )

@@ -5,7 +5,6 @@ but that the platform has them. `check(status)` raises a status's exception, and
 `stringFor_<type>(value)` names a value.
 """
 
-import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from cffi_cl._driver.routing import SYSTEM as _SYSTEM
@@ -14,6 +13,7 @@ from cffi_cl._generated.cdefs import ffi as ffi
 from cffi_cl._generated.constants import *  # noqa: F403
 from cffi_cl._generated.groups import GROUPS as _GROUPS
 from cffi_cl._generated.needs import NEEDS as _NEEDS
+from cffi_cl._process import fork as _fork
 from cffi_cl.errors import check as check
 
 
@@ -23,8 +23,7 @@ def _unbind() -> None:
         globals().pop(name, None)
 
 
-if hasattr(_os, "register_at_fork"):
-    _os.register_at_fork(after_in_child=_unbind)
+_fork.in_child(_unbind)
 
 if _TYPE_CHECKING:
     from cffi_cl._generated.raw_names import *  # noqa: F403

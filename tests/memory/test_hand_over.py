@@ -1,34 +1,14 @@
 """Coarse-grained SVM is the device's for each command, and the host's at each event."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from cffi_cl._memory.hand_over import HandOver
-from support import Forward, floats, keep_busy, kernels_for, supported
-
-
-class Watching(Forward):
-    """Tracks which blocks are mapped, in the order of the calls. CPU drivers do not care."""
-
-    def __init__(self):
-        super().__init__()
-        self.mapped, self.used, self.faults = set(), None, []
-
-    def call(self, name, *arguments):
-        if name == "clEnqueueSVMMap":
-            self.faults += ["mapped twice"] * (arguments[3] in self.mapped)
-            self.mapped.add(arguments[3])
-        elif name == "clEnqueueSVMUnmap":
-            self.faults += ["unmapped twice"] * (arguments[1] not in self.mapped)
-            self.mapped.discard(arguments[1])
-        elif name == "clEnqueueNDRangeKernel":
-            self.faults += ["used while mapped"] * (self.used in self.mapped)
-        return super().call(name, *arguments)
+from support import Watching, floats, keep_busy, kernels_for, supported
 
 
 def coarse(context):
@@ -119,19 +99,21 @@ def test_a_new_queue_that_follows_a_write_finds_it_with_the_host():
 
 
 def test_another_threads_wait_in_the_middle_of_a_launch_hides_nothing(monkeypatch):
-    driver, stay = Watching(), HandOver.stay
-    queue = driver.queue()
-    x = coarse(queue.context)
+    queue = (driver := Watching()).queue()
+    x, launch, waits = coarse(queue.context), driver.call, []
 
-    def late(self, lane):
-        with ThreadPoolExecutor() as pool:
-            pool.submit(queue.finish).result(30)
-        stay(self, lane)
+    def interleaved(name, *arguments):
+        if name == "clEnqueueNDRangeKernel":
+            waits.append(pool.submit(queue.finish))
+            wait(waits, timeout=0.05)
+        return launch(name, *arguments)
 
-    monkeypatch.setattr(HandOver, "stay", late)
-    kernels_for(queue.context)["add"](queue, x, 1, global_size=4)
+    add, driver.used = kernels_for(queue.context)["add"], pointer(x)
+    with ThreadPoolExecutor() as pool, monkeypatch.context() as patch:
+        patch.setattr(driver, "call", interleaved)
+        add(queue, x, 1, global_size=4)
     queue.finish()
-    assert pointer(x) in driver.mapped
+    assert (len(waits), pointer(x) in driver.mapped, driver.faults) == (1, True, [])
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -3,39 +3,14 @@
 import functools
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from cffi_cl import raw
-from cffi_cl._driver.native import NVIDIA
-from support import Discrete, isolated, keep_busy, kernels_for, needs_asynchrony, supported
-
-
-class LikeNvidia(Discrete):
-    """Notes each sub-buffer that is made while the driver still has one that overlaps it."""
-
-    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: NVIDIA}
-
-    def __init__(self):
-        super().__init__()
-        self.live, self.overlaps = {}, []
-
-    def call(self, name, *arguments):
-        result = super().call(name, *arguments)
-        if name == "clCreateSubBuffer":
-            ours = range(arguments[3].origin, arguments[3].origin + arguments[3].size)
-            for parent, theirs, _ in list(self.live.values()):
-                meet = theirs.start < ours.stop and ours.start < theirs.stop
-                self.overlaps += [ours] * (parent == arguments[0] and meet and ours != theirs)
-            self.live[result] = [arguments[0], ours, 1]
-        elif name.endswith("MemObject") and (entry := self.live.get(arguments[0])):
-            entry[2] += 1 if "Retain" in name else -1
-            if not entry[2]:
-                del self.live[arguments[0]]
-        return result
+from support import LikeNvidia, isolated, keep_busy, kernels_for, needs_asynchrony, supported
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -156,3 +131,35 @@ def test_a_write_takes_its_turn_with_a_copy_that_another_queue_is_using():
     time.sleep(0.005)
     part.write(cl.Queue(queue.context), [7], start=1)
     assert part.read(queue)[1] == 7
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_copy_keeps_what_another_queue_writes_to_its_range(is_real):
+    needs_asynchrony()
+    queue = cl.Queue() if is_real else LikeNvidia().queue()
+    kernels, step = kernels_for(queue.context), queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer.copy_of(queue.context, np.zeros(4 * step, np.float32))
+    _, part = whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step)
+    other = cl.Queue(queue.context)
+    kernels["spin"](queue, part, 20_000_000, global_size=1)
+    queue.flush()
+    time.sleep(0.005)
+    whole.write(other, [7], start=step + 1)
+    assert whole.read(queue)[step:][:2].tolist() == [2, 7]
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_threads_lose_no_update_of_overlapping_sub_buffers(is_real):
+    needs_asynchrony()
+    queue = cl.Queue() if is_real else LikeNvidia().queue()
+    add, step = kernels_for(queue.context)["add"], queue.device.mem_base_addr_align // 32
+    whole = cl.Buffer.copy_of(queue.context, np.zeros(3 * step, np.float32))
+    parts = [whole.sub_buffer(0, 2 * step), whole.sub_buffer(step, 2 * step), whole]
+
+    def count(part):
+        for _ in range(300):
+            add(queue, part, 1, global_size=part.size)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(count, parts))
+    assert whole.read(queue)[::step].tolist() == [600, 900, 600]

@@ -10,7 +10,7 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from cffi_cl._runtime import waiting
+from cffi_cl._process import exit
 from cffi_cl.proxy import answer
 from support import Forward, driver, floats, isolated, needs
 
@@ -242,5 +242,5 @@ def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean():
     context = Interrupting().queue().context
     with pytest.raises(KeyboardInterrupt):
         cl.Program(context, f"kernel void slow(global float *x) {{ {steps} }}")
-    assert waiting.LONG_CALLS
+    assert exit.is_prompt()
     interrupted.set()  # The process now exits with the driver at work.

@@ -1,4 +1,5 @@
 import collections
+import contextlib
 import gc
 import inspect
 import json
@@ -9,7 +10,7 @@ import pytest
 import cffi_cl as cl
 from cffi_cl import proxy, raw
 from cffi_cl._generated.needs import NEEDS
-from support import Discrete, floats, isolated, needs, needs_asynchrony, python
+from support import Discrete, eventually, floats, isolated, needs, needs_asynchrony, python
 
 SOURCE = "typedef float real; kernel void add(global real *y, real a) { y[get_global_id(0)] += a; }"
 
@@ -158,6 +159,8 @@ def sweep(inner):
             x.fill(queue, 2)
             assert x.read(queue).tolist() == [2], (name, after)
             del queue, x
+            with contextlib.suppress(AssertionError):  # The poller fails dropped user events.
+                eventually(lambda: not checker.live, seconds=5)
             assert list(map(str, checker.live)) == [], (name, after)
             tracer.calls.clear()
     assert raised > 50

@@ -3,8 +3,10 @@ import gc
 import json
 import os
 import signal
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -239,3 +241,42 @@ def test_any_queue_can_be_profiled(queue, kernels, tmp_path):
     profile.save_trace(tmp_path / "trace.json")
     trace = json.loads((tmp_path / "trace.json").read_text())
     assert [(span["name"], span["cat"], span["ph"]) for span in trace] == [(*n, "X") for n in names]
+
+
+@pytest.mark.parametrize("out_of_order", [False, True])
+def test_a_profile_keeps_the_order_of_events(context, kernels, gate, out_of_order):
+    queue, x = supported(cl.Queue, context, out_of_order=out_of_order), floats(context, 1)
+    with queue.profile() as profile:
+        queue.enqueue_barrier(wait_for=[gate])
+        first = kernels["add"].enqueue(queue, x, 1, global_size=1)
+        second = kernels["scale"].enqueue(queue, x, x, 10, global_size=1, wait_for=[first])
+        with pytest.raises(TimeoutError):
+            first.wait(timeout=0.05)
+        gate.complete()
+    assert (x.read(queue).tolist(), second.command_type) == ([20], raw.CL_COMMAND_NDRANGE_KERNEL)
+    assert second.duration == pytest.approx(profile.spans[1].duration)
+
+
+@isolated
+def test_a_profile_keeps_other_threads_commands_in_order(queue, kernels):
+    needs_asynchrony()
+    sys.setswitchinterval(1e-5)
+    stop = threading.Event()
+
+    def count():
+        x, launches = cl.Buffer.copy_of(queue.context, np.zeros(20_000, np.float32)), 0
+        while not stop.is_set():
+            for _ in range(3):
+                kernels["add"](queue, x, 1, global_size=x.size)
+            assert set(x.read(queue)[::997].tolist()) == {launches := launches + 3}
+
+    with ThreadPoolExecutor() as pool:
+        counters = [pool.submit(count) for _ in range(2)]
+        try:
+            for _ in range(300):
+                with queue.profile():
+                    queue.enqueue_marker()
+        finally:
+            stop.set()
+        for counter in counters:
+            counter.result()

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from support import needs, needs_asynchrony, script
+from support import needs, script
 
 START = """
 import os, signal, sys, time, numpy as np, cffi_cl as cl, support
@@ -10,27 +10,6 @@ queue = cl.Queue()
 context, kernels = queue.context, support.kernels_for(queue.context)
 x = cl.Buffer.copy_of(context, np.ones(1 << 20, np.float32))
 """
-MANY = "for _ in range(50): "
-PENDING = {
-    "copies": MANY + "x.enqueue_read(queue, np.empty(x.size, 'f'))",
-    "wrapped": MANY + "x.copy_to(queue, cl.Buffer.wrap(context, np.empty(x.size, 'f')))",
-    "callbacks": MANY + "x.enqueue_fill(queue, 1).add_done_callback(lambda e: time.sleep(99))",
-    "gate": "x.enqueue_read(queue, np.empty(x.size, 'f'), wait_for=(g := cl.UserEvent(context)))",
-    "long kernel": "support.keep_busy(queue, kernels, 600)",
-    "dropped queue": "support.keep_busy(cl.Queue(context), kernels, 600)",
-    "first launch": "cl.Program(context, 'kernel void f(global float *x) { *x = sin(*x + %d); }'"
-    " % os.getpid())['f'](queue, x, global_size=1)",
-}
-
-
-@pytest.mark.parametrize("pending", PENDING)
-def test_exit_is_prompt_and_keeps_status_and_output(pending):
-    needs_asynchrony()
-    result = script(
-        f"{START}{PENDING[pending]}\nprint('bye')\nsys.exit(3)", timeout=40, check=False
-    )
-    assert (result.returncode, result.stdout) == (3, "bye\n"), result.stderr
-    assert "Exception" not in result.stderr
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")

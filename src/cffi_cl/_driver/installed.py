@@ -9,9 +9,10 @@ from collections.abc import Callable
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
-from cffi_cl._driver.signals import handlers_kept
-from cffi_cl._driver.stacks import large_stacks
 from cffi_cl._generated.implementation import Implementation
+from cffi_cl._process import fork
+from cffi_cl._process.signals import handlers_kept
+from cffi_cl._process.stacks import large_stacks
 from cffi_cl.errors import Error
 
 
@@ -79,5 +80,4 @@ def _disown() -> None:
         native.loader.disown()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+fork.in_child(_disown)

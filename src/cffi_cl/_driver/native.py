@@ -9,12 +9,13 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Version
 from cffi_cl._driver import calls
-from cffi_cl._driver.signals import handlers_kept
-from cffi_cl._driver.stacks import large_stacks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.needs import NEEDS
+from cffi_cl._process.exit import long_call
+from cffi_cl._process.signals import handlers_kept
+from cffi_cl._process.stacks import large_stacks
 from cffi_cl.errors import ForkError, UnsupportedError
 
 NVIDIA = 0x10DE
@@ -34,6 +35,7 @@ _REPLACES_SIGNAL_HANDLERS = (
     "clCompileProgram",
     "clLinkProgram",
 )
+_MAY_COMPILE = ("clBuildProgram", "clCompileProgram", "clLinkProgram", "clGetProgramInfo")
 _ONE_THREAD = threading.RLock()
 
 
@@ -71,6 +73,8 @@ class Library(Implementation):
         function = self._resolve(name)
         if name.startswith(_REPLACES_SIGNAL_HANDLERS):
             function = handlers_kept()(function)
+        if name.startswith((*_MAY_COMPILE, "clCreateProgram", "clCreateContext")):
+            function = long_call()(function)
         if name == "clGetDeviceIDs":
             function = large_stacks()(function)
         setattr(self, name, function)
@@ -103,6 +107,10 @@ class Native(Library):
 
     def __repr__(self) -> str:
         return f"<Implementation of {self._name}>"
+
+    @property
+    def has_context(self) -> bool:
+        return any(name.startswith("clCreateContext") for name in list(vars(self)))
 
     def _resolve(self, name: str) -> Callable[..., Any]:
         function = self._gated(name)

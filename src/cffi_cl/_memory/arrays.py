@@ -15,6 +15,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.dtypes import DType, c_type_of, describe, device_dtype
 from cffi_cl._memory.dtypes import native as native
 from cffi_cl._memory.values import packers
+from cffi_cl._runtime.keeper import with_room
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -25,6 +26,16 @@ Shape: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
 BYTE = np.dtype(np.uint8)
 PAGE = 4096
 pointer_to = ffi.from_buffer
+
+
+def empty(shape: Any, dtype: DTypeLike) -> Array:
+    """As `np.empty`, but the pools are emptied before it fails."""
+    return with_room(np.empty, shape, dtype)
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """A contiguous copy."""
+    return with_room(array.astype, dtype, "C", "unsafe", False)
 
 
 def as_array(host: object) -> tuple[Array, bool]:
@@ -108,7 +119,7 @@ def from_values(values: object, dtype: DType) -> Array:
                     raise type(error)(f"memory of {dtype} {error}") from None
         elif not np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind != "b":
             raise TypeError(f"memory of {dtype} cannot hold {values!r:.60}")
-    return np.array(values, dtype)
+    return with_room(np.array, values, dtype)
 
 
 def dtype_of_copy(host: object, dtype: DTypeLike) -> DType:
@@ -135,7 +146,7 @@ def start_of(array: Array) -> CData:
 
 
 def plain(array: Array) -> Array:
-    return array if is_plain(array) else np.array(array, native(array.dtype), order="C")
+    return array if is_plain(array) else converted(array, native(array.dtype))
 
 
 def bytes_of(array: Array) -> Array:
@@ -185,7 +196,7 @@ def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
     """An uninitialised array on a page boundary: wrapped, it suits every vector type."""
     extents, element = host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
-    block = np.empty(nbytes + PAGE, BYTE)
+    block = empty(nbytes + PAGE, BYTE)
     start = -address_range(block)[0] % PAGE
     return block[start : start + nbytes].view(element).reshape(extents)
 

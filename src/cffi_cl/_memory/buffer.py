@@ -15,7 +15,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory import arrays, linear, transfers
 from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
-from cffi_cl._memory.downloads import note_written
+from cffi_cl._memory.downloads import is_first_use, note_written
 from cffi_cl._memory.dtypes import DType, describe
 from cffi_cl._memory.excerpts import Claim, Excerpt, claim
 from cffi_cl._memory.memory_object import (
@@ -159,6 +159,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> None:
         kind = self._lay_out(context, shape, dtype, flags)
         check_size(context, nbytes := self._size * self._itemsize)
+        flags |= 0 if data else context._keeper.allocation_flags
         # OpenCL has no empty buffer.
         self._create_with(context, "clCreateBuffer", properties, (flags, nbytes or 1, data))
         self._store(kind, nbytes)
@@ -182,7 +183,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         alignment = alignment_of(address) if is_shared else ALIGNED
         kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
         self._create(context, "clCreateBuffer", (flags, nbytes, pointer))
-        storage = self._store(kind, nbytes, memory)
+        storage = self._store(kind, nbytes, memory, is_first_use(context._keeper, memory))
         storage.root, storage.offset, storage.host = None, address, memory
         if is_written:
             note_written(context._keeper, memory)
@@ -248,7 +249,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_shuttled)
         kind = other._lay_out(self._context, shape, dtype, *like)
         other._claim = self._claim
-        theirs = other._store(kind, other.nbytes, self._claim or ours.host)
+        theirs = other._store(kind, other.nbytes, self._claim or ours.host, is_new=False)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
         theirs.host, theirs.shuttle, theirs.is_placed = ours.host, ours.shuttle, ours.is_placed
         if ours.shuttle and ours.host is not None:
@@ -290,12 +291,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             excerpt = Excerpt.of(context, root, offset, nbytes)
             calls.call(context._api, "clRetainMemObject", excerpt.handle)
             self._join(context, ffi.cast(self._CTYPE, excerpt.handle))
-            self._store(kind, nbytes).shuttle = excerpt
+            self._store(kind, nbytes, is_new=False).shuttle = excerpt
         else:
             region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes)))
             raw = calls.create(context._api, "clCreateSubBuffer", root.handle, 0, *region)
             self._join(context, raw)
-            self._store(kind, nbytes, self._claim)
+            self._store(kind, nbytes, self._claim, is_new=False)
         self._place_in(root, offset)
 
     def __getitem__(self, index: Any) -> Region:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import math
 import operator
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cffi_cl._memory.filling import fill_command, pattern_of
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
+from cffi_cl._process.interrupts import Block, Cleanups
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
@@ -135,7 +137,6 @@ class BufferCommands(MemoryObject):
             self._lane(queue), wait_for
         )
 
-    @contextlib.contextmanager
     def map(
         self,
         queue: Queue,
@@ -144,7 +145,7 @@ class BufferCommands(MemoryObject):
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
-    ) -> Iterator[Array]:
+    ) -> AbstractContextManager[Array]:
         """Wait, and give the elements as an array for a `with` block; its changes are kept.
 
         `access="r"` saves copying back. Nothing is copied where `device.shares_host_memory`.
@@ -154,14 +155,17 @@ class BufferCommands(MemoryObject):
         offset, nbytes = self._range(start, count, "buffer")
         if access is None:
             access = "rw" if storage.host is None or storage.host.flags.writeable else "r"
-        with linear.mapped(lane, storage, offset, nbytes, access, wait_for) as memory:
-            view = np.ndarray(self._part_shape(offset, nbytes), self._dtype or arrays.BYTE, memory)
-            if access == "r":
-                view.setflags(write=False)
-            try:
+        shape, dtype = self._part_shape(offset, nbytes), self._dtype or arrays.BYTE
+
+        def steps(cleanups: Cleanups) -> Iterator[Array]:
+            for memory in linear.mapped(lane, storage, offset, nbytes, access, wait_for, cleanups):
+                view = np.ndarray(shape, dtype, memory)
+                cleanups.append(functools.partial(view.setflags, write=False))
+                if access == "r":
+                    view.setflags(write=False)
                 yield view
-            finally:
-                view.setflags(write=False)
+
+        return Block(steps)
 
     def open(self, queue: Queue) -> BufferStream:
         """Its bytes as a seekable binary file of fixed size."""
@@ -195,7 +199,9 @@ class BufferCommands(MemoryObject):
     def _destination(self, out: object, start: int, count: int | None) -> tuple[int, Array]:
         offset, nbytes = self._range(start, count, "source")
         if out is None:
-            return offset, np.empty(self._part_shape(offset, nbytes), self._dtype or arrays.BYTE)
+            return offset, arrays.empty(
+                self._part_shape(offset, nbytes), self._dtype or arrays.BYTE
+            )
         array = arrays.destination_for(out, self._dtype)
         if array.nbytes != nbytes:
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -43,31 +42,8 @@ class Command:
         if len(self.steps) == 1 and not shuttles:
             function, arguments = self.steps[0]
             lane.submit(function, arguments, wait_for, self.label)
-        elif wait_for or not (shuttles and self._left_on_device(shuttles, lane)):
-            self._in_turn(shuttles, lane, wait_for)
-
-    def _left_on_device(self, shuttles: dict[Shuttle, bool], lane: Lane) -> bool:
-        """Submit it without fetching its memory back, if the host cannot tell when it ends."""
-        staying = [shuttle for shuttle in shuttles if type(shuttle) is HandOver]
-        if len(staying) < len(shuttles) or not lane.may_owe():
-            return False
-        sent, is_refused = [], False
-        with lane.keeper.shuttling:
-            try:
-                for shuttle in staying:
-                    shuttle.send(lane, [])
-                    sent.append(shuttle)
-                for step in self.steps:
-                    lane.submit(*step)
-            except Error:
-                is_refused = True
-                raise
-            finally:
-                for shuttle in sent:
-                    shuttle.stay(lane)
-                if is_refused:
-                    lane.repay()
-        return True
+        else:
+            self._in_turn(shuttles, lane, wait_for, needs_event=False)
 
     def enqueue(self, lane: Lane, wait_for: WaitFor = None) -> Event:
         if not self.steps:
@@ -75,36 +51,61 @@ class Command:
         shuttles = self._check(lane)
         if len(self.steps) == 1 and not shuttles:
             return lane.enqueue(*self.steps[0], wait_for, self.label)
-        return self._in_turn(shuttles, lane, wait_for)
+        event = self._in_turn(shuttles, lane, wait_for, needs_event=True)
+        assert event is not None
+        return event
 
-    def _in_turn(self, shuttles: dict[Shuttle, bool], lane: Lane, wait_for: WaitFor) -> Event:
-        # Another thread's moves of the same memory must not come between ours.
-        with lane.keeper.shuttling if shuttles else contextlib.nullcontext():
-            return self._between(shuttles, lane, as_events(wait_for))
+    def _in_turn(
+        self, shuttles: dict[Shuttle, bool], lane: Lane, wait_for: WaitFor, needs_event: bool
+    ) -> Event | None:
+        if not shuttles:
+            return self._steps_after(lane, as_events(wait_for), settles=True)
+        sent: dict[Shuttle, bool] = {}
+        # Another thread's commands must not come between ours.
+        with lane.keeper.shuttling, lane.track.lock:
+            try:
+                return self._between(shuttles, sent, lane, as_events(wait_for), needs_event)
+            except BaseException as error:
+                # However far it came, the memory returns once that much has ended.
+                after = [] if lane.track.in_order else [lane.enqueue(MARKER, (), settles=False)]
+                _fetch(sent, lane, after)
+                lane.settle()
+                if isinstance(error, Error) and not lane.track.dependency:
+                    lane.finish()  # The user has no event, and takes the memory for the host's.
+                raise
 
-    def _between(self, shuttles: dict[Shuttle, bool], lane: Lane, after: list[Event]) -> Event:
-        sent = []
-        last, is_refused = None, False
-        try:
-            for shuttle in shuttles:
-                after = shuttle.send(lane, after)
-                sent.append(shuttle)
+    def _between(
+        self,
+        shuttles: dict[Shuttle, bool],
+        sent: dict[Shuttle, bool],
+        lane: Lane,
+        after: list[Event],
+        needs_event: bool,
+    ) -> Event | None:
+        coarse = [shuttle for shuttle in shuttles if type(shuttle) is HandOver]
+        # It stays on the device if the host cannot tell when the command ends.
+        stays = len(coarse) == len(shuttles) and not (needs_event or after) and lane.may_owe()
+        if not stays:
+            lane.settle()
+        # Coarse SVM last, because any other command on the lane returns it.
+        for shuttle in sorted(shuttles, key=coarse.__contains__):
+            after = shuttle.send(lane, after, shuttles[shuttle])
+            sent[shuttle] = shuttles[shuttle]
+        if stays and not after:
             for step in self.steps:
-                main = lane.enqueue(*step, after, self.label)
-                after = [main]
-        except Error:
-            is_refused = True
-            raise
-        finally:
-            for shuttle in sent:
-                if fetched := shuttle.fetch(lane, after, shuttles[shuttle]):
-                    last, after = fetched, [fetched]
-            if is_refused and last and not lane.track.unset_gates():
-                last.wait()  # The user has no event, and takes the memory for the host's.
-        if last is None:
-            return main
-        last = last.new_ref()  # The shuttle may go on holding its own.
-        last._timed = main
+                lane.submit(*step, None, self.label, settles=False)
+            return None
+        main = self._steps_after(lane, after, settles=False)
+        if last := _fetch(sent, lane, [main]):
+            last = last.new_ref()  # The shuttle may go on holding its own.
+            last._timed = main
+        return last or main
+
+    def _steps_after(self, lane: Lane, after: list[Event], settles: bool) -> Event:
+        first = last = lane.enqueue(*self.steps[0], after, self.label, settles=settles)
+        for step in self.steps[1:]:
+            last = lane.enqueue(*step, [last], self.label, settles=settles)
+            last._first = first
         return last
 
     def run(self, queue: Queue | Recorder, keeper: Keeper, wait_for: WaitFor) -> None:
@@ -119,7 +120,7 @@ class Command:
 
     def _check(self, lane: Lane) -> dict[Shuttle, bool]:
         """Its shuttles, each with whether its memory is written."""
-        if lane.track.mappings:
+        if lane.keeper.mappings:
             check_unmapped(lane, self.reads, self.writes)
         shuttles = {}
         for storage in self.reads:
@@ -131,8 +132,16 @@ class Command:
         return shuttles
 
 
+def _fetch(sent: dict[Shuttle, bool], lane: Lane, after: list[Event]) -> Event | None:
+    last = None
+    for shuttle, is_written in reversed(sent.items()):
+        if fetched := shuttle.fetch(lane, after, is_written):
+            last, after = fetched, [fetched]
+    return last
+
+
 def check_unmapped(lane: Lane, reads: Sequence[Storage], writes: Sequence[Storage]) -> None:
-    for window, is_written in list(lane.track.mappings):
+    for window, is_written in lane.keeper.mappings.copy().values():
         for storage in (*writes, *reads) if is_written else writes:
             if storage.overlaps(0, storage.nbytes, window, 0, window.nbytes):
                 raise ValueError(

@@ -60,7 +60,9 @@ def scratch(keeper: Keeper, beside: Storage, nbytes: int) -> Storage:
     """Temporary device memory in the context of `beside`."""
     api = keeper.api
     context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, CL_MEM_CONTEXT)
-    handle = keeper.create("MemObject", "clCreateBuffer", context, 0, nbytes, NULL)
+    handle = keeper.create(
+        "MemObject", "clCreateBuffer", context, keeper.allocation_flags, nbytes, NULL
+    )
     storage = Storage(handle, kind_of(keeper.identity, "buffer"), nbytes, handle)
     on_death(storage, keeper.retire, storage.handle, nbytes)
     return storage

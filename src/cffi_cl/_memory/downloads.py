@@ -77,6 +77,13 @@ def note_written(keeper: Keeper, array: Array) -> None:
         roster.add(whole)
 
 
+def is_first_use(keeper: Keeper, array: Array) -> bool:
+    """Whether its size counts as retired. Using the same memory again takes no more of it."""
+    if is_first := id(whole := _whole_of(array)) not in keeper.counted_hosts:
+        keeper.counted_hosts.add(whole)
+    return is_first
+
+
 def may_change(lane: Lane, array: Array) -> bool:
     """Whether a pending command may yet write an array."""
     borrowers, owners = lane.keeper.written_hosts

@@ -1,22 +1,25 @@
 """Sub-buffers for NVIDIA's driver, which crashes on releasing one that overlaps a later one.
 
 The driver is only ever given sub-buffers that are equal or apart. Any other is an *excerpt*: a
-buffer of its own, copied from its parent before each command and back after each that may write.
+buffer of its own, copied from its parent before each command. After one that may write, a kernel
+brings back only the bytes that changed, so that what others wrote to the range meanwhile stays.
 """
 
 from __future__ import annotations
 
 import bisect
 import math
+import weakref
 from collections import deque
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver.calls import NULL
+from cffi_cl._driver.calls import NULL, call, new
+from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import on_death
-from cffi_cl._runtime.lane import Lane, as_events
+from cffi_cl._runtime.lane import MARKER, Lane, as_events
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import UnsupportedError
 
@@ -26,6 +29,12 @@ CURE = (
     "On NVIDIA's driver such a one is a copy. Close the other before making it, "
     "or use the whole buffer and an offset"
 )
+_MERGE = """
+kernel void merge(global uchar *whole, global uchar *now, global uchar *old, ulong at, ulong n) {
+    for (ulong i = get_global_id(0); i < n; i += get_global_size(0))
+        if (now[i] != old[i]) whole[at + i] = now[i];
+}"""
+_MOST_ITEMS = 1 << 20
 
 
 class Claim:
@@ -45,7 +54,7 @@ class Claims:
         for other in spans[max(at - 1, 0) : at + 1]:
             if other != span and other[0] < span[1] and span[0] < other[1]:
                 return None
-        spans.insert(at, span)
+        spans.insert(at, span)  # An interrupt here costs a copy, and nothing worse.
         on_death(taken := Claim(), self._ended.append, (root, span))
         return taken
 
@@ -83,34 +92,60 @@ def claim(context: Context, root: Storage, offset: int, nbytes: int) -> Claim | 
 class Excerpt:
     """A `Shuttle` between a range of a buffer and another buffer."""
 
-    def __init__(self, parent: Storage, offset: int, handle: CData, nbytes: int) -> None:
-        self.parent, self.offset = parent, offset
-        self.handle, self._nbytes = handle, nbytes
+    def __init__(self, context: Context, parent: Storage, offset: int, nbytes: int) -> None:
+        keeper = context._keeper
+        self.parent, self.offset, self._nbytes = parent, offset, nbytes
+        self.handle, self._before = handles = [
+            keeper.create("MemObject", "clCreateBuffer", context._handle, 0, nbytes, NULL)
+            for _ in range(2)
+        ]
+        on_death(self, keeper.retire, handles, 2 * nbytes)
+        self._merge = keeper.create("Kernel", "clCreateKernel", _merging(context), b"merge")
+        values = [new("cl_mem[]", [handle]) for handle in (parent.handle, *handles)]
+        values += [new("cl_ulong[]", [number]) for number in (offset, nbytes)]
+        for index, value in enumerate(values):
+            call(keeper.api, "clSetKernelArg", self._merge, index, ffi.sizeof(value), value)
         self._last: list[Event] = []
+        # While it lives, commands take their queue's lock, and so none comes between its moves.
+        keeper.restrict(weakref.ref(self, keeper.restrictions.pop))
 
     @staticmethod
     def of(context: Context, parent: Storage, offset: int, nbytes: int) -> Excerpt:
         """Equal ranges have one, so that a kernel sees them as the same memory."""
-        keeper, key = context._keeper, (parent.root, offset, nbytes)
-        excerpt: Excerpt | None = keeper.shared.get(key)
-        if excerpt is None:
-            handle = keeper.create("MemObject", "clCreateBuffer", context._handle, 0, nbytes, NULL)
-            excerpt = keeper.shared.setdefault(key, Excerpt(parent, offset, handle, nbytes))
+        shared, key = context._keeper.shared, (parent.root, offset, nbytes)
+        excerpt: Excerpt = shared.get(key) or shared.setdefault(
+            key, Excerpt(context, parent, offset, nbytes)
+        )
         return excerpt
 
-    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
         arguments = (self.parent.handle, self.handle, self.offset, 0, self._nbytes)
-        return [lane.enqueue("clEnqueueCopyBuffer", arguments, after + self.pending())]
+        after = [lane.enqueue("clEnqueueCopyBuffer", arguments, after + self.pending())]
+        if written:
+            arguments = (self.handle, self._before, 0, 0, self._nbytes)
+            after = [lane.enqueue("clEnqueueCopyBuffer", arguments, after)]
+        return after
 
     def pending(self) -> list[Event]:
         """Commands on other queues take turns with the one copy."""
         return [event for event in self._last if not event.done]
 
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
-        arguments = (self.handle, self.parent.handle, 0, self.offset, self._nbytes)
-        event = lane.enqueue("clEnqueueCopyBuffer", arguments, after) if written else None
-        self._last = [event] if event else [earlier.new_ref() for earlier in after]
+        items = min(-(-self._nbytes // 256) * 256, _MOST_ITEMS)
+        launch = ("clEnqueueNDRangeKernel", (self._merge, 1, NULL, [items], NULL))
+        event = lane.enqueue(*launch, after, "sub-buffer") if written else None
+        self._last = [event or lane.enqueue(MARKER, (), after)]
         return event
+
+
+def _merging(context: Context) -> CData:
+    if context._merging is None:
+        text = new("char[]", _MERGE.encode())
+        arguments = ("clCreateProgramWithSource", context._handle, 1, [text], NULL)
+        program = context._keeper.create("Program", *arguments)
+        call(context._api, "clBuildProgram", program, 0, NULL, b"", NULL, NULL)
+        context._merging = program
+    return context._merging
 
 
 def _bring_to_device(context: Context, root: Storage) -> None:

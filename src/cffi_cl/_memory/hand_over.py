@@ -14,7 +14,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.constants import CL_MAP_READ, CL_MAP_WRITE
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.keeper import Keeper, on_death
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lane import MARKER, Lane, receipt
 
 
 class HandOver:
@@ -23,32 +23,48 @@ class HandOver:
     def __init__(self, keeper: Keeper, block: CData, nbytes: int) -> None:
         self._pointer, self._nbytes = ffi.cast("void *", block), nbytes
         self._returned: Event | None = None
-        self.holder: Lane | None = None
-        """The lane that it was left with, on which a command needs no move."""
+        self._holder: Lane | None = None
+        """The lane that owes it."""
+        self._last_move = (True, receipt())
+        """Whether that was a map, and its receipt. A move counts only if the driver took it."""
         on_death(self, keeper.retire, block, nbytes)
 
-    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
-        if self.holder is lane:
-            self._leave(lane)
+    @property
+    def _is_mapped(self) -> bool:
+        is_map, taken = self._last_move
+        return is_map == bool(taken[0])
+
+    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
+        if self._holder and self._holder is not lane:
+            self._holder.settle()
+        # Owed from the start, so that it returns wherever this is interrupted.
+        self._holder = lane
+        lane.owed.setdefault(weakref.ref(self, lane.owed.pop))
+        lane.track.last = None
+        if not self._is_mapped:
             return after
-        if self.holder:
-            self.holder.settle()
         after = after + self._awaited(lane)
-        if not lane.track.in_order:
-            return [lane.enqueue("clEnqueueSVMUnmap", (self._pointer,), after)]
-        lane.submit("clEnqueueSVMUnmap", (self._pointer,), after)
-        return []
+        unmapped = self._move(lane, False, (self._pointer,), after)
+        return [] if lane.track.in_order else [unmapped]
 
     def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event:
-        arguments = (False, CL_MAP_READ | CL_MAP_WRITE, self._pointer, self._nbytes)
-        self._returned = lane.enqueue("clEnqueueSVMMap", arguments, after)
-        if self.holder:
-            self._leave(lane)
+        if not (after or lane.track.in_order):
+            after = [lane.enqueue(MARKER, (), settles=False)]
+        if self._is_mapped:
+            self._returned = lane.enqueue(MARKER, (), after, settles=False)
+        else:
+            arguments = (False, CL_MAP_READ | CL_MAP_WRITE, self._pointer, self._nbytes)
+            self._returned = self._move(lane, True, arguments, after)
+        lane.owed.pop(weakref.ref(self), None)
+        self._holder = None
         return self._returned
 
-    def is_free_for(self, lane: Lane) -> bool:
-        """Whether it can go to a lane and stay there with no event, which would fetch others."""
-        return lane.may_owe() and not (self.holder or self._awaited(lane))
+    def _move(
+        self, lane: Lane, is_map: bool, arguments: tuple[object, ...], after: list[Event]
+    ) -> Event:
+        self._last_move = (is_map, out := receipt())
+        function = "clEnqueueSVMMap" if is_map else "clEnqueueSVMUnmap"
+        return lane.enqueue(function, arguments, after, out=out, settles=False)
 
     def _awaited(self, lane: Lane) -> list[Event]:
         """Also between commands that only read it, and on other queues."""
@@ -56,25 +72,3 @@ class HandOver:
         if last is None or (last._track is lane.track and lane.track.in_order) or last.done:
             return []
         return [last]
-
-    def stay(self, lane: Lane) -> None:
-        """Instead of `fetch`: leave that to the lane."""
-        self.holder = lane
-        lane.owed[weakref.ref(self, lane.owed.pop)] = None
-        lane.track.last = None  # Also if another thread's event has come in between.
-
-    def _leave(self, lane: Lane) -> None:
-        self.holder = None
-        del lane.owed[weakref.ref(self)]
-
-
-def leave_with(lane: Lane, *shuttles: HandOver) -> None:
-    """Ahead of a command with no event. Each is with the lane already, or is free for it."""
-    sent = []
-    try:
-        for shuttle in dict.fromkeys(shuttles):
-            shuttle.send(lane, [])
-            sent.append(shuttle)
-    finally:
-        for shuttle in sent:
-            shuttle.stay(lane)

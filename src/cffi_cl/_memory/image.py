@@ -152,13 +152,15 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         layout = self._layout
         _check_supported(context, layout, flags)
         structs = _structs(layout, base.handle) if base else _known_structs(layout)
+        flags |= 0 if base or data else context._keeper.allocation_flags
         self._create_with(context, "clCreateImage", properties, (flags, *structs, data))
         self._hold(base.kind.access if base else access_of(flags), base)
 
     def _hold(self, access: str, base: Storage | None) -> None:
         is_shuttled = bool(base and base.shuttle)
         storage = self._store(
-            *_kind_and_size(self._keeper.identity, self._layout, access, is_shuttled)
+            *_kind_and_size(self._keeper.identity, self._layout, access, is_shuttled),
+            is_new=not base,
         )
         if base:
             storage.root, storage.offset, storage.owner = base.root, base.offset, base

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,9 @@ from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.pictures import pixels_of
 from cffi_cl._memory.splitting import boxes
 from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.keeper import with_room
 from cffi_cl._runtime.lane import Lane
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.recorder import Recorder
@@ -45,7 +48,7 @@ class ImageCommands(MemoryObject):
     ) -> Array:
         """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
         lane, (box, extents) = self._lane(queue), self._box(region)
-        new = np.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
+        new = arrays.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
         array, landing = self._landing(new, extents)
         transfers.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
         if landing is not array:
@@ -83,7 +86,7 @@ class ImageCommands(MemoryObject):
         host = pixels_of(host, layout.order)
         pixels = self._fitting(arrays.source_for(host, layout.dtype), extents)
         if layout.is_padded:
-            given, pixels = pixels, np.full((*extents, 4), layout.opaque, layout.dtype)
+            given, pixels = pixels, with_room(np.full, (*extents, 4), layout.opaque, layout.dtype)
             wait_for = transfers.copy_in_turn(lane, pixels[..., layout.colors], given, wait_for)
         return lane, storage, self._steps("Write", box), pixels, wait_for
 
@@ -145,12 +148,18 @@ class ImageCommands(MemoryObject):
     ) -> Event:
         return self._copy_in(source, region).enqueue(self._lane(queue), wait_for)
 
-    @contextlib.contextmanager
-    def map(self, queue: Queue, access: str = "rw", *, wait_for: WaitFor = ()) -> Iterator[Array]:
+    def map(
+        self, queue: Queue, access: str = "rw", *, wait_for: WaitFor = ()
+    ) -> AbstractContextManager[Array]:
         """Wait, and give the pixels as an array for a `with` block; its changes are kept.
 
         The array is a copy, because drivers store images in layouts of their own.
         """
+        return Block(functools.partial(self._mapped, queue, access, wait_for))
+
+    def _mapped(
+        self, queue: Queue, access: str, wait_for: WaitFor, cleanups: Cleanups
+    ) -> Iterator[Array]:
         lane, storage = self._lane(queue), self._argument
         mapping.free_window(lane, storage, 0, storage.nbytes, access)
         readable = self
@@ -160,13 +169,12 @@ class ImageCommands(MemoryObject):
         pixels = readable.read(queue, wait_for=wait_for)
         pixels.flags.writeable = access != "r"
         steps = self._steps("Write", self._box(None)[0])  # The block may close this wrapper.
-        try:
-            with mapping.reserved(lane, storage, access):
-                yield pixels
-        finally:
-            pixels.flags.writeable = False
-            if access != "r":
-                transfers.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
+        cleanups.append(functools.partial(pixels.setflags, write=False))
+        mapping.reserve(lane, storage, access, cleanups)
+        yield pixels
+        clean_up(cleanups)
+        if access != "r":
+            transfers.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
 
     def _box(self, region: Slices) -> tuple[Box, tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
@@ -212,12 +220,14 @@ class ImageCommands(MemoryObject):
         """The user's array, and the one that the driver fills."""
         array = self._fitting(arrays.destination_for(out, self._layout.dtype), extents)
         is_padded = self._layout.is_padded
-        return array, np.empty((*extents, 4), self._layout.dtype) if is_padded else array
+        return array, arrays.empty((*extents, 4), self._layout.dtype) if is_padded else array
 
     def _stored(self, pixels: Array) -> Array:
         if not self._layout.is_padded:
             return pixels
-        padded = np.full((*pixels.shape[:-1], 4), self._layout.opaque, self._layout.dtype)
+        padded = with_room(
+            np.full, (*pixels.shape[:-1], 4), self._layout.opaque, self._layout.dtype
+        )
         padded[..., self._layout.colors] = pixels
         return padded
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +16,7 @@ from cffi_cl._memory.excerpts import original
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._memory.transfers import LARGE_BYTES, STAGED_BYTES
+from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.event import WaitFor
 from cffi_cl._runtime.lane import Lane
 
@@ -54,9 +55,11 @@ def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: Wa
             else:
                 lane.submit(*step)
                 keeper.unwaited_write = True
-        finally:
             keeper.retire(data, nbytes)
-        keeper.sweep()
+        except BaseException:  # Not `finally`, which an interrupt could cut short.
+            keeper.retire(data, nbytes)
+            raise
+        keeper.sweep(may_wait=True)
         if len(keeper.tracks) > 1:  # Another thread has made a queue meanwhile.
             lane.finish()
     elif not _copy_specially(lane, storage, offset, source, wait_for, to_device=True):
@@ -64,23 +67,29 @@ def write(lane: Lane, storage: Storage, offset: int, source: Array, wait_for: Wa
         transfers.upload_now(lane, storage, direct, source, wait_for)
 
 
-@contextlib.contextmanager
 def mapped(
-    lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
+    lane: Lane,
+    storage: Storage,
+    offset: int,
+    nbytes: int,
+    access: str,
+    wait_for: WaitFor,
+    cleanups: Cleanups,
 ) -> Iterator[Array]:
-    """A range's bytes in memory that stays valid for as long as the array lives."""
+    """For a `Block`: a range's bytes, in memory that stays valid for as long as the array lives."""
     storage, offset, wait_for = original(storage, offset, wait_for)
     window = mapping.free_window(lane, storage, offset, nbytes, access)
-    reservation = mapping.reserved(lane, window, access)
     if storage.host is not None:
         if access != "r":
             writable(storage)
         lane.catch_up(wait_for)
-        with reservation:
-            yield storage.host[offset : offset + nbytes]
+        mapping.reserve(lane, window, access, cleanups)
+        yield storage.host[offset : offset + nbytes]
     elif nbytes and lane.device.shares_host_memory:
-        in_place = mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for)
-        with in_place as memory, reservation:
+        for memory in mapping.map_in_place(
+            lane, storage, offset, nbytes, access, wait_for, cleanups
+        ):
+            mapping.reserve(lane, window, access, cleanups)
             yield memory
     else:
         # Where the driver would map through a copy, make it one of ours.
@@ -91,19 +100,18 @@ def mapped(
             read(lane, spare, 0, memory, [copy.enqueue(lane, lane.before_wait(wait_for))])
         else:
             read(lane, window, offset, memory, wait_for)
-        try:
-            with reservation:
-                yield memory
-        finally:
-            if access != "r":
-                write(lane, window, offset, memory, None)
+        mapping.reserve(lane, window, access, cleanups)
+        yield memory
+        clean_up(cleanups)
+        if access != "r":
+            write(lane, window, offset, memory, None)
 
 
 def _has_no_witness(lane: Lane) -> bool:
     """Whether only later commands of this queue could tell that a write has not happened yet."""
     track, keeper = lane.track, lane.keeper
     is_lent = track.is_lent or keeper.is_lent
-    return track.in_order and len(keeper.tracks) == 1 and not is_lent and not track.mappings
+    return track.in_order and len(keeper.tracks) == 1 and not is_lent and not keeper.mappings
 
 
 def _copy_specially(
@@ -117,14 +125,15 @@ def _copy_specially(
         lane.catch_up(wait_for)
         _copy(array, storage.host[offset : offset + nbytes], to_device)
         return True
-    if lane.track.mappings:
+    if lane.keeper.mappings:
         check_unmapped(lane, [storage], [storage] * to_device)
     device = lane.device
     if device.host_unified_memory:
         if nbytes < LARGE_BYTES or arrays.is_plain(array) or not device.shares_host_memory:
             return False
         access = "w" if to_device else "r"
-        with mapping.mapped_in_place(lane, storage, offset, nbytes, access, wait_for) as memory:
+        where = (lane, storage, offset, nbytes, access, wait_for)
+        with Block(functools.partial(mapping.map_in_place, *where)) as memory:
             _copy(array, memory, to_device)
         return True
     is_plain = arrays.is_plain(array)

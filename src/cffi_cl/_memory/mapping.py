@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,8 +14,9 @@ from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import check_unmapped
 from cffi_cl._memory.storage import Storage
+from cffi_cl._process.interrupts import Cleanups, clean_up
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lane import Lane, receipt
 from cffi_cl.errors import InvalidOperation, InvalidValue
 
 # "w" does not invalidate: what the user leaves unwritten keeps its value.
@@ -47,14 +47,19 @@ def address_of(lane: Lane, storage: Storage, wait_for: WaitFor) -> tuple[CData, 
     return pointer, lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer), [event])
 
 
-@contextlib.contextmanager
-def mapped_in_place(
-    lane: Lane, storage: Storage, offset: int, nbytes: int, access: str, wait_for: WaitFor
+def map_in_place(
+    lane: Lane,
+    storage: Storage,
+    offset: int,
+    nbytes: int,
+    access: str,
+    wait_for: WaitFor,
+    cleanups: Cleanups,
 ) -> Iterator[Array]:
-    """A buffer's own bytes, on a device that shares the host's memory.
+    """For a `Block`: a buffer's own bytes, on a device that shares the host's memory.
 
     There the mapping is the buffer's storage, which the array keeps alive, so the array stays
-    harmless after the block.
+    harmless afterwards.
     """
     after = lane.before_wait(wait_for)
     arguments = (storage.handle, False, MAP_FLAGS[access], offset, nbytes)
@@ -63,29 +68,35 @@ def mapped_in_place(
     except InvalidValue:  # Intel's word for it. The range and the access have been checked.
         message = f"the buffer's CL_MEM_HOST_* flags do not allow a map with access={access!r}"
         raise InvalidOperation(message, code=c.CL_INVALID_OPERATION) from None
-    try:
-        lane.wait(event)
-        yield np.asarray(arrays.Foreign(pointer, nbytes, storage))
-    finally:
-        after = None if lane.track.in_order or event.done else [event]
-        unmapped = lane.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer), after)
+    out, unmapped = receipt(), []
+
+    def enqueue_unmap() -> None:
+        if not out[0]:
+            after = None if lane.track.in_order or event.done else [event]
+            step = ("clEnqueueUnmapMemObject", (storage.handle, pointer))
+            unmapped.append(lane.enqueue(*step, after, out=out))
+
+    cleanups.append(enqueue_unmap)
+    event.wait()
+    yield np.asarray(arrays.Foreign(pointer, nbytes, storage))
+    clean_up(cleanups)
     # No other queue may use it while it is mapped. A lone queue orders its own commands.
     if len(lane.keeper.tracks) > 1 or not lane.track.in_order:
-        unmapped.wait()
+        unmapped[0].wait()
 
 
-@contextlib.contextmanager
-def reserved(lane: Lane, window: Storage, access: str) -> Iterator[None]:
-    """Refuse commands that would clash with a mapping while it is open."""
-    keeper, mapped = lane.keeper, (window, access != "r")
-    try:
-        keeper.mappings.append(mapped)
-        for track in list(keeper.tracks):
-            track.direct = False
-        yield
-    finally:
-        keeper.mappings.remove(mapped)
-        lane.track.pass_behind(())  # Direct again, if it may be. Other queues find out as they go.
+def reserve(lane: Lane, window: Storage, access: str, cleanups: Cleanups) -> None:
+    """Refuse commands that would clash with a mapping, until the cleanups have run."""
+    keeper, key = lane.keeper, object()
+
+    def release() -> None:
+        keeper.mappings.pop(key, None)
+        keeper.restrictions.pop(key, None)
+        lane.track.refresh()  # Other queues find out as they go.
+
+    cleanups.append(release)
+    keeper.mappings[key] = (window, access != "r")
+    keeper.restrict(key)
 
 
 def free_window(lane: Lane, storage: Storage, offset: int, nbytes: int, access: str) -> Storage:
@@ -95,6 +106,6 @@ def free_window(lane: Lane, storage: Storage, offset: int, nbytes: int, access: 
     if nbytes != storage.nbytes:
         window = Storage(storage.handle, storage.kind, nbytes, storage.root)
         window.offset, window.owner = storage.offset + offset, storage
-    if lane.track.mappings:
+    if lane.keeper.mappings:
         check_unmapped(lane, [window], [window] * (access != "r"))
     return window

@@ -28,6 +28,7 @@ from cffi_cl._runtime.wrapper import closed
 from cffi_cl.errors import MemObjectAllocationFailure
 
 ACCESS_FLAGS = {"rw": c.CL_MEM_READ_WRITE, "r": c.CL_MEM_READ_ONLY, "w": c.CL_MEM_WRITE_ONLY}
+_COUNTED_BYTES = 4096
 _ACCESS_BITS = sum(ACCESS_FLAGS.values())
 _HOST_POINTER_BITS = c.CL_MEM_USE_HOST_PTR | c.CL_MEM_COPY_HOST_PTR
 
@@ -69,16 +70,21 @@ class MemoryObject(Member, MemQueries):
             arguments = (PropertyList("cl_mem_properties", properties).to_c(), *arguments)
         self._create(context, function, arguments)
 
-    def _store(self, kind: Kind, nbytes: int, borrowed: Any = None) -> Storage:
-        """Make its `Storage`. `borrowed` is memory that the handle depends on."""
+    def _store(self, kind: Kind, nbytes: int, borrowed: Any = None, is_new: bool = True) -> Storage:
+        """Make its `Storage`. `borrowed` is memory that the handle depends on.
+
+        Unless it `is_new`, dropping it frees nothing, so its size does not count.
+        """
         storage = self._argument = Storage(self._handle, kind, nbytes, self._raw)
         if borrowed is not None:
             self._loan = []
-            will = (self._keeper, self._handle, borrowed, nbytes, self._loan)
+            will = (self._keeper, self._handle, borrowed, nbytes * is_new, self._loan)
             on_death(storage, _retire_borrower, *will)
         elif not self._context._is_cpu:
             # NVIDIA's release waits for the whole device, which a finalizer must not.
-            on_death(storage, self._keeper.retire, self._handle, nbytes)
+            on_death(storage, self._keeper.retire, self._handle, nbytes * is_new)
+        elif is_new and nbytes >= _COUNTED_BYTES:  # The driver keeps it for pending commands.
+            on_death(storage, self._keeper.retire, None, nbytes)
         return storage
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ class Mirror:
         self._transfer = (handle, False, 0, array.nbytes, arrays.pointer_to(array))
         self._token = object()
 
-    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
         pending = pending_downloads(lane, self._span)
         if pending and pending[-1].source is self._token:
             # The device's copy is on its way to the host, so it is the newer of the two.

@@ -95,7 +95,7 @@ class Region:
     def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> Array:
         """Wait, and return its elements: in a new array, or in `out`, of the same shape."""
         lane = lane_of(queue, self._keeper, "buffer")
-        new = np.empty(self._shape, self._dtype or arrays.BYTE) if out is None else out
+        new = arrays.empty(self._shape, self._dtype or arrays.BYTE) if out is None else out
         array = self._fitting(arrays.destination_for(new, self._dtype or arrays.BYTE))
         transfers.download_now(lane, self._storage, self._steps("Read"), array, wait_for)
         return array

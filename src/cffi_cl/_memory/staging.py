@@ -5,12 +5,14 @@ A driver does the same on one thread, and the copy into its blocks is far slower
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
-from queue import SimpleQueue
 
 import numpy as np
 
@@ -18,9 +20,11 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.pinned import Pinned, PinnedPart
+from cffi_cl._process import threads
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.keeper import on_death
 from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.roster import Roster
 
 # Threads take turns with the GIL at each call, so fewer, larger blocks beat more threads.
 BLOCK_BYTES = 4 << 20
@@ -30,12 +34,14 @@ _PINNED_MAPPINGS = (1 << 20, 64 << 20)
 
 
 class Block:
-    def __init__(self, lane: Lane) -> None:
+    event: Event | None = None
+    """The transfer that may still be using it."""
+
+    def allocate(self, lane: Lane) -> Block:
         self._memory = Pinned(lane.keeper, lane.context_handle, lane.device, BLOCK_BYTES)
         self.bytes = np.asarray(self._memory)
         self.pointer = self._memory.pointer
-        self.event: Event | None = None
-        """The transfer that may still be using it."""
+        return self
 
 
 class Staging:
@@ -44,7 +50,7 @@ class Staging:
     def __init__(self) -> None:
         self._free: list[Block] = []
         self._mapped: deque[Pinned] = deque(maxlen=1)
-        self._unmade = list(range(MOST_BLOCKS))
+        self._made: Roster[Block] = Roster()
 
     @staticmethod
     def of(lane: Lane) -> Staging:
@@ -54,25 +60,37 @@ class Staging:
         staging: Staging = lane.staging
         return staging
 
-    def take(self, lane: Lane) -> Block | None:
+    def _take(self, lane: Lane) -> Block | None:
         """A block, or None if all are in use."""
-        try:
+        with contextlib.suppress(IndexError):
             block = self._free.pop()
-        except IndexError:
-            return self._make(lane)
-        if block.event and not block.event.done:  # Its last user was interrupted.
-            self._free.insert(0, block)
-            return self._make(lane)
-        block.event = None
-        return block
+            if not block.event or block.event.done:
+                return block
+            self._free.insert(0, block)  # Its last transfer met an error.
+        # It counts before it has memory, so that threads cannot make too many between them.
+        self._made.add(block := Block())
+        with contextlib.suppress(MemoryError):  # The transfer can do without.
+            if len(self._made) <= MOST_BLOCKS:
+                return block.allocate(lane)
+        return None
 
-    def give_back(self, block: Block) -> None:
-        self._free.append(block)
+    @contextlib.contextmanager
+    def lend(self, lane: Lane, count: int) -> Iterator[list[Block]]:
+        """Up to that many blocks. After an interrupt they are dropped: `event` may be missing."""
+        blocks: list[Block] = []
+        try:
+            while len(blocks) < count and (block := self._take(lane)):
+                blocks.append(block)
+            yield blocks
+        except Exception:
+            self._free += blocks
+            raise
+        self._free += blocks
 
     def for_mapping(self, lane: Lane, nbytes: int) -> Array:
         """Bytes to map a buffer through: pinned, if that pays. The last such block is kept."""
         if not _PINNED_MAPPINGS[0] <= nbytes <= _PINNED_MAPPINGS[1]:
-            return np.empty(nbytes, arrays.BYTE)
+            return arrays.empty(nbytes, arrays.BYTE)
         try:
             block = self._mapped.pop()
         except IndexError:
@@ -81,7 +99,7 @@ class Staging:
             if block is None or block.nbytes < nbytes:
                 block = Pinned(lane.keeper, lane.context_handle, lane.device, nbytes)
         except MemoryError:
-            return np.empty(nbytes, arrays.BYTE)
+            return arrays.empty(nbytes, arrays.BYTE)
         # It comes back once no view is left, and no transfer holds one.
         loan = PinnedPart(block.pointer, nbytes, block)
         on_death(loan, self._mapped.append, block)
@@ -89,39 +107,19 @@ class Staging:
 
     def clear(self) -> None:
         self._mapped.clear()
-        for _ in self._free.copy():
-            if self._free:
-                self._free.pop()
-                self._unmade.append(0)
-
-    def _make(self, lane: Lane) -> Block | None:
-        try:
-            self._unmade.pop()
-        except IndexError:
-            return None
-        try:
-            return Block(lane)
-        except BaseException as error:
-            self._unmade.append(0)
-            if isinstance(error, MemoryError):  # The transfer can do without.
-                return None
-            raise
+        self._free.clear()
 
 
 def read_small(lane: Lane, memory: CData, offset: int, out: Array, wait_for: WaitFor) -> bool:
     """Read through one block, if there is one: NVIDIA's own staging takes twice as long."""
-    staging = Staging.of(lane)
-    if (block := staging.take(lane)) is None:
-        return False
-    arguments = (memory, False, offset, out.nbytes, block.pointer)
-    block.event = lane.enqueue("clEnqueueReadBuffer", arguments, lane.before_wait(wait_for))
-    try:
-        lane.wait(block.event)
-        block.event = None
-        out[...] = np.ndarray(out.shape, arrays.native(out.dtype), block.bytes)
-    finally:
-        staging.give_back(block)
-    return True
+    with Staging.of(lane).lend(lane, 1) as blocks:
+        for block in blocks:
+            arguments = (memory, False, offset, out.nbytes, block.pointer)
+            block.event = lane.enqueue("clEnqueueReadBuffer", arguments, lane.before_wait(wait_for))
+            block.event.wait()
+            block.event = None
+            out[...] = np.ndarray(out.shape, arrays.native(out.dtype), block.bytes)
+    return bool(blocks)
 
 
 class Transfer:
@@ -133,28 +131,20 @@ class Transfer:
         self._lane, self._memory, self._offset, self._array = lane, memory, offset, array
         self._to_device = to_device
         self._dtype = arrays.native(array.dtype)
-        threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES)
-        self._threads = max(threads, 1)
+        self._threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES or 1)
         chunk = min(array.nbytes // (2 * self._threads), BLOCK_BYTES)
         self._chunk = max(chunk // array.itemsize, 1)
-        self._failures: list[BaseException] = []
+        self._is_stopped = False
+        self._caller, self._workers = threading.get_ident(), set[int]()
 
     def run(self, wait_for: WaitFor) -> bool:
         """Wait for earlier commands, then copy. Returns False if no block could be had."""
         # First, so that no thread ever waits long, and all of them stop at once when told to.
         self._lane.catch_up(wait_for)
-        staging = Staging.of(self._lane)
-        blocks: list[Block] = []
-        try:
-            while len(blocks) < 2 * self._threads and (block := staging.take(self._lane)):
-                blocks.append(block)
-            if not blocks:
-                return False
-            self._share_out([blocks[i : i + 2] for i in range(0, len(blocks), 2)])
-        finally:
-            for block in blocks:
-                staging.give_back(block)
-        return True
+        with Staging.of(self._lane).lend(self._lane, 2 * self._threads) as blocks:
+            if blocks:
+                self._share_out([blocks[i : i + 2] for i in range(0, len(blocks), 2)])
+        return bool(blocks)
 
     def _share_out(self, pairs: list[list[Block]]) -> None:
         starts = range(0, self._array.size, self._chunk)
@@ -163,26 +153,33 @@ class Transfer:
         shares = [deque(starts[low:high]) for low, high in itertools.pairwise(cuts)]
         if self._to_device:  # No pages to fault in, so a slow thread need not hold up the end.
             shares = [deque(starts)] * len(pairs)
-        endings = []
+        jobs = []
         try:
             for pair, share in zip(pairs[1:], shares[1:], strict=True):
-                endings.append(_on_a_worker(self, pair, share))
+                work = functools.partial(self._work, pair, share)
+                jobs.append(threads.in_background("staging", work))
             self._work(pairs[0], shares[0])
-            for ended in endings:
-                ended.wait()
-        except BaseException as error:
-            self._failures.append(error)
-            for ended in endings:
-                ended.wait()
-        if self._failures:
-            failure = self._failures[0]
-            self._failures.clear()  # Its traceback would hold this object in a cycle.
-            raise failure
+            for job in jobs:
+                job.result()
+        except BaseException:
+            self._is_stopped = True
+            jobs.clear()  # What they raise refers to this frame.
+            while self._workers:  # The array is theirs until they have stopped.
+                time.sleep(1e-4)
+            raise
 
     def _work(self, blocks: list[Block], starts: deque[int]) -> None:
+        # The caller's own thread needs no waiting for.
+        self._workers.update({threading.get_ident()} - {self._caller})
+        try:
+            self._copy_share(blocks, starts)
+        finally:
+            self._workers.discard(threading.get_ident())
+
+    def _copy_share(self, blocks: list[Block], starts: deque[int]) -> None:
         in_flight: list[tuple[Block, int]] = []
         for turn in itertools.count():
-            if self._failures:
+            if self._is_stopped:
                 return
             try:
                 start = starts.popleft()
@@ -220,30 +217,3 @@ class Transfer:
         for piece in arrays.pieces(self._array, start, min(start + self._chunk, self._array.size)):
             yield piece, np.ndarray(piece.shape, self._dtype, block.bytes, used)
             used += piece.nbytes
-
-
-_Job = tuple[Transfer, list[Block], deque[int], threading.Event]
-_idle_workers: list[SimpleQueue[_Job]] = []
-
-
-def _on_a_worker(transfer: Transfer, blocks: list[Block], starts: deque[int]) -> threading.Event:
-    try:
-        jobs = _idle_workers.pop()
-    except IndexError:
-        jobs = SimpleQueue()
-        threading.Thread(target=_serve, args=(jobs,), name="cffi_cl staging", daemon=True).start()
-    ended = threading.Event()
-    jobs.put((transfer, blocks, starts, ended))
-    return ended
-
-
-def _serve(jobs: SimpleQueue[_Job]) -> None:
-    while True:
-        transfer, blocks, starts, ended = jobs.get()
-        try:
-            transfer._work(blocks, starts)
-        except BaseException as error:
-            transfer._failures.append(error)
-        del transfer, blocks
-        _idle_workers.append(jobs)
-        ended.set()

@@ -64,10 +64,11 @@ def row_of(shape: tuple[int, ...]) -> int:
 class Shuttle(Protocol):
     """Moves memory to the device before each command, and back after it."""
 
-    def send(self, lane: Lane, after: list[Event]) -> list[Event]:
+    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
         """Returns what the next command must wait for."""
 
-    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None: ...
+    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
+        """After an interrupt it is called again."""
 
 
 class Storage:

@@ -11,6 +11,7 @@ import numpy as np
 
 from cffi_cl._memory import arrays, linear
 from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._runtime.keeper import with_room
 from cffi_cl._runtime.lane import Lane
 
 _READ_AHEAD = 256 << 10
@@ -66,7 +67,11 @@ class BufferStream(io.BufferedIOBase):
             return self._block[start : start + size]
         left = max(self._size - self.tell(), 0)
         size = left if size is None or size < 0 else min(size, left)
-        data = self._fetch(size).tobytes() if size >= _READ_AHEAD else self._ahead(size)[:size]
+        data = (
+            with_room(self._fetch(size).tobytes)
+            if size >= _READ_AHEAD
+            else self._ahead(size)[:size]
+        )
         self._position += size
         return data
 
@@ -102,7 +107,7 @@ class BufferStream(io.BufferedIOBase):
             raise OSError(errno.ENOSPC, f"the write ends at byte {end} of a buffer of {self._size}")
         self._block = b""
         # A file takes the bytes as they are, whatever their order.
-        raw = arrays.bytes_of(np.ascontiguousarray(array))
+        raw = arrays.bytes_of(with_room(np.ascontiguousarray, array))
         linear.write(lane, writable(storage), self._position, raw, None)
         self._position += raw.size
         return raw.size
@@ -113,7 +118,7 @@ class BufferStream(io.BufferedIOBase):
         return self._target
 
     def _fetch(self, size: int) -> arrays.Array:
-        data = np.empty(size, arrays.BYTE)
+        data = arrays.empty(size, arrays.BYTE)
         linear.read(*self._open(), self._position, data, None)
         return data
 

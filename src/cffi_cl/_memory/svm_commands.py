@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-import numpy as np
-
 from cffi_cl._driver.calls import NULL
 from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
@@ -17,7 +15,7 @@ from cffi_cl._memory.filling import pattern_of, shortest_period
 from cffi_cl._memory.splitting import spans
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
-from cffi_cl._memory.transfers import copy_in_turn
+from cffi_cl._memory.transfers import copy_in_turn, with_array
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import Lane, as_events
 from cffi_cl._runtime.queue import Queue, lane_of
@@ -28,7 +26,7 @@ Shared: TypeAlias = "Array | DeviceMemory"
 def svm_copy(queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()) -> None:
     """Copy between shared memory and other shared or ordinary contiguous arrays, and wait."""
     lane = _lane(queue, dest, source)
-    lane.wait(enqueue_svm_copy(queue, dest, source, wait_for=lane.before_wait(wait_for)))
+    enqueue_svm_copy(queue, dest, source, wait_for=lane.before_wait(wait_for)).wait()
 
 
 def enqueue_svm_copy(
@@ -43,7 +41,7 @@ def enqueue_svm_copy(
     if source.shape != dest.shape:
         raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
     if not isinstance(source, DeviceMemory) and not arrays.is_plain(source):
-        given, source = source, np.empty(source.shape, dest.dtype)
+        given, source = source, arrays.empty(source.shape, dest.dtype)
         wait_for = copy_in_turn(lane, source, given, wait_for)
     elif not isinstance(source, DeviceMemory) and lane.keeper.downloads and source.size:
         wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
@@ -55,10 +53,8 @@ def enqueue_svm_copy(
     is_usm = "usm" in (reads.kind.form, writes.kind.form)
     function = "clEnqueueMemcpyINTEL" if is_usm else "clEnqueueSVMMemcpy"
     steps = [(function, (False, writes.handle, reads.handle, reads.nbytes))] * bool(reads.nbytes)
-    try:
-        event = Command(steps, [reads], [writes]).enqueue(lane, wait_for)
-    finally:
-        lane.keeper.retire((dest, source), reads.nbytes)
+    hosts = [memory for memory in (dest, source) if not isinstance(memory, DeviceMemory)]
+    event = with_array(lane, Command(steps, [reads], [writes]), wait_for, *hosts)
     if not isinstance(dest, DeviceMemory):
         note_arrival(lane, dest, event)
     return event

@@ -12,7 +12,13 @@ from cffi_cl._driver.native import NVIDIA
 from cffi_cl._memory import arrays
 from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.downloads import after_downloads, may_change, note_arrival, note_written
+from cffi_cl._memory.downloads import (
+    after_downloads,
+    is_first_use,
+    may_change,
+    note_arrival,
+    note_written,
+)
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.event import Event, WaitFor
@@ -34,10 +40,21 @@ def upload(lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: 
     elif lane.keeper.downloads and source.size:
         wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
     wait_for = without_blocking(lane, packed, wait_for)
+    return with_array(lane, Command(listed, (), [storage]), wait_for, packed)
+
+
+def with_array(lane: Lane, command: Command, wait_for: WaitFor, *used: Array) -> Event:
+    """Enqueue a command that uses the host's arrays, which live until it has ended."""
+    keeper = lane.keeper
+    keeper.sweep(may_wait=True)
+    nbytes = sum([array.nbytes for array in used if is_first_use(keeper, array)])
     try:
-        return Command(listed, (), [storage]).enqueue(lane, wait_for)
-    finally:
-        lane.keeper.retire(packed, packed.nbytes)
+        event = command.enqueue(lane, wait_for)
+        keeper.retire(used, nbytes)
+    except BaseException:  # Not `finally`, which an interrupt could cut short.
+        keeper.retire(used, nbytes)
+        raise
+    return event
 
 
 def copy_in_turn(lane: Lane, packed: Array, source: Array, wait_for: WaitFor) -> WaitFor:
@@ -55,10 +72,7 @@ def download(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: W
     landing, listed = _fitted(steps, storage, out)
     wait_for = without_blocking(lane, landing, wait_for)
     note_written(lane.keeper, out)
-    try:
-        event = Command(listed, [storage]).enqueue(lane, wait_for)
-    finally:
-        lane.keeper.retire(landing, landing.nbytes)
+    event = with_array(lane, Command(listed, [storage]), wait_for, landing)
     if landing is not out:
         return finished_by_host(lane, event, out, landing)
     note_arrival(lane, out, event)
@@ -69,7 +83,7 @@ def upload_now(
     lane: Lane, storage: Storage, steps: Steps, source: Array, wait_for: WaitFor
 ) -> None:
     if not _briefly(lane, storage, steps, source, wait_for):
-        lane.wait(upload(lane, storage, steps, source, lane.before_wait(wait_for)))
+        upload(lane, storage, steps, source, lane.before_wait(wait_for)).wait()
 
 
 def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_for: WaitFor) -> None:
@@ -78,7 +92,7 @@ def download_now(lane: Lane, storage: Storage, steps: Steps, out: Array, wait_fo
     landing, listed = _fitted(steps, storage, out)
     wait_for = without_blocking(lane, landing, lane.before_wait(wait_for))
     try:
-        lane.wait(Command(listed, [storage]).enqueue(lane, wait_for))
+        Command(listed, [storage]).enqueue(lane, wait_for).wait()
     except BaseException:
         lane.keeper.retire(landing, landing.nbytes)
         raise
@@ -91,7 +105,7 @@ def _fitted(steps: Steps, storage: Storage, array: Array) -> tuple[Array, Sequen
     listed = steps(array) if array.size else ()
     # Between a wrap and its own array, drivers scramble the copy or skip it.
     if listed is None or (storage.host is not None and np.may_share_memory(storage.host, array)):
-        array = np.empty(array.shape, arrays.native(array.dtype))
+        array = arrays.empty(array.shape, arrays.native(array.dtype))
         listed = steps(array) or ()
     return array, listed
 
@@ -108,7 +122,7 @@ def _briefly(lane: Lane, storage: Storage, steps: Steps, array: Array, wait_for:
         return False
     if wait_for or not track.is_idle:
         lane.catch_up(wait_for)
-    if not track.direct or track.unreported or lane.keeper.downloads:
+    if not track.direct or lane.keeper.downloads:
         return False
     for function, (memory, _, *rest) in steps(array) or ():
         lane.run_briefly(function, (memory, True, *rest))

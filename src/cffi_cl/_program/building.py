@@ -13,11 +13,11 @@ from cffi_cl._driver import calls
 from cffi_cl._driver.calls import NULL
 from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated import constants as c
+from cffi_cl._process.exit import interruptibly
 from cffi_cl._program.diagnostics import build_error
 from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.waiting import interruptibly
 from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -89,7 +89,9 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
             names = [calls.new("char[]", name.encode()) for name in source.headers]
             arguments += (len(headers), headers or NULL, names or NULL)
         function = "clBuildProgram" if link else "clCompileProgram"
-        status = interruptibly(lambda: getattr(context._api, function)(*arguments, NULL, NULL))
+        status = interruptibly(
+            "build", lambda: getattr(context._api, function)(*arguments, NULL, NULL)
+        )
     if is_strict and not status and re.search(_WARNING, log_of(context, program)):
         status = c.CL_BUILD_PROGRAM_FAILURE if link else c.CL_COMPILE_PROGRAM_FAILURE
     _conclude(context, program, status, function, source, folders)

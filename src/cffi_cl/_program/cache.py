@@ -19,7 +19,7 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
-_LAYOUT = 3
+_LAYOUT = 4
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")

@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cffi_cl._driver.calls import NULL
-from cffi_cl._memory.hand_over import leave_with
 from cffi_cl._program.arguments import packers_for
 from cffi_cl._program.geometry import UNSET
 from cffi_cl._program.instance import STALE
-from cffi_cl._program.launcher import LAUNCH, POINTER_BYTES, Idle, Launcher, Sizes
+from cffi_cl._program.launcher import LAUNCH, POINTER_BYTES, Launcher
 from cffi_cl.errors import ClosedError, error_for
 
 _GLOBALS = {
@@ -28,7 +27,6 @@ _GLOBALS = {
     "STALE": STALE,
     "LAUNCH": LAUNCH,
     "error_for": error_for,
-    "leave_with": leave_with,
     "IMMUTABLE": frozenset(
         [int, float, bool, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")]
     ),
@@ -71,7 +69,7 @@ def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
                 idle.append(instance)
             given = [a for a in ({names} *extra,) if a is not UNSET]
             return slowly(queue, given, (global_size, local_size, global_offset), wait_for, {event})
-{hand_over}{enqueue}
+{enqueue}
         idle.append(instance)
         return result
     return launch
@@ -82,17 +80,6 @@ _OBJECT = """
                 if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
                     raise error_for(status, "clSetKernelArg")
                 tokens[{i}] = m{i}.pointer"""
-# Without a token, so that no launch outside the lock takes it for set.
-_COARSE = """
-            m{i} = a{i}._argument
-            if m{i}.shuttle.holder is not lane and not m{i}.shuttle.is_free_for(lane):
-                raise LookupError
-            tokens[{i}] = None
-            if status := table{i}[m{i}.kind](kernel, {i}, {pointer_bytes}, m{i}.pointer):
-                raise error_for(status, "clSetKernelArgSVMPointer")"""
-_HAND_OVER = """
-        if {elsewhere}:
-            leave_with(lane, {shuttles})"""
 _VALUE = """
             if a{i} is not values[{i}]:
                 data = table{i}[kind := type(a{i})](a{i})
@@ -131,6 +118,7 @@ _WITHOUT_EVENT = """
         if wait_for:
             lane.submit(LAUNCH, instance.launch_arguments(), wait_for, name)
         else:
+            track.last = None
             try:
                 if status := enqueue(
                     track.handle, kernel, dimensions, offsets, sizes, groups, 0, NULL, NULL
@@ -142,46 +130,16 @@ _WITHOUT_EVENT = """
 
 
 def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: bool) -> Any:
-    return _function(launcher, slowly, with_event, (), launcher.idle)
-
-
-def coarse_launch(launcher: Launcher) -> Callable[[Any, Sequence[Any], Sizes], bool]:
-    """A function that launches, and says so, if all coarse SVM can stay with the queue."""
-    functions: dict[tuple[tuple[int, ...], int], Any] = {}
-
-    def launch(queue: Any, values: Sequence[Any], sizes: Sizes) -> bool:
-        if not (coarse := launcher.coarse):
-            return False
-        if not (function := functions.get(key := (coarse[0], id(coarse[1])))):
-            function = functions[key] = _function(launcher, lambda *_: True, False, *coarse)
-        size, group, offset = sizes
-        with launcher.keeper.shuttling:
-            return not function(
-                queue, *values, global_size=size, local_size=group, global_offset=offset
-            )
-
-    return launch
-
-
-def _function(
-    launcher: Launcher,
-    slowly: Callable[..., Any],
-    with_event: bool,
-    coarse: tuple[int, ...],
-    idle: Idle,
-) -> Any:
     parameters = launcher.signature.parameters
     forms = [p.form if p.form in ("value", "local", "unknown") else "object" for p in parameters]
     tables = [
         packers_for(parameter.ctype) if form == "value" else setters
         for parameter, form, setters in zip(parameters, forms, launcher.setters, strict=True)
     ]
-    for index in coarse:
-        forms[index], tables[index] = "coarse", launcher.coarse_setters[index]
     api = launcher.keeper.api
     functions = (launcher.set_local_memory, api.function("clSetKernelArg"), api.function(LAUNCH))
     make = _kernel_maker(tuple(forms), with_event)
-    function = make(slowly, idle, *functions, launcher.signature.name, *tables)
+    function = make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
     function.__qualname__ = launcher.signature.name  # For Python's own messages about a call.
     return function
 
@@ -197,7 +155,7 @@ def bound_function(
 def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any]:
     positions = range(len(forms))
     refusal = "\n            raise LookupError"
-    templates = {"object": _OBJECT, "coarse": _COARSE, "value": _VALUE, "unknown": refusal}
+    templates = {"object": _OBJECT, "value": _VALUE, "unknown": refusal}
     steps = [
         templates.get(f, "").format(i=i, pointer_bytes=POINTER_BYTES) for i, f in enumerate(forms)
     ]
@@ -206,9 +164,6 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         # Reading the attribute of each makes what is no LocalMemory a miss.
         only = "".join(f"(a{i}._local, a{i})[1], " if i in local else "None, " for i in positions)
         steps.append(_LOCALS.format(changed=changed, only_locals=only))
-    shuttles = [f"m{i}.shuttle" for i in positions if forms[i] == "coarse"]
-    elsewhere = " or ".join(f"{shuttle}.holder is not lane" for shuttle in shuttles)
-    hand_over = _HAND_OVER.format(elsewhere=elsewhere, shuttles=", ".join(shuttles))
     return _compile(
         _KERNEL,
         with_event,
@@ -216,7 +171,6 @@ def _kernel_maker(forms: tuple[str, ...], with_event: bool) -> Callable[..., Any
         defaults="".join(f"a{i}=UNSET, " for i in positions),
         names="".join(f"a{i}, " for i in positions),
         steps="".join(steps),
-        hand_over=hand_over * bool(shuttles),
     )
 
 

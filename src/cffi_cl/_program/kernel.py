@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias
 
 from cffi_cl._base.implementation import CData
@@ -94,7 +94,7 @@ class Kernel(Member, KernelQueries):
         self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
 
     def _function(self, with_event: bool) -> Any:
-        slowly = functools.partial(_launch, self._launcher, fast_path.coarse_launch(self._launcher))
+        slowly = functools.partial(_launch, self._launcher)
         return fast_path.kernel_function(self._launcher, slowly, with_event)
 
     def close(self) -> None:
@@ -219,7 +219,6 @@ class Kernel(Member, KernelQueries):
 
 def _launch(
     launcher: Launcher,
-    launch_coarse: Callable[..., bool],
     queue: Queue | Recorder,
     values: Sequence[Any],
     sizes: Sizes,
@@ -228,8 +227,6 @@ def _launch(
 ) -> Event | None:
     if isinstance(queue, Recorder):
         return Binding(launcher, launcher.check(values), sizes).launch(queue, wait_for, with_event)
-    if not (with_event or wait_for) and launch_coarse(queue, values, sizes):
-        return None
     return launcher.launch(queue, values, sizes, wait_for, with_event)
 
 

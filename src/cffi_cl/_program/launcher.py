@@ -14,7 +14,6 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.aliasing import merge_overlaps
 from cffi_cl._memory.commands import Command
 from cffi_cl._memory.excerpts import check_apart
-from cffi_cl._memory.hand_over import HandOver
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._program import arguments
 from cffi_cl._program.arguments import LocalMemory
@@ -48,10 +47,6 @@ class Launcher:
         self.idle: Idle = {}
         self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
         """For each parameter, the kinds that passed its check and need nothing but setting."""
-        self.coarse_setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
-        """Likewise for coarse SVM, which must also be on the device."""
-        self.coarse: tuple[tuple[int, ...], Idle] | None = None
-        """If the last checked launch had coarse SVM: at which positions, and its instances."""
         self._apart: dict[tuple[int, ...], Idle] = {}
         self._program = program
         self._may_be_ragged = ragged
@@ -70,24 +65,24 @@ class Launcher:
             instance = self.new_instance(lane.device)
         try:
             command = self.prepare(instance, checked, sizes)
-            if with_event:
-                return command.enqueue(lane, wait_for)
-            command.submit(lane, wait_for)
-            return None
-        finally:
+            event = command.enqueue(lane, wait_for) if with_event else None
+            if not with_event:
+                command.submit(lane, wait_for)
+        except Exception:  # After an interrupt it is dropped: what is set on it is unknown.
             idle.append(instance)
+            raise
+        idle.append(instance)
+        return event
 
     def _pool_for(self, device: Device, checked: Checked) -> Idle:
-        shared = {
-            i: a for i, a in enumerate(checked) if isinstance(a, Storage) and a.kind.form == "svm"
-        }
-        pool, self.coarse = self.idle, None
         # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
-        if shared and device.vendor_id == NVIDIA:
-            pool = self._apart.setdefault(tuple(shared), {})
-        if shared and (positions := [i for i in shared if type(shared[i].shuttle) is HandOver]):
-            self.coarse = tuple(positions), pool
-        return pool
+        if device.vendor_id == NVIDIA and (
+            shared := [
+                i for i, a in enumerate(checked) if type(a) is Storage and a.kind.form == "svm"
+            ]
+        ):
+            return self._apart.setdefault(tuple(shared), {})
+        return self.idle
 
     def check(self, values: Sequence[Any]) -> Checked:
         signature = self.signature
@@ -192,14 +187,9 @@ class Launcher:
         check(setter(instance.kernel, index, POINTER_BYTES, storage.pointer), function)
         if not storage.shuttle:
             instance.tokens[index] = storage.pointer
-            table = self.setters[index]
-        elif type(storage.shuttle) is HandOver:
-            table = self.coarse_setters[index]
-        else:
-            return
-        if len(table) > _MOST_KINDS:
-            table.clear()
-        table[storage.kind] = setter
+            if len(table := self.setters[index]) > _MOST_KINDS:
+                table.clear()
+            table[storage.kind] = setter
 
     def _declare(self, instance: Instance, indirect: Sequence[Storage]) -> None:
         """Tell the driver of shared memory that the kernel reaches through stored pointers."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
+import weakref
 from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
@@ -14,12 +16,14 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory import arrays, mapping
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import Command
+from cffi_cl._runtime.dependencies import Dependency, raising
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.lane import as_events
 from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.track import Gate
+from cffi_cl._runtime.waiting import IN_NATIVE_KERNELS
 
-_pending: dict[int, Callable[[CData], None]] = {}
+_pending: weakref.WeakValueDictionary[int, Callable[[CData], None]] = weakref.WeakValueDictionary()
+"""Their contexts keep them: one that comes behind a failure may never run."""
 _serials = itertools.count(1)
 
 
@@ -28,8 +32,8 @@ def enqueue_native(
 ) -> Event:
     """Run `function(*arrays)` in the queue's order, with an array over each buffer.
 
-    It runs on a thread of the driver's, so it must not wait for OpenCL. What it raises is raised
-    by the event's `wait`, or else by the next wait on the queue.
+    It runs on a thread of the driver's, where waiting for OpenCL raises `InvalidOperation`.
+    What it raises is raised by whatever waits behind it.
     """
     if not callable(function) or not all(isinstance(buffer, Buffer) for buffer in buffers):
         raise TypeError("enqueue_native() takes a queue, a function, and Buffers")
@@ -40,20 +44,20 @@ def enqueue_native(
     lane.device.require(able and lane.device.shares_host_memory, "native kernels")
     storages = [buffer._argument for buffer in buffers]
     layouts = [(buffer.shape, buffer.dtype or arrays.BYTE) for buffer in buffers]
-    outcome = Gate(None)
-    outcome.status = c.CL_COMPLETE
-    outcome.tracks.add(track := lane.track)
+    outcome = Dependency(is_source=True)
 
     def run(pointers: CData) -> None:
         try:
+            IN_NATIVE_KERNELS.add(threading.get_ident())
             views = []
             for pointer, storage, layout in zip(pointers, storages, layouts, strict=True):
                 views.append(arrays.Foreign(pointer, storage.nbytes, storage).as_array(*layout))
                 views[-1].flags.writeable = storage.kind.access != "r"
             function(*views)
         except BaseException as error:
-            outcome.error, outcome.status = error, c.CL_INVALID_OPERATION
-            track.unreported = outcome
+            outcome.failure = outcome.failure or raising(error)
+        IN_NATIVE_KERNELS.discard(threading.get_ident())
+        outcome.resolve()
 
     serial = next(_serials)
     # The driver copies this block, and puts each buffer's address in place of its handle.
@@ -72,14 +76,15 @@ def enqueue_native(
     listed = (len(handles), handles or calls.NULL, places or calls.NULL)
     step = ("clEnqueueNativeKernel", (_trampoline(), block, ffi.sizeof(block), *listed))
     _pending[serial] = run
+    command = Command([step], (), storages, getattr(function, "__name__", ""))
     try:
-        event = Command([step], (), storages, getattr(function, "__name__", "")).enqueue(
-            lane, wait_for
-        )
-    except Exception:
-        del _pending[serial]
-        raise
-    event._gates += (outcome,)
+        event = command.enqueue(lane, wait_for)
+    finally:  # If an interrupt cuts this short, the command does nothing.
+        lane.keeper.retire(run, 0)
+    if event._dependency:
+        outcome.follow(event._dependency)
+    lane.track.depend_on(outcome)
+    event._dependency = outcome
     return event
 
 
@@ -87,6 +92,7 @@ def enqueue_native(
 def _trampoline() -> CData:
     def dispatch(argument: CData) -> None:
         block = ffi.cast("void **", argument)
-        _pending.pop(calls.address_of(block[0]))(block[2 : 2 + calls.address_of(block[1])])
+        if run := _pending.pop(calls.address_of(block[0]), None):
+            run(block[2 : 2 + calls.address_of(block[1])])
 
     return ffi.callback(ffi.typeof("clEnqueueNativeKernel_pointer").args[1], dispatch)

@@ -46,7 +46,7 @@ class Recording(Recorder):
         self._is_plain = not any(storage.shuttle for storage in reads + writes)
         track = self._target.track
         # While a queue is profiled, its handle is that of a passing one.
-        is_steady = track.in_order and track.log is None
+        is_steady = track.in_order and not track.profiler
         # PoCL 7.1 crashes when it records a launch that takes a sampler.
         has_samplers = any(storage.kind.form == "sampler_t" for storage in reads + writes)
         is_safe = not (has_samplers and self._target.device.platform.name == POCL)
@@ -79,7 +79,7 @@ class Recording(Recorder):
     def enqueue(self, queue: Queue, *, wait_for: WaitFor = ()) -> Event:
         """Replay it, and return an event for the whole."""
         lane = self._lane_for(queue)
-        if self._native and lane is self._target and lane.track.log is None:
+        if self._native and lane is self._target and not lane.track.profiler:
             check_unmapped(lane, self._whole.reads, self._whole.writes)
             return lane.enqueue(
                 "clEnqueueCommandBufferKHR", (), wait_for, through=self._enqueue_natively

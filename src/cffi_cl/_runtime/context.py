@@ -35,6 +35,8 @@ class Context(Counted, ContextQueries):
     _NOUN = "Context"
     _last_image: object = None
     """The last layout and flags that its devices were found to support."""
+    _merging: CData = None
+    """The program that copies of sub-buffers are written back with."""
     _arrays: Any = None
     """What `cffi_cl.array` keeps for it."""
 
@@ -89,6 +91,9 @@ class Context(Counted, ContextQueries):
         api = platform._api
         raw = calls.create(api, function, properties.to_c(), *arguments, *notify)
         self._start(api, raw, new_keeper(api, raw))
+        if platform.name == POCL and self._is_cpu:
+            # It would allocate when a command first needs the memory, and abort if there is none.
+            self._keeper.allocation_flags = c.CL_MEM_ALLOC_HOST_PTR
         if on_error:
             notifications.end_with(self._keeper, notify[1])
 

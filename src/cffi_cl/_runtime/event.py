@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Generator, Iterable
+import weakref
+from collections.abc import Callable, Generator, Iterable, Sized
 from typing import Any, Self, TypeAlias
 
 from cffi_cl._base.implementation import CData
@@ -17,17 +18,25 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import EventQueries, ProfilingQueries
 from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.dependencies import Dependency, Failure
+from cffi_cl._runtime.gate import FAILED_UPSTREAM, Gate
 from cffi_cl._runtime.info import ADOPTERS
-from cffi_cl._runtime.keeper import Keeper, keeper_of, on_death
-from cffi_cl._runtime.track import Gate, Track
+from cffi_cl._runtime.keeper import Keeper, keeper_of
+from cffi_cl._runtime.track import Track
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl._runtime.wrapper import Counted, while_open
-from cffi_cl.errors import ClosedError, Error, error_for
+from cffi_cl.errors import ClosedError, error_for
 
 WaitFor: TypeAlias = "Iterable[Event] | Event | None"
 
 _EVENT = ffi.typeof("cl_event")
-_FAILED_UPSTREAM = c.CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+_BEGINNINGS = (
+    c.CL_PROFILING_COMMAND_QUEUED,
+    c.CL_PROFILING_COMMAND_SUBMIT,
+    c.CL_PROFILING_COMMAND_START,
+)
+_LENT: weakref.WeakValueDictionary[CData, _Key] = weakref.WeakValueDictionary()
+"""By handle, the user events that other code has, and may give back."""
 
 
 class Event(Counted, EventQueries, ProfilingQueries):
@@ -39,24 +48,37 @@ class Event(Counted, EventQueries, ProfilingQueries):
     _track: Track | None = None
     _mark: object = None
     """What the track's `last` was set to, if this command ends after all before it."""
-    _gates: tuple[Gate, ...] = ()
+    _dependency: Dependency | None = None
     _is_complete = False
     """The host has seen it end well, and has synchronised with it."""
     _timed: Event | None = None
     """The user's own command, where this event is that of a transfer which follows it."""
+    _first: Event | None = None
+    """Where this is the last of the steps that the user's command was split into."""
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         def ask(ctype: str, query: int) -> CData:
             return calls.query_value(api, "clGetEventInfo", ctype, raw, query)
 
-        self = object.__new__(cls)
         keeper = keeper_of(api, ask("cl_context", c.CL_EVENT_CONTEXT))
         # Once its command has ended, an event's queue may be gone.
-        if waiting.status_of(api, raw) == c.CL_QUEUED:
+        if (status := waiting.status_of(api, raw)) == c.CL_QUEUED:
             calls.call(api, "clFlush", ask("cl_command_queue", c.CL_EVENT_COMMAND_QUEUE))
-        calls.call(api, "clRetainEvent", raw)
-        self._own(keeper, ffi.cast(cls._CTYPE, raw))
+        self = cls._retained(keeper, raw)
+        if (key := _LENT.get(self._raw)) and key.gate.status is None:
+            self._dependency = key.gate
+        elif status or issubclass(cls, UserEvent):
+            self._dependency = gate = Gate(keeper, self._handle)
+            gate.is_manual = ask("cl_uint", c.CL_EVENT_COMMAND_TYPE) == c.CL_COMMAND_USER
+            gate.lend()
+        return self
+
+    @classmethod
+    def _retained(cls, keeper: Keeper, raw: CData) -> Self:
+        calls.call(keeper.api, "clRetainEvent", raw)
+        self = object.__new__(cls)
+        self._own(keeper, ffi.cast(_EVENT, raw))
         return self
 
     def _own(self, keeper: Keeper, raw: CData) -> None:
@@ -66,10 +88,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
         self._handle = ffi.gc(raw, keeper.events)
 
     def new_ref(self) -> Self:
-        other = object.__new__(type(self))
-        calls.call(self._api, "clRetainEvent", self._handle)
-        vars(other).update(vars(self))
-        other._own(self._keeper, self._raw)
+        other = self._retained(self._keeper, self._handle)
+        other.__dict__ = vars(self) | vars(other)
         return other
 
     def wait(self, timeout: float | None = None) -> None:
@@ -78,15 +98,24 @@ class Event(Counted, EventQueries, ProfilingQueries):
         Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the command running.
         """
         if not self._is_complete:
-            handle, track = self._handle, self._track
+            handle, track, dependency = self._handle, self._track, self._dependency
             poll_seconds = 0.0
             if track:
                 track.flush()
                 poll_seconds = track.poll_seconds
-            is_gated = self._gates and any(gate.status is None for gate in self._gates)
-            status = waiting.wait(self._api, handle, timeout, poll_seconds, not is_gated)
+            may_block = not (dependency and dependency.unmet)
+            status = waiting.wait(self._api, handle, timeout, poll_seconds, may_block)
+            # A driver may fail it at once, while what the library put ahead of it is still ending.
+            while status and self._failure() and self._is_held_by_library():
+                time.sleep(1e-4)
             self._conclude(handle, status)
+            if track and track.dependency and not track.is_held:
+                track.refresh()
         self._keeper.after_wait()
+
+    def _is_held_by_library(self) -> bool:
+        keeper, dependency = self._keeper, self._dependency
+        return bool(dependency and dependency.unmet and keeper.gates and not keeper.may_never_end())
 
     def _doze(self) -> None:
         """Wait for a brief command by sleeping: NVIDIA's own wait holds up other threads' calls."""
@@ -98,11 +127,24 @@ class Event(Counted, EventQueries, ProfilingQueries):
             status = waiting.status_of(self._api, self._handle)
         self._conclude(self._handle, status)
 
+    def _failure(self) -> Failure | None:
+        """What it came behind that failed. Its own status need not tell: drivers may run it."""
+        dependency = self._dependency
+        if dependency and dependency.unmet:
+            for gate in [dependency, *self._keeper.gates.copy()]:
+                if isinstance(gate, Gate):
+                    gate.poll()
+        return dependency.failure if dependency else None
+
     def _conclude(self, handle: CData, status: int) -> None:
-        for gate in self._gates:
-            # Intel's runtime runs the commands behind a failed user event and calls them complete.
-            if gate.has_failed:
-                raise failure_of(gate, is_gate=isinstance(self, UserEvent))
+        if self._dependency:
+            failure = self._failure()
+            if failure and self._track and not self._track.is_held:
+                self._track.refresh(reported=failure)
+            if not self._track and isinstance(gate := self._dependency, Gate) and gate.status:
+                raise error_for(gate.status, "the user event" if gate.is_manual else "the command")
+            if failure:
+                raise failure()
         if status:
             raise error_for(status, "the command")
         # Seeing the status is no synchronisation point; this is.
@@ -121,7 +163,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
         status = waiting.status_of(self._api, handle)
         if status > c.CL_COMPLETE and self._track:
             self._track.flush()
-        if status == c.CL_COMPLETE and not any(gate.has_failed for gate in self._gates):
+        if status == c.CL_COMPLETE and not self._failure():
             self._conclude(handle, status)
         return status <= c.CL_COMPLETE
 
@@ -134,36 +176,52 @@ class Event(Counted, EventQueries, ProfilingQueries):
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
         """Call `callback(event)` on a thread of the library's once the command ends.
 
-        It may block, and what it raises goes to `threading.excepthook`. Callbacks that are
-        still pending when the interpreter exits never run.
+        It may block, and what it raises goes to `threading.excepthook`. A normal exit waits for it.
         """
         if not callable(callback):
             raise TypeError(f"a callback must be callable, and {callback!r} is not")
-        self._when_done(functools.partial(WATCHER.run, functools.partial(callback, self)))
+        given, own = weakref.ref(self), self._for_watching()
+        own._when_done(functools.partial(WATCHER.run, lambda: callback(given() or own)))
 
-    def _when_done(self, action: Callable[[], object]) -> None:
-        own = self.new_ref()  # The user may close this one.
-        if own._track:
-            own._track.flush()
-        WATCHER.when(lambda: waiting.status_of(own._api, own._handle) <= 0 and own.done, action)
+    def _for_watching(self) -> Self:
+        """Another wrapper, since the user may close this one."""
+        return self.new_ref()
+
+    def _when_done(self, action: Callable[[], object], cancelled: Sized = ()) -> None:
+        """Call `action` on the poller's thread, once it has ended or `cancelled` has an item."""
+        if self._track:
+            self._track.flush()
+
+        def is_ready() -> bool:
+            return bool(cancelled) or (
+                waiting.status_of(self._api, self._handle) <= 0 and self.done
+            )
+
+        WATCHER.when(is_ready, action)
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio  # Slower to import than all of this package.
 
-        if not self.done:
-            loop = asyncio.get_running_loop()
-            ended = asyncio.Event()
+        if not self.done and WATCHER.start():
+            loop, ended, cancelled = asyncio.get_running_loop(), asyncio.Event(), list[bool]()
 
             def wake() -> None:
                 with contextlib.suppress(RuntimeError):  # The loop has been closed.
                     loop.call_soon_threadsafe(ended.set)
 
-            self._when_done(wake)
-            yield from ended.wait().__await__()
+            try:
+                self._for_watching()._when_done(wake, cancelled)
+                yield from ended.wait().__await__()
+            finally:
+                cancelled.append(True)
+        while not self.done:  # The interpreter is exiting, and there is no poller.
+            yield from asyncio.sleep(1e-3).__await__()
         self.wait()
 
     def _answer(self, query: Query[Any]) -> Any:
         is_about_command = query.name.startswith(("CL_PROFILING", "CL_EVENT_COMMAND_TYPE"))
+        if self._first and query.code in _BEGINNINGS and not self.closed:
+            return self._first._answer(query)
         if self._timed and is_about_command and not self.closed:
             return self._timed._answer(query)
         if query.code == c.CL_EVENT_COMMAND_QUEUE and self._track and not self.closed:
@@ -180,7 +238,9 @@ class _Key:
     """Held by the wrappers of a user event: when it dies, nobody can set the event any more."""
 
     __slots__ = ("__weakref__", "gate")
-    gate: Gate
+
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
 
 
 class UserEvent(Event):
@@ -197,49 +257,48 @@ class UserEvent(Event):
 
     @classmethod
     def _in(cls, keeper: Keeper, context_handle: CData) -> Self:
+        """One that the library sets."""
         self = object.__new__(cls)
         self._start(keeper, context_handle)
+        self._key.gate.is_manual = False
         return self
 
     def _start(self, keeper: Keeper, context_handle: CData) -> None:
         self._own(keeper, calls.create(keeper.api, "clCreateUserEvent", context_handle))
-        key = self._open_gate(context_handle)
-        on_death(key, _fail_dropped, keeper, key.gate)
+        self._key = _Key(Gate(keeper, self._handle, context_handle))
+        self._dependency = self._key.gate
+        self._key.gate.fail_without(self._key)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         self = super()._adopt(api, raw)
         if self.command_type != c.CL_COMMAND_USER:
             raise TypeError(f"{self!r} is not a user event")
-        self._open_gate()
+        assert isinstance(self._dependency, Gate)
+        key = _LENT.get(self._raw)
+        self._key = key if key and key.gate is self._dependency else _Key(self._dependency)
         return self
 
-    def _open_gate(self, context_handle: CData = None) -> _Key:
-        self._key = key = _Key()
-        key.gate = Gate(self._handle, context_handle)
-        self._gates = (key.gate,)
-        return key
+    def _for_watching(self) -> Self:
+        other = self.new_ref()
+        other._key = _Key(self._key.gate)  # A callback must not keep it from being dropped.
+        return other
 
     def complete(self) -> None:
         """Let the commands that wait for this event go."""
-        _set(self._keeper, self._unset_gate(), c.CL_COMPLETE)
+        self._key.gate.set(c.CL_COMPLETE)
 
-    def fail(self, status: int = _FAILED_UPSTREAM) -> None:
-        """End the event with a negative status. Waiting for a command behind it then raises.
+    def fail(self, status: int = FAILED_UPSTREAM) -> None:
+        """End the event with a negative status. Whatever waits behind it then raises.
 
         Waits for the commands ahead of those, which drivers would otherwise lose track of.
         """
         if not -(2**31) <= status < 0:
             raise ValueError(f"a failure's status is a negative 32-bit int, not {status}")
-        gate = self._unset_gate()
-        for marker in _running_ahead(gate):
-            waiting.wait(self._api, marker, None, 0.0, may_block=True)
-        _set(self._keeper, gate, status)
-
-    def _unset_gate(self) -> Gate:
-        if (gate := self._key.gate).status is not None:
-            raise error_for(c.CL_INVALID_OPERATION, "clSetUserEventStatus")
-        return gate
+        gate = self._key.gate
+        while gate in self._keeper.gates and (ahead := self._keeper.ahead_of_gates()):
+            waiting.wait(self._api, ahead, None, 0.0, may_block=True)
+        gate.set(status)
 
     def _answer(self, query: Query[Any]) -> Any:
         answer = super()._answer(query)
@@ -247,76 +306,5 @@ class UserEvent(Event):
         return type(answer)(self._key.gate.status or answer) if is_status else answer
 
     def _lend(self) -> None:
-        self._key.gate.is_lent = True
-
-
-def failure_of(gate: Gate, is_gate: bool = False) -> BaseException:
-    """The error of a command behind a failed user event. Raising it counts as reporting it."""
-    for track in gate.tracks:
-        if track.unreported is gate:
-            track.unreported = None
-    if gate.error:
-        return gate.error
-    if is_gate:
-        return error_for(gate.status or 0, "the user event")
-    how = "was dropped before it was set" if gate.was_dropped else f"failed with {gate.status}"
-    kind = type(error_for(_FAILED_UPSTREAM))
-    return kind(f"a command waited for a UserEvent that {how}")
-
-
-def _running_ahead(gate: Gate) -> list[CData]:
-    return [m for m, held in gate.predecessors if all(g.status is not None for g in held)]
-
-
-def _set(keeper: Keeper, gate: Gate, status: int) -> None:
-    # First, so that a waiter who sees the driver's status finds ours.
-    gate.status = status
-    if status and any(track.is_brittle for track in gate.tracks.copy()):
-        status = c.CL_COMPLETE
-    try:
-        calls.call(keeper.api, "clSetUserEventStatus", gate.handle, status)
-    except Error:
-        gate.status = None
-        raise
-    _forget(keeper, gate)
-
-
-def _forget(keeper: Keeper, gate: Gate) -> None:
-    gate.handle = ffi.cast(_EVENT, gate.handle)  # No longer an owner.
-    gate.dependents.clear()
-    gate.predecessors.clear()
-    gate.context = None
-    if gate in keeper.gates:
-        keeper.leave_gate(gate)
-
-
-def _fail_dropped(keeper: Keeper, gate: Gate) -> None:
-    if gate.status is not None:
-        return
-
-    def fail() -> None:
-        gate.was_dropped = True
-        for track in list(gate.tracks):
-            track.unreported = gate
-        _set(keeper, gate, _FAILED_UPSTREAM)
-
-    def is_done(event: CData) -> bool:
-        return waiting.status_of(keeper.api, event) <= 0
-
-    def is_beyond_others() -> bool:
-        query = ("clGetEventInfo", "cl_uint", gate.handle, c.CL_EVENT_REFERENCE_COUNT)
-        return is_done(gate.handle) or calls.query_value(keeper.api, *query) == 1
-
-    def take_back() -> None:
-        gate.is_lent = False
-        if is_done(gate.handle):
-            gate.status = waiting.status_of(keeper.api, gate.handle)
-            _forget(keeper, gate)
-        _fail_dropped(keeper, gate)
-
-    if gate.is_lent:  # Other code may still set it.
-        WATCHER.when(is_beyond_others, take_back)
-    elif gate in keeper.gates:
-        WATCHER.when(lambda: all(map(is_done, _running_ahead(gate))), fail)
-    else:
-        fail()
+        _LENT[self._raw] = self._key
+        self._key.gate.lend()

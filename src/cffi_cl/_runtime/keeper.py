@@ -14,17 +14,19 @@ import math
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
+from cffi_cl._runtime.gate import Gate
 from cffi_cl._runtime.references import Releaser
 from cffi_cl._runtime.roster import Roster
-from cffi_cl._runtime.track import Gate, Track
-from cffi_cl._runtime.waiting import status_of, wait
+from cffi_cl._runtime.track import Track
+from cffi_cl._runtime.waiting import IN_NATIVE_KERNELS, status_of, wait
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl.errors import Error
 
@@ -34,6 +36,10 @@ _Result = TypeVar("_Result")
 _BATCH_COUNT = 64
 _BATCH_BYTES = 4 << 20
 _RECLAIM_SECONDS = 5.0
+MOST_RETIRED_BYTES = 512 << 20
+"""How much dropped memory may wait for commands before an allocation waits for them too."""
+_LEAST_BYTES = 4096
+"""What anything counts as, for the sake of its wrapper and its command."""
 
 KEEPERS: weakref.WeakValueDictionary[tuple[int, CData], Keeper] = weakref.WeakValueDictionary()
 WILLS: dict[weakref.ref[Any], tuple[Callable[..., object], tuple[Any, ...]]] = {}
@@ -69,6 +75,12 @@ def new_keeper(api: Implementation, context: CData) -> Keeper:
     return keeper
 
 
+class _Fence(NamedTuple):
+    markers: list[CData]
+    retired: dict[object, object]
+    bytes_before: int
+
+
 class Keeper:
     def __init__(self, api: Implementation) -> None:
         self.api = api
@@ -85,6 +97,8 @@ class Keeper:
         self.gates: dict[Gate, None] = {}
         """The unset user events that commands wait for."""
         self.is_lent = False
+        self.allocation_flags = 0
+        """What every new buffer and image adds to its flags."""
         self.avoids_sub_buffers = False
         self.claims: Any = None
         """The ranges that sub-buffers have, where those must not overlap."""
@@ -96,8 +110,12 @@ class Keeper:
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         """What all wrappers of the context, or of one of its queues, have in common."""
         self.places: dict[CData, object] = {}
-        self.mappings: list[tuple[Any, bool]] = []
+        self.mappings: dict[object, tuple[Any, bool]] = {}
         """The storage of each open mapping, and whether the host may write it."""
+        self.restrictions: dict[object, None] = {}
+        """While there is any, no command of the context is direct."""
+        self.counted_hosts: Roster[Any] = Roster()
+        """The arrays whose size has been counted as retired."""
         self.downloads: dict[tuple[int, int], Any] = {}
         """The pending transfers into host memory."""
         self.written_hosts: tuple[Roster[Any], Roster[Any]] = Roster(), Roster()
@@ -107,10 +125,13 @@ class Keeper:
         self.unmarked = 0
         """Counts what may change memory and leaves no mark on a track that is here now."""
         self._releasers: dict[str, Releaser] = {}
-        self._postponed: dict[object, tuple[tuple[Gate, ...], Releaser, list[CData]]] = {}
+        self._postponed: deque[Gate | Callable[[], object]] = deque()
+        """Releases, each after the gates that it waits for."""
+        self._postponing = threading.RLock()
         self._retired: dict[object, object] = {}
-        self._retired_bytes = 0
-        self._fenced: dict[object, tuple[list[CData], dict[object, object]]] = {}
+        self._retired_bytes = self._fenced_bytes = 0
+        """All that was ever retired, and how much of that was fenced or let go."""
+        self._fenced: dict[object, _Fence] = {}
         self._on_loan: dict[CData, tuple[Callable[[], bool], object]] = {}
         self._sweeps = 0
 
@@ -138,25 +159,45 @@ class Keeper:
     # User events. To release anything but an event while a command waits for one is undefined.
 
     def enter_gate(self, gate: Gate) -> None:
-        if gate not in self.gates:
-            self.gates[gate] = None
-            self._route_releases()
+        self._postponed.append(gate)
+        self.gates[gate] = None
+        self._route_releases()
 
     def leave_gate(self, gate: Gate) -> None:
-        gates = tuple(self.gates)
         self.gates.pop(gate, None)
-        self._route_releases()
-        for releaser in list(self._releasers.values()):
-            handles: list[CData] = []
-            self._postponed[object()] = (gates + tuple(self.gates), releaser, handles)
-            with contextlib.suppress(IndexError):
-                while True:
-                    handles.append(releaser.postponed.pop())
-        for key, (gates, releaser, handles) in self._postponed.copy().items():
-            is_free = not handles or all(gate.status is not None for gate in gates)
-            if is_free and self._postponed.pop(key, None) is not None:
-                for handle in reversed(handles):
-                    releaser.release(handle)
+        if not self._postponed:
+            return
+        with self._postponing:
+            self._route_releases()
+            postponed = self._postponed
+            for releaser in list(self._releasers.values()):
+                while releaser.postponed:
+                    postponed.append(
+                        functools.partial(releaser.release, releaser.postponed.popleft())
+                    )
+            while postponed and not (
+                isinstance(postponed[0], Gate) and postponed[0].status is None
+            ):
+                if not isinstance(first := postponed.popleft(), Gate):
+                    first()
+
+    def ahead_of_gates(self) -> CData:
+        """The event of a command that is still running, on a queue that a user event holds."""
+        for track in list(self.tracks):
+            if track.is_held and (event := track.first_running()):
+                track.flush()
+                return event
+        return None
+
+    def may_never_end(self) -> bool:
+        """Whether a command waits for a user event that only the user's program can set."""
+        return any(gate.is_manual and gate.status is None for gate in self.gates.copy())
+
+    def restrict(self, reason: object) -> None:
+        """Send every command the whole way, until `reason` leaves `restrictions`."""
+        self.restrictions[reason] = None
+        for track in list(self.tracks):
+            track.direct = False
 
     def postpones_releases(self) -> bool:
         return bool(self.gates or self._postponed)
@@ -181,8 +222,9 @@ class Keeper:
         if self.is_idle():
             return
         self._retired[object()] = thing
-        self._retired_bytes += nbytes
-        if len(self._retired) >= _BATCH_COUNT or self._retired_bytes >= _BATCH_BYTES:
+        self._retired_bytes += max(nbytes, _LEAST_BYTES)
+        unfenced = self._retired_bytes - self._fenced_bytes
+        if len(self._retired) >= _BATCH_COUNT or unfenced >= _BATCH_BYTES:
             with contextlib.suppress(Error):  # They stay retired, for the next attempt.
                 self.fence()
 
@@ -205,32 +247,49 @@ class Keeper:
     def fence(self) -> None:
         """Put a marker on each busy queue, after which all that is retired can go."""
         if retired := self._retired.copy():
-            self._retired_bytes = 0
+            before, self._fenced_bytes = self._fenced_bytes, self._retired_bytes
             markers = [marker for track in list(self.tracks) if (marker := track.marker())]
-            self._fenced[object()] = (markers, retired)
+            self._fenced[object()] = _Fence(markers, retired, before)
             for key in retired:
                 self._retired.pop(key, None)
 
-    def sweep(self) -> None:
-        """Let go of what the markers have passed."""
+    def sweep(self, may_wait: bool = False) -> None:
+        """Let go of what the markers have passed. With `may_wait`, until little enough is left.
+
+        That bounds the memory of a loop that allocates and never waits. The newest fence is never
+        waited for, so the device stays busy.
+        """
         if _WITH_LOANS:
             for keeper in list(_WITH_LOANS):
                 keeper._collect_loans()
         while self._fenced:
             try:  # Each fence covers every queue, so they end in order.
-                key, (markers, _) = next(iter(self._fenced.items()))
+                key, fence = next(iter(self._fenced.items()))
             except (RuntimeError, StopIteration):  # Another thread got there.
                 continue
-            for marker in markers:
-                if status_of(self.api, marker) > 0:
+            is_over = may_wait and self._retired_bytes - fence.bytes_before > MOST_RETIRED_BYTES
+            for marker in fence.markers:
+                if status_of(self.api, marker) > 0 and not (is_over and self._wait_for(marker)):
                     return
             self._fenced.pop(key, None)
+
+    def _wait_for(self, marker: CData) -> bool:
+        is_native = threading.get_ident() in IN_NATIVE_KERNELS
+        if len(self._fenced) < 2 or is_native or self.may_never_end():
+            return False
+        # Other code may be holding a lent queue with a user event of its own.
+        seconds = _RECLAIM_SECONDS if any(track.is_lent for track in list(self.tracks)) else None
+        try:
+            wait(self.api, marker, seconds, 0.0, may_block=not self.gates)
+        except TimeoutError:
+            return False
+        return True
 
     def after_wait(self) -> None:
         if self._retired or self._fenced or self.downloads or self.unwaited_write or _WITH_LOANS:
             retired, fenced, downloads = [*self._retired], [*self._fenced], [*self.downloads]
             if self.is_idle():
-                self._retired_bytes, self.unwaited_write = 0, None
+                self._fenced_bytes, self.unwaited_write = self._retired_bytes, None
                 for key in retired:
                     self._retired.pop(key, None)
                 for key in fenced:
@@ -289,10 +348,13 @@ class Keeper:
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
         try:
             for track in list(self.tracks):
-                gates = track.unset_gates()
-                ahead = [m for gate in gates for m, held in gate.predecessors if not held]
-                for marker in ahead if gates else filter(None, [track.marker()]):
-                    wait(self.api, marker, seconds, track.poll_seconds, may_block=False)
+                if track.is_held and self.may_never_end():
+                    if events := track.running():
+                        track.flush()
+                else:
+                    events = [marker] if (marker := track.marker()) else []
+                for event in events:
+                    wait(self.api, event, seconds, track.poll_seconds, may_block=False)
         except TimeoutError:
             return False
         return True
@@ -306,20 +368,12 @@ class Keeper:
     def allocate(self, make: Callable[..., _Result], arguments: tuple[Any, ...] = ()) -> _Result:
         """Call `make`; if memory runs out, free what can be freed and call it once more."""
         if self._fenced or _WITH_LOANS:
-            self.sweep()
+            self.sweep(may_wait=True)
         try:
             return make(*arguments)
         except MemoryError:
-            self.reclaim()
+            reclaim()
         return make(*arguments)
-
-    def reclaim(self) -> None:
-        gc.collect()
-        # Every context: they draw on the same devices, and on the same host.
-        for keeper in all_keepers():
-            for spare in keeper.spares.members():
-                spare.clear()
-            keeper.release_retired(_RECLAIM_SECONDS)
 
     def release_retired(self, seconds: float) -> None:
         """Wait, for at most that long on each queue, until what is retired can go."""
@@ -331,6 +385,24 @@ class Keeper:
 
 _WITH_LOANS: set[Keeper] = set()
 _DEPARTING: set[Track] = set()
+
+
+def reclaim() -> None:
+    """Free what can be freed, in every context: they draw on the same devices and the same host."""
+    gc.collect()
+    for keeper in all_keepers():
+        for spare in keeper.spares.members():
+            spare.clear()
+        keeper.release_retired(_RECLAIM_SECONDS)
+
+
+def with_room(make: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call a function that allocates on the host; if memory runs out, reclaim and try once more."""
+    try:
+        return make(*arguments)
+    except MemoryError:
+        reclaim()
+    return make(*arguments)
 
 
 def settle(seconds: float) -> None:

@@ -13,17 +13,31 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, new
 from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._generated.constants import CL_MEM_OBJECT_ALLOCATION_FAILURE
+from cffi_cl._generated.constants import (
+    CL_COMPLETE,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_HOST_MEMORY,
+)
+from cffi_cl._process.exit import refuse_daemon_threads
+from cffi_cl._runtime.dependencies import Dependency, behind, raising
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.event import Event, UserEvent, WaitFor, failure_of
-from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.event import Event, UserEvent, WaitFor
+from cffi_cl._runtime.gate import Gate
+from cffi_cl._runtime.keeper import Keeper, on_death, reclaim
 from cffi_cl._runtime.roster import Roster
-from cffi_cl._runtime.track import Gate, Track
+from cffi_cl._runtime.track import Track
+from cffi_cl._runtime.waiting import status_of
 from cffi_cl._runtime.watcher import WATCHER
-from cffi_cl.errors import check, error_for
+from cffi_cl.errors import check
 
 _EVENT_POINTER = ffi.typeof("cl_event *")
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
+_MARKS = (MARKER, BARRIER)
+
+
+def receipt() -> CData:
+    """For `Lane.enqueue`. Its item is not null once the driver has taken the command."""
+    return new(_EVENT_POINTER)
 
 
 class Lane:
@@ -32,7 +46,6 @@ class Lane:
     __slots__ = (
         "__weakref__",
         "_barrier",
-        "_is_settling",
         "context_handle",
         "device",
         "keeper",
@@ -51,22 +64,27 @@ class Lane:
         self.staging: Any = None
         self.owed: dict[weakref.ref[Any], None] = {}
         """The shuttles whose memory must be the host's again before any later event ends."""
-        self._is_settling = False
         self._barrier: Event | None = None
         keeper.tracks[track] = None
         keeper.unmarked += 1
         on_death(self, keeper.depart, track)
 
     def submit(
-        self, function: str, arguments: tuple[Any, ...], wait_for: WaitFor = None, label: str = ""
+        self,
+        function: str,
+        arguments: tuple[Any, ...],
+        wait_for: WaitFor = None,
+        label: str = "",
+        settles: bool = True,
     ) -> None:
         """Enqueue a command. `arguments` are those between the queue and the wait list."""
         track = self.track
         if wait_for or not track.direct:
-            self.enqueue(function, arguments, wait_for, label)
+            self.enqueue(function, arguments, wait_for, label, settles=settles)
             return
         arguments = (track.handle, *arguments, 0, NULL, NULL)
         call = getattr(track.api, function)
+        track.last = None  # Before, in case of an interrupt, and after, in case of another thread.
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
@@ -75,6 +93,7 @@ class Lane:
 
     def submit_all(self, calls: list[tuple[Any, ...]], functions: list[str]) -> None:
         """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct track."""
+        self.track.last = None
         try:
             for index, status in enumerate(itertools.starmap(operator.call, calls)):
                 if status:
@@ -89,31 +108,33 @@ class Lane:
         wait_for: WaitFor = None,
         label: str = "",
         through: Callable[..., int] | None = None,
+        out: CData = None,
+        settles: bool = True,
     ) -> Event:
-        """Enqueue a command, and return its event. `through` adapts a function of another shape."""
-        if self.owed:
+        """Enqueue a command, and return its event.
+
+        `through` adapts a function of another shape. `out`, from `receipt()`, shows whether the
+        driver took the command even if this is interrupted. `settles` is false for the commands
+        of memory that is owed.
+        """
+        if self.owed and settles:
             self.settle()
         track = self.track
-        event = object.__new__(Event)
-        event._track = track
-        out = new(_EVENT_POINTER)
+        call, out = through or getattr(track.api, function), out or new(_EVENT_POINTER)
         if wait_for and track.in_order:
             wait_for = self._not_implied(wait_for)
-        elif wait_for and function in (MARKER, BARRIER):
-            wait_for = self._behind_barrier(as_events(wait_for))
-        covers_all = track.in_order or (not wait_for and function in (MARKER, BARRIER))
-        if is_plain := not wait_for and track.direct:
-            arguments = (track.handle, *arguments, 0, NULL, out)
-        else:
-            handles, gates = self._wait_list(wait_for)
-            if gates and self.keeper.unwaited_write is True:
-                # A later marker would also wait for the gate, which the write does not.
-                self.keeper.unwaited_write = [self.enqueue(MARKER, ())]
-            track.pass_behind(gates)
-            event._gates = track.gates if covers_all else gates
-            arguments = (track.handle, *arguments, len(handles), handles or NULL, out)
+        covers_all = track.in_order or (not wait_for and function in _MARKS)
+        if wait_for or not track.direct:
+            return self._enqueue_behind(function, call, arguments, wait_for, label, out, covers_all)
+        return self._put(function, call, (track.handle, *arguments, 0, NULL, out), covers_all)
+
+    def _put(
+        self, function: str, call: Callable[..., int], arguments: tuple[Any, ...], covers_all: bool
+    ) -> Event:
+        track, out = self.track, arguments[-1]
+        event = object.__new__(Event)
+        event._track = track
         track.last = event._mark = mark = out if covers_all else None
-        call = through or getattr(track.api, function)
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
@@ -122,11 +143,45 @@ class Lane:
             if track.last is not mark or self.owed:
                 track.last = None
         event._own(self.keeper, out[0])
-        if not is_plain:
-            for gate in track.gates:
-                gate.dependents.append(event._handle)
-            if track.log is not None:
-                track.log.append((function, label, event.new_ref()))
+        return event
+
+    def _enqueue_behind(
+        self,
+        function: str,
+        call: Callable[..., int],
+        arguments: tuple[Any, ...],
+        wait_for: WaitFor,
+        label: str,
+        out: CData,
+        covers_all: bool,
+    ) -> Event:
+        """The whole way, for a command with a wait list or a queue that is not direct."""
+        refuse_daemon_threads()
+        track, events = self.track, as_events(wait_for)
+        if not covers_all and (track.profiler or function in _MARKS):
+            # PoCL lets such a barrier replace an earlier one, and Intel lets such a marker pass it.
+            events += [last] if (last := self._barrier) and not last.done else []
+        with track.lock:
+            handles, own = self._wait_list(events)
+            if own and self.keeper.unwaited_write is True:
+                # A later marker would also wait for the gate, which the write does not.
+                self.keeper.unwaited_write = [self.enqueue(MARKER, (), settles=False)]
+            track.refresh()
+            if own:
+                track.depend_on(own)
+            dependency = track.dependency if covers_all else behind([own, track.barrier])
+            if function == BARRIER:
+                track.barrier = dependency
+            if profiler := track.profiler if function not in _MARKS else None:
+                call = functools.partial(profiler.enqueue, call, function, label)
+            arguments = (track.handle, *arguments, len(handles), handles or NULL, out)
+            event = self._put(function, call, arguments, covers_all)
+            event._dependency = dependency
+            if profiler:
+                event._timed = profiler.last
+            if track.dependency:
+                track.held.append((event._handle, dependency))
+                track.first_running()  # More leave than come.
         return event
 
     def may_owe(self) -> bool:
@@ -136,23 +191,11 @@ class Lane:
 
     def settle(self) -> None:
         """Enqueue the return of what is owed."""
-        if not self.owed:
-            return
-        with self.keeper.shuttling:
-            if self._is_settling:  # Each return has an event of its own.
-                return
-            try:
-                self._is_settling = True
+        if self.owed:
+            with self.keeper.shuttling:
                 for reference in self.owed.copy():
                     if shuttle := reference():
                         shuttle.fetch(self, [], True)
-            finally:
-                self._is_settling = False
-
-    def repay(self) -> None:
-        """After a command was refused: the user takes its memory for the host's."""
-        if self.owed and not (self._is_settling or self.track.gates):
-            self.finish()
 
     def barrier(self, wait_for: WaitFor) -> Event:
         event = self.enqueue(BARRIER, (), wait_for)
@@ -175,12 +218,10 @@ class Lane:
     ) -> None:
         """Raise a command's error, unless it was one of memory and a second try succeeds."""
         # Drivers allocate a buffer's memory when a command first needs it.
-        if status == CL_MEM_OBJECT_ALLOCATION_FAILURE:
-            self.keeper.reclaim()
+        if status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY):
+            reclaim()
             status = call(*arguments)
-        if status:
-            self.repay()
-            raise error_for(status, function)
+        check(status, function)
 
     def before_wait(self, wait_for: WaitFor) -> WaitFor:
         """The wait list of a command that the host is about to wait for.
@@ -197,41 +238,43 @@ class Lane:
         if self.track.is_lent or len(self.keeper.tracks) > 1:
             self.keeper.fence()
 
-    def wait(self, event: Event, timeout: float | None = None) -> None:
-        event.wait(timeout)
-        if gate := self.track.unreported:
-            raise failure_of(gate)
-
     def finish(self, timeout: float | None = None) -> None:
         track = self.track
-        if track.last is track.finished and not (track.is_lent or track.unreported):
+        if track.last is track.finished and not (track.is_lent or track.dependency):
             self.keeper.after_wait()
         else:
             self._fence_others()
-            self.wait(self.enqueue(MARKER, ()), timeout)
+            self.enqueue(MARKER, ()).wait(timeout)
 
     def catch_up(self, wait_for: WaitFor) -> None:
         """Wait for what a command with this wait list would wait for."""
         if wait_for:
-            self.wait(self.enqueue(MARKER, (), wait_for))
+            self.enqueue(MARKER, (), wait_for).wait()
         else:
             self.finish()
 
     def relay(self, event: Event, action: Callable[[], object] = int) -> UserEvent:
-        """An event that ends once the host has seen `event` end, and has then run `action`."""
-        relay = UserEvent._in(self.keeper, self.context_handle)
+        """An event that ends once the host has seen `event` end, and has then run `action`.
+
+        If `event` fails, or `action` raises, so does whatever waits behind this.
+        """
+        relay, watched = UserEvent._in(self.keeper, self.context_handle), event.new_ref()
 
         def pass_on() -> None:
+            failure = watched._failure()
             try:
-                action()
-            finally:
-                relay.complete()
+                if not failure:
+                    watched._doze()
+                    action()
+            except Exception as error:
+                failure = raising(error)
+            relay._key.gate.set(CL_COMPLETE, failure)
 
         if self.device.platform.name == OCLGRIND:  # No other thread gets in while it flushes.
-            event.wait()
+            watched.wait()
             pass_on()
         else:
-            event._when_done(functools.partial(WATCHER.run, pass_on))
+            watched._when_done(functools.partial(WATCHER.run, pass_on))
         return relay
 
     def _not_implied(self, wait_for: WaitFor) -> WaitFor:
@@ -239,36 +282,32 @@ class Lane:
         if type(wait_for) is not list:
             return wait_for
         for event in wait_for:
-            if type(event) is not Event or event._track is not self.track or event._gates:
+            if type(event) is not Event or event._track is not self.track or event._dependency:
                 return wait_for
             event._handle  # noqa: B018  Raises if it is closed.
         return None
 
-    def _behind_barrier(self, events: list[Event]) -> list[Event]:
-        """PoCL lets such a barrier replace an earlier one, and Intel lets such a marker pass it."""
-        barrier = self._barrier
-        return [*events, barrier] if events and barrier and not barrier.done else events
-
-    def _wait_list(self, wait_for: WaitFor) -> tuple[list[CData], tuple[Gate, ...]]:
-        handles = []
-        gates: dict[Gate, None] = {}
-        for event in as_events(wait_for):
-            handles.append(event._handle)
+    def _wait_list(self, events: list[Event]) -> tuple[list[CData], Dependency | None]:
+        """Their handles, and what they depend on."""
+        track, handles, dependencies = self.track, [], []
+        for event in events:
+            handle, dependency = event._handle, event._dependency
             if event._keeper is not self.keeper:
                 raise ValueError("wait_for holds an event of another context than the queue's")
-            if event._track and event._track is not self.track:
+            if isinstance(dependency, Gate) and not event._track:
+                dependency.hold_commands()
+            if event._track and event._track is not track:
                 event._track.flush()
-            for gate in event._gates:
-                # PoCL 3.1 would hold such a command, and its queue, for ever.
-                if gate.has_failed:
-                    raise failure_of(gate)
-                if gate.status is None:
-                    gates[gate] = None
-        for gate in gates:
-            self.keeper.enter_gate(gate)
-            if gate.status is not None:  # Another thread has set it meanwhile.
-                self.keeper.leave_gate(gate)
-        return handles, tuple(gates)
+            dependencies.append(dependency)
+            # PoCL 3.1 would hold a command that waits for a failed event, and its queue, for ever.
+            if dependency and (failure := dependency.failure):
+                if event._track is not track or not (track.dependency and track.dependency.failure):
+                    track.refresh(reported=failure)
+                    raise failure()
+                if track.in_order or status_of(track.api, handle) <= CL_COMPLETE:
+                    continue  # The next wait on the queue raises it.
+            handles.append(handle)
+        return handles, behind(dependencies)
 
 
 def lanes_of(keeper: Keeper) -> list[Lane]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._process.interrupts import Cleanups
 from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.lane import BARRIER, MARKER, Lane
+from cffi_cl._runtime.lane import MARKER, Lane, receipt
 from cffi_cl._runtime.trace_format import TraceWriter
 
 
@@ -68,40 +71,87 @@ class Profile:
         return dict(sorted(groups.items(), key=lambda item: -sum(item[1])))
 
 
-@contextlib.contextmanager
-def profiled(lane: Lane) -> Iterator[Profile]:
-    """Send a lane's commands to a profiling queue for a while, so that any queue can be timed."""
-    track, api = lane.track, lane.keeper.api
-    if track.log is not None:
+class Profiler:
+    """Times a queue's commands.
+
+    If the queue cannot, each runs on a twin that can, between two markers on the queue. So the
+    queue still orders them all, also against a thread that has not yet seen the profile begin.
+    """
+
+    last: Event
+    """The event that has the times of the last command."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._keeper, self._in_order = lane.keeper, lane.track.in_order
+        self.commands: list[tuple[str, str, Event]] = []
+        self._markers: list[CData] = []
+        self._twin = None
+        query = ("clGetCommandQueueInfo", "cl_ulong", lane.track.handle, c.CL_QUEUE_PROPERTIES)
+        if not (flags := calls.query_value(lane.keeper.api, *query)) & c.CL_QUEUE_PROFILING_ENABLE:
+            where = (lane.context_handle, lane.device._handle, flags | c.CL_QUEUE_PROFILING_ENABLE)
+            self._twin = lane.keeper.create("CommandQueue", "clCreateCommandQueue", *where)
+
+    def enqueue(
+        self, call: Callable[..., int], function: str, label: str, queue: CData, *arguments: Any
+    ) -> int:
+        """Takes the place of `call`, a `clEnqueue*` function."""
+        api, (*own, count, waited, out) = self._keeper.api, arguments
+        if self._twin:
+            if self._in_order:
+                calls.call(api, MARKER, queue, count, waited, before := receipt())
+                self._markers.append(ffi.gc(before[0], self._keeper.events))
+                count, waited = 1, before
+            calls.call(api, "clFlush", queue)
+            timed = receipt()
+            try:
+                status = call(self._twin, *own, count, waited, timed)
+                self._rejoin(queue, timed, out)
+            except BaseException:  # Later commands must not pass it.
+                self._rejoin(queue, timed, out)
+                self._markers += [ffi.gc(e[0], self._keeper.events) for e in (timed, out) if e[0]]
+                raise
+        elif not (status := call(queue, *arguments)):
+            calls.call(api, "clRetainEvent", (timed := out)[0])
+        if not status:
+            self.last = self._note(function, label, timed[0])
+        return status
+
+    def _note(self, function: str, label: str, handle: CData) -> Event:
+        event = object.__new__(Event)
+        event._own(self._keeper, handle)
+        self.commands.append((function, label, event))
+        return event
+
+    def _rejoin(self, queue: CData, timed: CData, out: CData) -> None:
+        if timed[0] and not out[0]:
+            calls.call(self._keeper.api, "clFlush", self._twin)
+            calls.call(self._keeper.api, MARKER, queue, 1, timed, out)
+
+
+def profiled(lane: Lane, cleanups: Cleanups) -> Iterator[Profile]:
+    track = lane.track
+    if track.profiler:
         raise ValueError("this queue is being profiled already")
     lane.finish()
-    usual = track.handle
-    flags = calls.query_value(
-        api, "clGetCommandQueueInfo", "cl_ulong", usual, c.CL_QUEUE_PROPERTIES
-    )
-    if not flags & c.CL_QUEUE_PROFILING_ENABLE:
-        where = (lane.context_handle, lane.device._handle)
-        timed = calls.create(
-            api, "clCreateCommandQueue", *where, flags | c.CL_QUEUE_PROFILING_ENABLE
-        )
-        track.handle = lane.keeper.own("CommandQueue", timed)
-    log: list[tuple[str, str, Event]] = []
-    track.log, track.direct = log, False
-    profile = Profile()
-    try:
-        yield profile
-        lane.finish()
-    finally:
-        track.log = None
-        unfinished = None if track.is_idle else lane.enqueue(MARKER, ())
-        track.flush()
-        track.handle = usual
-        if unfinished:
-            lane.submit(BARRIER, (), [unfinished])
-    timed_commands = [entry for entry in log if entry[0] not in (MARKER, BARRIER)]
-    origin = min((event.command_start for _, _, event in timed_commands), default=0)
-    for function, label, event in timed_commands:
+    profiler, profile = Profiler(lane), Profile()
+    cleanups.append(functools.partial(_stop, lane, profiler))
+    with track.lock:
+        track.direct, track.profiler = False, profiler
+    yield profile
+    lane.settle()
+    _stop(lane, profiler)
+    lane.finish()
+    origin = min((event.command_start for _, _, event in profiler.commands), default=0)
+    for function, label, event in profiler.commands:
         start, end = event.command_start - origin, event.command_end - origin
         kind = "kernel" if function.endswith(("Kernel", "CommandBufferKHR")) else "transfer"
         name = label or function.removeprefix("clEnqueue")
         profile.spans.append(Span(name, kind, start * 1e-9, (end - start) * 1e-9))
+
+
+def _stop(lane: Lane, profiler: Profiler) -> None:
+    lane.keeper.retire(profiler, 0)
+    with lane.track.lock:
+        if lane.track.profiler is profiler:
+            lane.track.profiler = None
+    lane.track.refresh()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+import functools
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 from cffi_cl._base.implementation import CData
@@ -12,6 +12,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import CommandQueueQueries
 from cffi_cl._pickled import reduced
+from cffi_cl._process.interrupts import Block
 from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
@@ -120,7 +121,7 @@ class Queue(Member, CommandQueueQueries):
         place = keeper.places.setdefault(device._raw, object())
         poll = waiting.CPU_POLL_SECONDS if device.kind == "cpu" else waiting.GPU_POLL_SECONDS
         track = Track(
-            self._api, self._handle, keeper.events, keeper.mappings, place, in_order, poll
+            self._api, self._handle, keeper.events, keeper.restrictions, place, in_order, poll
         )
         track.is_brittle = not in_order and device._is_intels_cpu
         self._use_lane(Lane(keeper, self._context._handle, device, track))
@@ -135,9 +136,9 @@ class Queue(Member, CommandQueueQueries):
         if (events := keeper.unwaited_write) is True:
             for lane in lanes_of(keeper):  # These markers too tell the host that commands ended.
                 lane.settle()
-            others = [t for t in list(keeper.tracks) if t is not self._lane.track]
-            markers = filter(None, [track.marker() for track in others])
-            events = keeper.unwaited_write = [Event._adopt(self._api, m) for m in markers]
+            tracks = [t for t in list(keeper.tracks) if t is not self._lane.track]
+            markers = filter(None, [track.marker() for track in tracks])
+            events = keeper.unwaited_write = [Event._retained(keeper, m) for m in markers]
         if pending := [event for event in events or () if not event.done]:
             self._lane.barrier(pending)
 
@@ -156,6 +157,8 @@ class Queue(Member, CommandQueueQueries):
 
     def close(self) -> None:
         lane, self._lane = self._lane, closed("Queue")
+        if self._arrays:  # It and its plans refer to each other.
+            self._arrays.clear()
         if isinstance(lane, Lane):
             lane.settle()
             lane.queues.pop(id(self), None)
@@ -195,13 +198,11 @@ class Queue(Member, CommandQueueQueries):
         keeper.retire(keeper.default_queues.get(device), 0)
         keeper.default_queues[device] = keeper.retain(self._NOUN, self._raw)
 
-    @contextlib.contextmanager
-    def profile(self) -> Iterator[Profile]:
+    def profile(self) -> AbstractContextManager[Profile]:
         """Time each command of a `with` block on the device. Waits at the start and at the end."""
         from cffi_cl._runtime.profile import profiled  # Most programs never need it.
 
-        with profiled(self._lane) as profile:
-            yield profile
+        return Block(functools.partial(profiled, self._lane), resumes=False)
 
     def _lend(self) -> None:
         if isinstance(self._lane, Lane):

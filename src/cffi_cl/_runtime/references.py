@@ -6,6 +6,7 @@ call that another thread is making with it finishes first.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
@@ -28,7 +29,7 @@ class Releaser:
     def __init__(self, api: Implementation, noun: str, needed: object = None) -> None:
         self.needed = needed
         """Kept alive until the last of its references has been released."""
-        self.postponed: list[CData] = []
+        self.postponed: deque[CData] = deque()
         self.release: Callable[[CData], object] = api.function(f"clRelease{noun}")
         self.__call__ = self.release
         _releasers.add(self)

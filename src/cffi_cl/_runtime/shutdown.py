@@ -1,18 +1,65 @@
-"""Makes the process's exit clean and prompt, and keeps a forked child off its parent's handles."""
+"""Lets pending work end at exit, and keeps a forked child off its parent's handles."""
 
-import atexit
 import contextlib
 import ctypes
-import os
+import math
 import sys
+import threading
 
+from cffi_cl._driver.installed import installed
+from cffi_cl._driver.native import POCL
+from cffi_cl._process import exit, fork
 from cffi_cl._runtime import references
 from cffi_cl._runtime.keeper import KEEPERS, WILLS, Keeper, all_keepers
-from cffi_cl._runtime.waiting import LONG_CALLS
 from cffi_cl._runtime.watcher import WATCHER
 from cffi_cl.errors import Error
 
-_DRAIN_SECONDS = 0.25
+_PROMPT_SECONDS = 0.25
+
+
+def _drain(seconds: float) -> list[Keeper]:
+    """Wait for the commands that no user event holds. Returns the contexts that are still busy."""
+    busy = []
+    for keeper in all_keepers():
+        with contextlib.suppress(Error):
+            busy += [] if keeper.drain(seconds) else [keeper]
+    return busy
+
+
+def _wait() -> None:
+    if KEEPERS and sys.version_info[:2] == (3, 12):  # It starts no thread for an atexit handler.
+        WATCHER.start()
+    gates = [gate for keeper in all_keepers() for gate in list(keeper.gates)]
+    while True:
+        _drain(math.inf)
+        WATCHER.wait_for_callbacks()
+        # A callback may have let more commands go.
+        if len(gates) == len(gates := [gate for gate in gates if gate.status is None]):
+            return
+
+
+def _end() -> None:
+    exit.close_to_daemon_threads()
+    for keeper in all_keepers():
+        for track in list(keeper.tracks):
+            track.direct = False
+    seconds = _PROMPT_SECONDS if exit.is_prompt() else math.inf
+    busy, is_building = all_keepers(), True
+    with contextlib.suppress(KeyboardInterrupt):
+        busy = _drain(seconds)
+        is_building = not exit.wait_for_long_calls(seconds)
+    if busy or is_building:
+        _give_up()
+    _abandon()
+
+
+def _give_up() -> None:
+    message = "cffi_cl: exiting while OpenCL commands or builds are still running"
+    # Intel's runtime waits for them in its own exit handler, and PoCL tears its compiler down.
+    names = [native._name for native in installed().natives if native.has_context]
+    if any(name.startswith((POCL, "Intel")) for name in names) and exit.skip_c_handlers():
+        message += "; the exit handlers of C libraries are skipped, as this driver needs"
+    print(f"{message}.", file=sys.stderr)
 
 
 def _abandon() -> list[Keeper]:
@@ -26,38 +73,18 @@ def _abandon() -> list[Keeper]:
     return keepers
 
 
-def _at_exit() -> None:
-    if LONG_CALLS:
-        _skip_native_teardown()
-    for keeper in _abandon():
-        with contextlib.suppress(Error):
-            if not keeper.drain(_DRAIN_SECONDS):
-                _skip_native_teardown()
-                return
-
-
-def _skip_native_teardown() -> None:
-    """End the process once Python has finished, with the status that it chose.
-
-    With a kernel or a build running, Intel's runtime waits for it in its own exit handler, and
-    PoCL tears its compiler down under it. glibc runs these handlers before theirs.
-    """
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
-        libc.on_exit(libc["_exit"], None)
-        libc["__cxa_atexit"](libc.fflush, None, None)
-
-
 def _in_child() -> None:
     if not KEEPERS:
         references.abandon_all()
+        WATCHER.__init__()  # type: ignore[misc]
         return
     for keeper in _abandon():
         for track in keeper.tracks:
             # Launchers hold the driver's functions; this sends them the way that raises.
             track.place, track.is_lent = None, True
+            track.lock = threading.RLock()
 
 
 def install() -> None:
-    atexit.register(_at_exit)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_in_child)
+    exit.install(_wait, _end)
+    fork.in_child(_in_child)

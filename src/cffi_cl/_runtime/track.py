@@ -2,38 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, call, new
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
+from cffi_cl._process import exit
+from cffi_cl._runtime.dependencies import Dependency, Failure, behind
 from cffi_cl._runtime.references import Releaser
+from cffi_cl._runtime.waiting import status_of
 from cffi_cl.errors import check
 
-
-class Gate:
-    """A user event, as the commands behind it see it."""
-
-    status: int | None = None
-    is_lent = False
-    was_dropped = False
-    error: BaseException | None = None
-    """What a native kernel raised: it fails those who wait for it as a user event would."""
-
-    def __init__(self, handle: CData, context: CData = None) -> None:
-        self.handle = handle
-        self.context = context
-        """NVIDIA's driver hangs when a context is released while a user event is unset."""
-        self.dependents: list[CData] = []
-        """PoCL 3.1 aborts when a failure reaches a command whose event nobody holds."""
-        self.predecessors: list[tuple[CData, tuple[Gate, ...]]] = []
-        """Markers just before its dependents, each with the gates that hold the marker."""
-        self.tracks: set[Track] = set()
-
-    @property
-    def has_failed(self) -> bool:
-        return bool(self.status)
+if TYPE_CHECKING:
+    from cffi_cl._runtime.profile import Profiler
 
 
 class Track:
@@ -45,21 +30,24 @@ class Track:
     """
 
     __slots__ = (
+        "_trimming",
         "api",
+        "barrier",
+        "dependency",
         "direct",
         "events",
         "finished",
-        "gates",
         "handle",
+        "held",
         "in_order",
         "is_brittle",
         "is_lent",
         "last",
-        "log",
-        "mappings",
+        "lock",
         "place",
         "poll_seconds",
-        "unreported",
+        "profiler",
+        "restrictions",
     )
 
     def __init__(
@@ -67,7 +55,7 @@ class Track:
         api: Implementation,
         handle: CData,
         events: Releaser,
-        mappings: list[Any],
+        restrictions: Collection[Any],
         place: object,
         in_order: bool,
         poll_seconds: float,
@@ -85,19 +73,31 @@ class Track:
         """Other code has the handle, and may enqueue unseen."""
         self.is_brittle = False
         """Its driver crashes if a user event fails, and would run the commands all the same."""
-        self.gates: tuple[Gate, ...] = ()
-        self.unreported: Gate | None = None
-        """A failure that the user has not heard of, for the next wait on the queue to raise."""
-        self.log: list[Any] | None = None
-        """Where the commands go while the queue is profiled."""
-        self.mappings = mappings
-        """The context's open mappings, which each command is checked against."""
-        self.direct = not mappings
+        self.lock = threading.RLock()
+        """For commands that are not direct, and for changing what follows."""
+        self.dependency: Dependency | None = None
+        """What its commands so far depend on. A failure stays until a wait has raised it."""
+        self.barrier: Dependency | None = None
+        """On an out-of-order queue, what its last barrier depends on."""
+        self.held: deque[tuple[CData, Dependency | None]] = deque()
+        """While it has a dependency, each command's event and own dependency. PoCL 3.1 aborts
+        when a failure reaches a command whose event nobody holds."""
+        self._trimming = threading.RLock()
+        """Not `lock`, whose holder may be blocked in the driver until the poller fails a gate."""
+        self.profiler: Profiler | None = None
+        self.restrictions = restrictions
+        """What in the context, such as an open mapping, makes each command take the whole way."""
+        self.direct = not restrictions
         """Whether a command may go with no event and no check but its own."""
 
     @property
     def is_idle(self) -> bool:
         return self.last is self.finished and not self.is_lent
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a command may be waiting for a user event."""
+        return bool((dependency := self.dependency) and dependency.unmet)
 
     def flush(self) -> None:
         if (self.last is not self.finished or self.is_lent) and (handle := self.handle):
@@ -111,21 +111,44 @@ class Track:
         out = new("cl_event *")
         call(self.api, "clEnqueueMarkerWithWaitList", handle, 0, NULL, out)
         event = ffi.gc(out[0], self.events)
-        for gate in self.unset_gates():
-            gate.dependents.append(event)
+        if dependency := self.dependency:
+            self.held.append((event, dependency))
         check(self.api.clFlush(handle), "clFlush")
         return event
 
-    def unset_gates(self) -> tuple[Gate, ...]:
-        return self.gates and tuple(gate for gate in self.gates if gate.status is None)
+    def depend_on(self, dependency: Dependency) -> None:
+        """Note that the commands from now on come behind something."""
+        with self.lock:
+            self.direct = False
+            if self.dependency is None and (marker := self.marker()):
+                self.held.append((marker, None))  # For the commands so far, which have no events.
+            self.dependency = behind([self.dependency, dependency])
 
-    def pass_behind(self, gates: tuple[Gate, ...]) -> None:
-        """Note that the next command waits for these too, and forget those that were set."""
-        held = self.unset_gates()
-        if fresh := gates and tuple(gate for gate in gates if gate not in held):
-            marker = self.marker()
-            for gate in fresh:
-                gate.tracks.add(self)
-                gate.predecessors += [(marker, held)] if marker else []
-        self.gates = held + fresh
-        self.direct = not (self.gates or self.mappings) and self.log is None
+    def refresh(self, reported: Failure | None = None) -> None:
+        """Forget what is over, and a failure that the user has heard of. Be direct if it may be."""
+        with self.lock:
+            dependency = self.dependency
+            if dependency and not dependency.unmet and dependency.failure in (None, reported):
+                self.dependency = self.barrier = None
+                with self._trimming:
+                    self.held.clear()
+            is_plain = not (self.dependency or self.profiler or exit.is_over())
+            self.direct = is_plain and not self.restrictions
+            if self.restrictions:  # Again, since another thread does not lock to add one.
+                self.direct = False
+
+    def first_running(self) -> CData:
+        """The event of the oldest pending command in `held`, unless a user event holds that."""
+        with self._trimming:
+            while self.held:
+                event, dependency = self.held[0]
+                if dependency and dependency.unmet:
+                    break
+                if status_of(self.api, event) > 0:
+                    return event
+                self.held.popleft()
+        return None
+
+    def running(self) -> list[CData]:
+        """The events in `held` of all commands that no user event holds."""
+        return [event for event, node in self.held.copy() if not (node and node.unmet)]

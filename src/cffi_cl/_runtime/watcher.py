@@ -6,18 +6,22 @@ it crashes the process if the interpreter is exiting.
 
 from __future__ import annotations
 
-import _thread
 import contextlib
-import sys
+import functools
 import threading
 import time
+import weakref
+from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from typing import Any
+
+from cffi_cl._process import threads
+from cffi_cl._process.threads import reported
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 50e-6, 2e-3
 # When callbacks have made no progress for this long, one is blocking: start another runner.
 _STALL_SECONDS = 0.05
-_RUNNER_IDLE_SECONDS = 1.0
 
 _Watch = tuple[Callable[[], bool], Callable[[], object]]
 
@@ -25,42 +29,68 @@ _Watch = tuple[Callable[[], bool], Callable[[], object]]
 class _Watcher:
     def __init__(self) -> None:
         self._inbox: SimpleQueue[_Watch] = SimpleQueue()
-        self._callbacks: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self._started = threading.Lock()
+        self._callbacks: deque[tuple[object, Callable[[], object]]] = deque()
+        self._unfinished: set[object] = set()
+        self._is_started = False
+        self._only_one = threading.Lock()
         self._runners: set[object] = set()
         self._last_progress = 0.0
         self._stopped = False
 
+    def start(self) -> bool:
+        """Whether it runs. It does not once the interpreter has begun to shut down."""
+        if not (self._is_started or self._stopped):
+            self._is_started = threads.start("poller", self._watch)
+        return self._is_started and not self._stopped
+
     def when(self, is_ready: Callable[[], bool], action: Callable[[], object]) -> None:
         """Call `action`, which must be brief, once `is_ready()`. Safe in a finalizer."""
+        self.start()
         self._inbox.put((is_ready, action))
-        # Not threading.Thread, whose start() takes locks and waits.
-        if not self._stopped and self._started.acquire(blocking=False):
-            _thread.start_new_thread(self._watch, ())
+
+    def after_death(
+        self, owner: object, is_ready: Callable[[], bool], action: Callable[[], object]
+    ) -> weakref.ref[Any]:
+        """As `when`, from the death of `owner`, provided that the reference is still held.
+
+        No Python code runs as it dies, so there is no place for a Ctrl-C to cut that short.
+        """
+        self.start()
+        return weakref.ref(owner, functools.partial(self._inbox.put, (is_ready, action)))
 
     def run(self, callback: Callable[[], object]) -> None:
         """Run a user's function, which may block or raise, on a thread of ours."""
-        if self._callbacks.empty():
+        if not self._callbacks:
             self._last_progress = time.monotonic()
-        self._callbacks.put(callback)
+        self._unfinished.add(ticket := object())
+        self._callbacks.append((ticket, callback))
         self.when(lambda: True, self._staff)
 
     def catch_up(self, seconds: float) -> None:
         """Wait until what is ready now has been acted on and let go of."""
-        for _ in range(2 * self._started.locked()):
+        for _ in range(2 * (self._is_started and not self._stopped)):
             seen = threading.Event()
             self.when(lambda: True, seen.set)
             seen.wait(seconds)
+
+    def wait_for_callbacks(self) -> None:
+        """Wait for those that are running or due, but not for any that become due meanwhile."""
+        self.catch_up(threading.TIMEOUT_MAX)
+        unfinished = self._unfinished.copy()
+        while not unfinished.isdisjoint(self._unfinished) and self.start():
+            time.sleep(1e-3)
 
     def stop(self) -> None:
         self._stopped = True
 
     def _watch(self) -> None:
+        if not self._only_one.acquire(blocking=False):
+            return
         watches: list[_Watch] = []
         pause = _SHORTEST_PAUSE
         while not self._stopped:
             with contextlib.suppress(Empty):
-                is_busy = watches or not self._callbacks.empty()
+                is_busy = watches or self._callbacks
                 watches.append(self._inbox.get(timeout=pause if is_busy else None))
                 pause = _SHORTEST_PAUSE
                 while True:
@@ -77,23 +107,25 @@ class _Watcher:
         ready = [_is_ready(is_ready) for is_ready, _ in reversed(watches)][::-1]
         for (_, action), fire in zip(watches, ready, strict=True):
             if fire and not self._stopped:
-                _reported(action)
+                reported(action)
         return [watch for watch, fired in zip(watches, ready, strict=True) if not fired]
 
     def _staff(self) -> None:
         is_stalled = time.monotonic() - self._last_progress > _STALL_SECONDS
-        if not self._callbacks.empty() and (is_stalled or not self._runners):
+        if self._callbacks and (is_stalled or not self._runners):
             self._last_progress = time.monotonic()
-            runner = threading.Thread(target=self._serve, name="cffi_cl callbacks", daemon=True)
-            self._runners.add(runner)
-            runner.start()
+            self._runners.add(runner := object())
+            threads.in_background("callbacks", functools.partial(self._serve, runner))
 
-    def _serve(self) -> None:
-        with contextlib.suppress(Empty):
+    def _serve(self, runner: object) -> None:
+        with contextlib.suppress(IndexError):
             while not self._stopped:
-                _reported(self._callbacks.get(timeout=_RUNNER_IDLE_SECONDS))
+                ticket, callback = self._callbacks.popleft()
+                reported(callback)
+                del callback
+                self._unfinished.discard(ticket)
                 self._last_progress = time.monotonic()
-        self._runners.discard(threading.current_thread())
+        self._runners.discard(runner)
 
 
 def _is_ready(is_ready: Callable[[], bool]) -> bool:
@@ -101,18 +133,7 @@ def _is_ready(is_ready: Callable[[], bool]) -> bool:
     try:
         return is_ready()
     except Exception:
-        return _reported(is_ready) is not False
-
-
-def _reported(function: Callable[[], object]) -> object:
-    """Call a function; if it raises, report that as a thread's uncaught exception."""
-    try:
-        return function()
-    except BaseException:
-        threading.excepthook(
-            threading.ExceptHookArgs((*sys.exc_info(), threading.current_thread()))
-        )
-        return None
+        return reported(is_ready) is not False
 
 
 WATCHER = _Watcher()

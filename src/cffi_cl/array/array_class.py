@@ -15,6 +15,7 @@ from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.dtypes import DType
 from cffi_cl._memory.storage import Storage
 from cffi_cl._pickled import reduced
+from cffi_cl._runtime.keeper import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import (
     dtypes,
@@ -315,7 +316,7 @@ class Array(Elements):
         if copy is False and not self.device.context.shares_host_memory:
             raise ValueError("the array is in the device's memory, and copy=False forbids a copy")
         host = sharing.to_host(self) if copy is False else self.get()
-        return np.asarray(host, dtype, copy=False if copy is False else None)
+        return with_room(lambda: np.asarray(host, dtype, copy=False if copy is False else None))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU if self.device.context.shares_host_memory else _DLPACK_OPENCL

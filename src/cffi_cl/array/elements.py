@@ -73,8 +73,9 @@ class Form:
         array = Elements._ARRAY()
         array._form = self
         array._offset = 0
-        array._holder = lease = Lease(array, self._give_back)
-        array._buffer = lease.buffer = buffer
+        # One statement, so that no interrupt leaves a lease without its buffer.
+        array._buffer = (lease := Lease(array, self._give_back)).buffer = buffer
+        array._holder = lease
         return array
 
     def of_view(self, shape: Ints, strides: Ints | None, role: Role | None = None) -> Form:

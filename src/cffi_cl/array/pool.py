@@ -7,15 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
 from cffi_cl.array.layout import divide_up, power_of_two_from
+
+if TYPE_CHECKING:
+    from cffi_cl.array.elements import Elements
 
 _SMALLEST = 512
 _LARGEST_SMALL = 4 << 20
@@ -41,9 +45,12 @@ class Shelf(NamedTuple):
 class Loan:
     """Holds a lease for as long as anything holds this."""
 
-    def __init__(self, buffer: Buffer, on_end: Callable[[Lease], object]) -> None:
-        self.lease: Lease | None = Lease(self, on_end)
-        self.lease.buffer = buffer
+    lease: Lease | None = None
+
+    def begin(self, buffer: Buffer, on_end: Callable[[Lease], object]) -> Self:
+        (lease := Lease(self, on_end)).buffer = buffer
+        self.lease = lease
+        return self
 
 
 class MemoryPool:
@@ -56,6 +63,7 @@ class MemoryPool:
     def __init__(self, context: Context, device: Device) -> None:
         self._context = context
         self._limit = device.global_mem_size // (8 if device.host_unified_memory else 4)
+        self._lending = threading.RLock()
         self._small: dict[int, deque[Lease]] = {}
         self._large: deque[Lease] = deque(maxlen=_MOST_BLOCKS)
 
@@ -110,18 +118,22 @@ class MemoryPool:
             while _bytes_in(self._large) > self._limit:
                 self._large.popleft()
 
-    def _lend(self, lease: Lease) -> Loan:
-        """Take over the lease of a block that other queues may use."""
-        keeper = self._context._keeper
-        give_back = self._shelf(lease.buffer.nbytes).give_back
+    def _lend(self, owner: Elements) -> None:
+        """Make an array's block, which other queues may use, come back only after those."""
+        keeper, buffer = self._context._keeper, owner._buffer
+        give_back = self._shelf(buffer.nbytes).give_back
 
         def after_use(ended: Lease) -> None:
             if len(keeper.tracks) == 1:
                 give_back(ended)
             else:
-                keeper.retire(Loan(ended.buffer, give_back), ended.buffer.nbytes)
+                keeper.retire(Loan().begin(ended.buffer, give_back), ended.buffer.nbytes)
 
-        return Loan(lease.buffer, after_use)
+        with self._lending:
+            if isinstance(owner._holder, Lease):
+                # The old lease ends first, so that at no moment can the block come back twice.
+                owner._holder = loan = Loan()
+                loan.begin(buffer, after_use)
 
 
 def _bytes_in(leases: deque[Lease]) -> int:

@@ -61,7 +61,7 @@ def to_argument(x: Array) -> Storage:
     """The block goes back to the pool only when every launch that has this is done with it."""
     window, owner = _window(x, "got"), owner_of(x)
     if owner is not None and isinstance(owner._holder, Lease):
-        owner._holder = x._form.engine.pool._lend(owner._holder)
+        x._form.engine.pool._lend(owner)
     return window._argument.retyped(x._form.dtype, x._form.shape, getattr(owner, "_holder", None))
 
 

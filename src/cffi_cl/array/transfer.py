@@ -8,6 +8,7 @@ import numpy as np
 
 from cffi_cl._memory import arrays as host_arrays
 from cffi_cl._memory.dtypes import DType
+from cffi_cl._runtime.keeper import with_room
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import OPEN_TRACES, Array, settle
 from cffi_cl.array.engine import Engine
@@ -18,12 +19,14 @@ HostArray = host_arrays.Array
 def host_data(data: Any, dtype: DType | None = None) -> HostArray:
     """Host memory as it is, or numbers and lists in a new array."""
     if isinstance(data, bool | int | float | complex | list | tuple | range):
-        return np.asarray(data, dtype)
+        return with_room(np.asarray, data, dtype)
     if hasattr(data, "__array__") and not hasattr(data, "__array_interface__"):
         data = np.asarray(data)
     array = host_arrays.as_array(data)[0]
     return (
-        array if dtype is None or host_arrays.native(array.dtype) == dtype else array.astype(dtype)
+        array
+        if dtype is None or host_arrays.native(array.dtype) == dtype
+        else host_arrays.converted(array, dtype)
     )
 
 
@@ -45,7 +48,7 @@ def download(x: Array, out: HostArray | None = None) -> HostArray:
     if OPEN_TRACES:
         settle([x])
     if out is None:
-        out = np.empty(form.shape, form.dtype)
+        out = host_arrays.empty(form.shape, form.dtype)
     elif host_arrays.destination_for(out, form.dtype).shape != form.shape:
         raise ValueError(f"out has shape {np.shape(out)}, and the array {form.shape}")
     if form.size:
@@ -62,13 +65,17 @@ def move(x: Array, engine: Engine) -> Array:
     x = contiguous(x)
     settle([x])
     result = engine.empty(x.dtype, x.shape)
-    copied = x._buffer.enqueue_copy_to(
-        source,
-        result._buffer,
-        source_start=x._offset * x.itemsize if x.size else 0,
-        count=x.nbytes,
-        wait_for=[target.enqueue_marker()],
-    )
-    target.enqueue_barrier(wait_for=[copied])
+    try:
+        copied = x._buffer.enqueue_copy_to(
+            source,
+            result._buffer,
+            source_start=x._offset * x.itemsize if x.size else 0,
+            count=x.nbytes,
+            wait_for=[target.enqueue_marker()],
+        )
+        target.enqueue_barrier(wait_for=[copied])
+    except BaseException:
+        result._holder = None  # Not back to the pool: the copy may still be writing it.
+        raise
     x._form.engine.wait_if_shared([x])
     return result

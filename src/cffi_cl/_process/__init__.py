@@ -1,0 +1,1 @@
+"""All that touches the whole process: signals, stacks, threads, exit and fork."""
