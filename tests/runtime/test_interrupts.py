@@ -4,6 +4,7 @@ Each scenario gives its work, and a check of the objects that the work used. The
 the exception is still held, as it is at an interactive prompt.
 """
 
+import collections
 import contextlib
 import linecache
 import sys
@@ -25,20 +26,28 @@ from support import (
 )
 
 
+def is_polling(frame):
+    return "_generated" in frame.f_code.co_filename and frame.f_code.co_name == "clGetEventInfo"
+
+
 def interrupt_at(count, work):
     """The exception, or None if the work has fewer places."""
-    left, entered = count, set()
+    left, entered, visits = count, set(), collections.Counter()
 
     def trace(frame, event, _):
         nonlocal left
         name = frame.f_code.co_filename
-        if "cffi_cl" not in name or "/tests/" in name or "/proxy/" in name:
+        if "cffi_cl" not in name or "/tests/" in name or "/proxy/" in name or is_polling(frame):
             return None
         if event == "line" and "with " in linecache.getline(name, frame.f_lineno):
             # Python raises nothing between the end of a block and the call of `__exit__`.
             if (place := (id(frame), frame.f_lineno)) in entered:
                 return trace
             entered.add(place)
+        if name.endswith("waiting.py"):  # Polling passes the same places any number of times.
+            visits[frame.f_lineno, event] += 1
+            if visits[frame.f_lineno, event] > 3:
+                return trace
         if event != "exception" and (left := left - 1) == -1:
             raise KeyboardInterrupt
         return trace
