@@ -4,16 +4,16 @@ import importlib
 from typing import Any
 
 from cffi_cl._base.errors import ForkError
-from cffi_cl._base.forked import Unusable
+from cffi_cl._process.forked_pools import Unusable
 
 _VERSION = 1
 _RESTORERS = {
-    "Platform": ("_runtime.arrival", "platform"),
-    "Device": ("_runtime.arrival", "device"),
-    "Context": ("_runtime.arrival", "context"),
-    "Queue": ("_runtime.arrival", "queue"),
-    "Program": ("_program.arrival", "program"),
-    "Kernel": ("_program.arrival", "kernel"),
+    "Platform": ("_runtime.unpickle", "platform"),
+    "Device": ("_runtime.unpickle", "device"),
+    "Context": ("_runtime.unpickle", "context"),
+    "Queue": ("_runtime.unpickle", "queue"),
+    "Program": ("_program.unpickle", "program"),
+    "Kernel": ("_program.unpickle", "kernel"),
     "Array": ("array.arrival", "array"),
     "Generator": ("array.arrival", "generator"),
     "Snippets": ("array.arrival", "snippets"),

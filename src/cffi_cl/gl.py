@@ -20,9 +20,9 @@ from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device, Platform
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import receipt
 from cffi_cl._runtime.properties import ContextProperties
 from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.submission.submitter import receipt
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

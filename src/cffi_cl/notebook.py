@@ -7,7 +7,7 @@ import shlex
 from typing import Any, NoReturn
 
 from cffi_cl._program.program import Program
-from cffi_cl._runtime.home import default_queue
+from cffi_cl._runtime.defaults import default_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import Error
 

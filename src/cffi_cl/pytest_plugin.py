@@ -57,7 +57,7 @@ class _LeakCheck:
     """What a test makes must be gone after it, unless a fixture of wider scope made it."""
 
     def __init__(self) -> None:
-        from cffi_cl._driver.installed import installed
+        from cffi_cl._driver.discovery import installed
         from cffi_cl.proxy import LeakChecker
 
         installed().interpose(LeakChecker)

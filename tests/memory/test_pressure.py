@@ -10,7 +10,7 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl import proxy
-from cffi_cl._runtime import keeper
+from cffi_cl._runtime.lifetime import deferred_release
 from support import Forward, eventually, isolated, keep_busy, needs, needs_asynchrony
 
 MIB = 1 << 20
@@ -66,7 +66,7 @@ def test_the_hosts_allocations_empty_the_pools_first(queue):
 @pytest.mark.parametrize("way", ["wrap", "enqueue_write", "buffer"])
 def test_a_loop_that_never_waits_stays_bounded(queue, kernels, way, monkeypatch):
     needs_asynchrony()
-    monkeypatch.setattr(keeper, "MOST_RETIRED_BYTES", 16 * MIB)
+    monkeypatch.setattr(deferred_release, "MOST_RETIRED_BYTES", 16 * MIB)
     context, x = queue.context, cl.Buffer(queue.context, MIB, np.float32)
     keep_busy(queue, kernels, 0.5)
     events = []
@@ -82,7 +82,7 @@ def test_a_loop_that_never_waits_stays_bounded(queue, kernels, way, monkeypatch)
 
 def test_a_loop_behind_a_user_event_is_never_held_up(queue, monkeypatch):
     needs_asynchrony()
-    monkeypatch.setattr(keeper, "MOST_RETIRED_BYTES", MIB)
+    monkeypatch.setattr(deferred_release, "MOST_RETIRED_BYTES", MIB)
     gate, x = cl.UserEvent(queue.context), cl.Buffer(queue.context, MIB, np.float32)
     for number in range(5):
         x.enqueue_write(queue, np.full(x.size, number, np.float32), wait_for=[gate])

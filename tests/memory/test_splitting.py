@@ -9,7 +9,8 @@ import pytest
 import cffi_cl as cl
 from cffi_cl import raw
 from cffi_cl._driver.native import NVIDIA
-from cffi_cl._memory import region, splitting
+from cffi_cl._memory import region
+from cffi_cl._memory.commands import splitting
 from support import Discrete, Forward, needs, supported
 
 MOST, REACH = 128, 256

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import cffi_cl as cl
 from cffi_cl import raw
-from cffi_cl._memory.arrays import pieces
+from cffi_cl._memory.host.ndarrays import pieces
 from support import Discrete, needs_asynchrony
 
 DATA = np.random.default_rng(0).integers(0, 2**31, 5_000_011, np.int32)

@@ -7,7 +7,7 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from cffi_cl._program import cache
+from cffi_cl._program.build import cache
 from support import Forward, driver, floats, needs, script
 
 SOURCE = "typedef float real;\nkernel void put(global real *x, real a) { *x = a + VALUE; }"

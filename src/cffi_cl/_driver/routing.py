@@ -5,7 +5,7 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.installed import installed
+from cffi_cl._driver.discovery import installed
 from cffi_cl._driver.native import Native, list_platforms
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi

@@ -12,21 +12,22 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory import arrays, linear, transfers
-from cffi_cl._memory.arrays import Array, Shape
 from cffi_cl._memory.buffer_commands import BufferCommands
-from cffi_cl._memory.downloads import is_first_use, note_written
-from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.excerpts import Claim, Excerpt, claim
+from cffi_cl._memory.coherence.sub_buffer_copy import Claim, Excerpt, claim
+from cffi_cl._memory.coherence.wrapped_copy import Mirror
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import Array, Shape
 from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
     check_size,
     memory_flags,
 )
-from cffi_cl._memory.mirror import Mirror
 from cffi_cl._memory.region import Region
 from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, row_of
+from cffi_cl._memory.transfer import host_copies, routes
+from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
@@ -48,7 +49,7 @@ def _layout(
     *_: int,
 ) -> tuple[tuple[int, ...], DType | None, int, int, Kind]:
     """The shape, dtype, size, item size and kind of a buffer."""
-    extents, element = arrays.layout(shape, dtype)
+    extents, element = ndarrays.layout(shape, dtype)
     typed = None if dtype is None else element
     about = (row_of(extents), access_of(flags), alignment, "", is_mirrored)
     kind = kind_of(context, "buffer", typed, *about)
@@ -94,22 +95,32 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> Self:
         """A buffer with a copy of an array of any layout. With `dtype`, of a list too."""
         check_context(context)
-        element = None if dtype is None else arrays.layout((), arrays.dtype_of_copy(host, dtype))[1]
+        element = (
+            None if dtype is None else ndarrays.layout((), ndarrays.dtype_of_copy(host, dtype))[1]
+        )
         array, typed = (
-            arrays.as_array(host) if element is None else (arrays.source_for(host, element), True)
+            ndarrays.as_array(host)
+            if element is None
+            else (ndarrays.source_for(host, element), True)
         )
         self = object.__new__(cls)
-        element, flags = arrays.native(array.dtype) if typed else None, memory_flags(access, flags)
-        is_direct = array.nbytes < transfers.LARGE_BYTES or (
-            context._is_cpu and arrays.is_plain(array)
+        element, flags = (
+            ndarrays.native(array.dtype) if typed else None,
+            memory_flags(access, flags),
+        )
+        is_direct = array.nbytes < host_copies.LARGE_BYTES or (
+            context._is_cpu and ndarrays.is_plain(array)
         )
         if array.nbytes and (is_direct or flags & _HOST_MAY_NOT_WRITE):
-            flags, pointer = flags | c.CL_MEM_COPY_HOST_PTR, arrays.pointer_to(arrays.plain(array))
+            flags, pointer = (
+                flags | c.CL_MEM_COPY_HOST_PTR,
+                ndarrays.pointer_to(ndarrays.plain(array)),
+            )
             self._allocate(context, array.shape, element, flags, properties, pointer)
         else:
             self._allocate(context, array.shape, element, flags, properties)
             with Queue._private(context) as queue:
-                linear.write(queue._lane, self._argument, 0, array, None)
+                routes.write(queue._lane, self._argument, 0, array, None)
                 queue.finish()
         return self
 
@@ -122,12 +133,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         around every command, so use `copy_of` for data that should stay on the device.
         """
         check_context(context)
-        array, typed = arrays.as_array(host)
-        if not arrays.is_plain(array):
+        array, typed = ndarrays.as_array(host)
+        if not ndarrays.is_plain(array):
             fault = "in native byte order" if array.flags.c_contiguous else "C-contiguous"
             raise ValueError(f"only an array that is {fault} can be wrapped; use Buffer.copy_of")
         self = object.__new__(cls)
-        self._wrap(context, array.shape, array.dtype if typed else None, arrays.bytes_of(array))
+        self._wrap(context, array.shape, array.dtype if typed else None, ndarrays.bytes_of(array))
         return self
 
     def _lay_out(
@@ -171,12 +182,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             self._allocate(context, shape, dtype, flags)
             return
         check_size(context, nbytes)
-        address = calls.address_of(pointer := arrays.pointer_to(memory))
+        address = calls.address_of(pointer := ndarrays.pointer_to(memory))
         if is_shared := context.shares_host_memory:
             flags |= c.CL_MEM_USE_HOST_PTR
         else:
             pointer = calls.NULL
-            if getattr(arrays.base_of(memory), "is_shared", False):
+            if getattr(ndarrays.base_of(memory), "is_shared", False):
                 raise ValueError(
                     "kernels take shared memory as it is; a wrap would be a second copy"
                 )
@@ -226,7 +237,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def view(self, dtype: DTypeLike | None) -> Self:
         """The same bytes as another dtype (None: untyped). The last axis takes up the change."""
-        inner, element = arrays.layout((), dtype)
+        inner, element = ndarrays.layout((), dtype)
         size = math.prod(inner) * element.itemsize
         *outer, last = self._shape or (1,)
         if last * self._itemsize % size:

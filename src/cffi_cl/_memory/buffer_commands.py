@@ -10,19 +10,20 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from cffi_cl._memory import arrays, linear, transfers
-from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Command
-from cffi_cl._memory.copying import copy_command
-from cffi_cl._memory.dtypes import DType
-from cffi_cl._memory.filling import fill_command, pattern_of
+from cffi_cl._memory.commands.command import Command
+from cffi_cl._memory.commands.copy import copy_command
+from cffi_cl._memory.commands.fill import fill_command, pattern_of
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Array
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
+from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._process.interrupts import Block, Cleanups
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue
-from cffi_cl._runtime.recorder import Recorder
+from cffi_cl._runtime.submission.recorder import Recorder
 
 _IMMUTABLE = frozenset([int, float, type(None)])
 
@@ -48,7 +49,7 @@ class BufferCommands(MemoryObject):
         """Wait, and return the elements: in a new array, or in `out`, which must fit exactly."""
         lane, storage = self._lane(queue), self._argument
         offset, array = self._destination(out, start, count)
-        linear.read(lane, storage, offset, array, wait_for)
+        routes.read(lane, storage, offset, array, wait_for)
         return out if isinstance(out, np.ndarray) else array
 
     def enqueue_read(
@@ -65,13 +66,13 @@ class BufferCommands(MemoryObject):
             raise TypeError("enqueue_read() needs an array to read into")
         lane, storage = self._lane(queue), self._argument
         offset, array = self._destination(out, start, count)
-        steps = linear.steps("clEnqueueReadBuffer", storage, offset, array.nbytes)
-        return transfers.download(lane, storage, steps, array, wait_for)
+        steps = routes.steps("clEnqueueReadBuffer", storage, offset, array.nbytes)
+        return host_copies.download(lane, storage, steps, array, wait_for)
 
     def write(self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()) -> None:
         """Copy an array of the same dtype in. It may be changed again as soon as this returns."""
         lane, storage = self._lane(queue), writable(self._argument)
-        linear.write(lane, storage, *self._source(host, start), wait_for)
+        routes.write(lane, storage, *self._source(host, start), wait_for)
 
     def enqueue_write(
         self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()
@@ -79,8 +80,8 @@ class BufferCommands(MemoryObject):
         """Start a `write`. Leave the array unchanged until the event is done."""
         lane, storage = self._lane(queue), writable(self._argument)
         offset, array = self._source(host, start)
-        steps = linear.steps("clEnqueueWriteBuffer", storage, offset, array.nbytes)
-        return transfers.upload(lane, storage, steps, array, wait_for)
+        steps = routes.steps("clEnqueueWriteBuffer", storage, offset, array.nbytes)
+        return host_copies.upload(lane, storage, steps, array, wait_for)
 
     def fill(
         self,
@@ -155,10 +156,10 @@ class BufferCommands(MemoryObject):
         offset, nbytes = self._range(start, count, "buffer")
         if access is None:
             access = "rw" if storage.host is None or storage.host.flags.writeable else "r"
-        shape, dtype = self._part_shape(offset, nbytes), self._dtype or arrays.BYTE
+        shape, dtype = self._part_shape(offset, nbytes), self._dtype or ndarrays.BYTE
 
         def steps(cleanups: Cleanups) -> Iterator[Array]:
-            for memory in linear.mapped(lane, storage, offset, nbytes, access, wait_for, cleanups):
+            for memory in routes.mapped(lane, storage, offset, nbytes, access, wait_for, cleanups):
                 view = np.ndarray(shape, dtype, memory)
                 cleanups.append(functools.partial(view.setflags, write=False))
                 if access == "r":
@@ -199,10 +200,10 @@ class BufferCommands(MemoryObject):
     def _destination(self, out: object, start: int, count: int | None) -> tuple[int, Array]:
         offset, nbytes = self._range(start, count, "source")
         if out is None:
-            return offset, arrays.empty(
-                self._part_shape(offset, nbytes), self._dtype or arrays.BYTE
+            return offset, ndarrays.empty(
+                self._part_shape(offset, nbytes), self._dtype or ndarrays.BYTE
             )
-        array = arrays.destination_for(out, self._dtype)
+        array = ndarrays.destination_for(out, self._dtype)
         if array.nbytes != nbytes:
             raise ValueError(
                 f"out has {array.size} elements ({array.nbytes} bytes), and the read is of "
@@ -212,7 +213,7 @@ class BufferCommands(MemoryObject):
         return offset, array
 
     def _source(self, data: object, start: int) -> tuple[int, Array]:
-        array = arrays.source_for(data, self._dtype)
+        array = ndarrays.source_for(data, self._dtype)
         if array.ndim > 1:
             self._check_rows(array.shape)
         return self._range(start, array.nbytes // self._itemsize, "destination")[0], array
@@ -248,7 +249,7 @@ class BufferCommands(MemoryObject):
         is_whole = (source_start, dest_start, count) == (0, 0, None)
         if is_whole and self._dtype is dest._dtype and self._shape == dest._shape:
             return copy_command(self._keeper, source, 0, target, 0, self._size * self._itemsize)
-        arrays.check_same_dtype(self._dtype, dest._dtype)
+        ndarrays.check_same_dtype(self._dtype, dest._dtype)
         source_offset, nbytes = self._range(source_start, count, "source")
         if count is None:
             room = dest._range(dest_start, None, "destination")[1]

@@ -15,10 +15,11 @@ from cffi_cl._driver.native import POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import ImageQueries
-from cffi_cl._memory import arrays
-from cffi_cl._memory.arrays import Shape
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Shape
+from cffi_cl._memory.host.pictures import pixels_of
 from cffi_cl._memory.image_commands import ImageCommands
 from cffi_cl._memory.image_layout import (
     GEOMETRY,
@@ -33,7 +34,6 @@ from cffi_cl._memory.memory_object import (
     check_size,
     memory_flags,
 )
-from cffi_cl._memory.pictures import pixels_of
 from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
@@ -68,7 +68,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         properties: Properties = None,
     ) -> None:
         self._layout = layout_for(
-            *arrays.layout(shape, dtype), dimensions, array, normalized, order
+            *ndarrays.layout(shape, dtype), dimensions, array, normalized, order
         )
         self._allocate(context, memory_flags(access, flags), properties)
 
@@ -90,11 +90,11 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
 
         A picture with a palette gives its colours, and one in another colour space is refused.
         """
-        pixels = arrays.plain(arrays.as_array(pixels_of(host, order))[0])
+        pixels = ndarrays.plain(ndarrays.as_array(pixels_of(host, order))[0])
         self = object.__new__(cls)
         self._layout = layout_for(pixels.shape, pixels.dtype, dimensions, array, normalized, order)
         flags = memory_flags(access, flags) | c.CL_MEM_COPY_HOST_PTR
-        self._allocate(context, flags, properties, arrays.pointer_to(self._stored(pixels)))
+        self._allocate(context, flags, properties, ndarrays.pointer_to(self._stored(pixels)))
         return self
 
     @classmethod
@@ -104,7 +104,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         """A 1D or 2D image over a buffer's own memory, with its shape and dtype."""
         context, theirs = buffer._context, buffer._argument
         layout = layout_for(
-            buffer.shape, buffer.dtype or arrays.BYTE, dimensions, False, normalized, None
+            buffer.shape, buffer.dtype or ndarrays.BYTE, dimensions, False, normalized, None
         )
         if len(layout.extents) > 2 or layout.pixel == (3,):
             raise ValueError(f"an image over a buffer is 1D or 2D, and not RGB; got {buffer.shape}")

@@ -11,24 +11,26 @@ from typing import Any, Self
 import numpy as np
 
 from cffi_cl._generated import constants as c
-from cffi_cl._memory import arrays, mapping, transfers
-from cffi_cl._memory.arrays import Array
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.copying import check_same_context, hides_from_host
-from cffi_cl._memory.filling import fill_command
-from cffi_cl._memory.image_copying import End, copy_pixels
+from cffi_cl._memory.commands import mapping
+from cffi_cl._memory.commands.command import Command, Step
+from cffi_cl._memory.commands.copy import check_same_context, hides_from_host
+from cffi_cl._memory.commands.fill import fill_command
+from cffi_cl._memory.commands.image_copy import End, copy_pixels
+from cffi_cl._memory.commands.splitting import boxes
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.pictures import pixels_of
 from cffi_cl._memory.image_layout import Layout, channel_names, format_name
 from cffi_cl._memory.memory_object import MemoryObject
-from cffi_cl._memory.pictures import pixels_of
-from cffi_cl._memory.splitting import boxes
 from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._memory.transfer import host_copies
 from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.keeper import with_room
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lifetime.deferred_release import with_room
 from cffi_cl._runtime.queue import Queue
-from cffi_cl._runtime.recorder import Recorder
+from cffi_cl._runtime.submission.recorder import Recorder
+from cffi_cl._runtime.submission.submitter import Lane
 
 Box = tuple[list[int], list[int]]
 Slices = slice | tuple[slice, ...] | None
@@ -48,9 +50,11 @@ class ImageCommands(MemoryObject):
     ) -> Array:
         """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
         lane, (box, extents) = self._lane(queue), self._box(region)
-        new = arrays.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
+        new = (
+            ndarrays.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
+        )
         array, landing = self._landing(new, extents)
-        transfers.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
+        host_copies.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
         if landing is not array:
             np.copyto(array, landing[..., self._layout.colors])
         return array
@@ -60,34 +64,34 @@ class ImageCommands(MemoryObject):
     ) -> Event:
         lane, (box, extents) = self._lane(queue), self._box(region)
         array, landing = self._landing(out, extents)
-        event = transfers.download(
+        event = host_copies.download(
             lane, self._argument, self._steps("Read", box), landing, wait_for
         )
         if landing is array:
             return event
-        return transfers.finished_by_host(lane, event, array, landing[..., self._layout.colors])
+        return host_copies.finished_by_host(lane, event, array, landing[..., self._layout.colors])
 
     def write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> None:
         """Copy in an array or a Pillow picture of the same shape and dtype, and wait."""
-        transfers.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
+        host_copies.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
 
     def enqueue_write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        return transfers.upload(*self._upload(self._lane(queue), host, region, wait_for))
+        return host_copies.upload(*self._upload(self._lane(queue), host, region, wait_for))
 
     def _upload(
         self, lane: Lane, host: object, region: Slices, wait_for: WaitFor
-    ) -> tuple[Lane, Storage, transfers.Steps, Array, WaitFor]:
+    ) -> tuple[Lane, Storage, host_copies.Steps, Array, WaitFor]:
         (box, extents), storage = self._box(region), writable(self._argument)
         layout = self._layout
         host = pixels_of(host, layout.order)
-        pixels = self._fitting(arrays.source_for(host, layout.dtype), extents)
+        pixels = self._fitting(ndarrays.source_for(host, layout.dtype), extents)
         if layout.is_padded:
             given, pixels = pixels, with_room(np.full, (*extents, 4), layout.opaque, layout.dtype)
-            wait_for = transfers.copy_in_turn(lane, pixels[..., layout.colors], given, wait_for)
+            wait_for = host_copies.copy_in_turn(lane, pixels[..., layout.colors], given, wait_for)
         return lane, storage, self._steps("Write", box), pixels, wait_for
 
     def fill(
@@ -174,7 +178,7 @@ class ImageCommands(MemoryObject):
         yield pixels
         clean_up(cleanups)
         if access != "r":
-            transfers.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
+            host_copies.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
 
     def _box(self, region: Slices) -> tuple[Box, tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
@@ -193,16 +197,16 @@ class ImageCommands(MemoryObject):
         size = [*map(len, reversed(ranges)), 1, 1][:3]
         return (origin, size), tuple(map(len, ranges))
 
-    def _steps(self, verb: str, box: Box) -> transfers.Steps:
+    def _steps(self, verb: str, box: Box) -> host_copies.Steps:
         handle, layout = self._argument.handle, self._layout
 
         def steps(array: Array) -> list[Step] | None:
-            pitch = 0 if arrays.is_plain(array) else array.strides[0]
+            pitch = 0 if ndarrays.is_plain(array) else array.strides[0]
             is_2d = layout.object_type == c.CL_MEM_OBJECT_IMAGE2D
-            takes_pitch = is_2d and arrays.is_window(array) and not pitch % layout.pixel_bytes
-            if not (takes_pitch or arrays.is_plain(array)):
+            takes_pitch = is_2d and ndarrays.is_window(array) and not pitch % layout.pixel_bytes
+            if not (takes_pitch or ndarrays.is_plain(array)):
                 return None
-            arguments = (handle, False, *box, pitch, 0, arrays.start_of(array))
+            arguments = (handle, False, *box, pitch, 0, ndarrays.start_of(array))
             return [(f"clEnqueue{verb}Image", arguments)]
 
         return steps
@@ -218,9 +222,9 @@ class ImageCommands(MemoryObject):
 
     def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[Array, Array]:
         """The user's array, and the one that the driver fills."""
-        array = self._fitting(arrays.destination_for(out, self._layout.dtype), extents)
+        array = self._fitting(ndarrays.destination_for(out, self._layout.dtype), extents)
         is_padded = self._layout.is_padded
-        return array, arrays.empty((*extents, 4), self._layout.dtype) if is_padded else array
+        return array, ndarrays.empty((*extents, 4), self._layout.dtype) if is_padded else array
 
     def _stored(self, pixels: Array) -> Array:
         if not self._layout.is_padded:
@@ -233,7 +237,7 @@ class ImageCommands(MemoryObject):
 
     def _fill(self, color: object, region: Slices) -> Command:
         layout, storage, (box, extents) = self._layout, writable(self._argument), self._box(region)
-        values = arrays.from_values(color, self._layout.dtype)
+        values = ndarrays.from_values(color, self._layout.dtype)
         if values.shape not in ((), layout.pixel):
             raise ValueError(
                 f"a colour of shape {values.shape} does not suit pixels of {layout.pixel}"
@@ -305,7 +309,7 @@ class ImageCommands(MemoryObject):
         if not isinstance(buffer, Buffer):
             raise TypeError(f"expected a Buffer or an Image, not {type(buffer).__name__}")
         check_same_context(self._argument, buffer._argument)
-        arrays.check_same_dtype(self._layout.dtype, buffer.dtype)
+        ndarrays.check_same_dtype(self._layout.dtype, buffer.dtype)
         nbytes = math.prod(extents) * self._layout.pixel_bytes
         if buffer.nbytes != nbytes:
             shape = extents + self._layout.stored_pixel

@@ -9,7 +9,7 @@ import numpy as np
 
 from cffi_cl._driver.string_for import string_for
 from cffi_cl._generated import constants as c
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 
 # (dimensions, is an array) -> the object's type, and the kernel parameter's.
 TYPES = {

@@ -13,17 +13,17 @@ from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import MemQueries
-from cffi_cl._memory.commands import Command
-from cffi_cl._memory.excerpts import Excerpt, check_has_handle
-from cffi_cl._memory.mapping import check_access
+from cffi_cl._memory.coherence.sub_buffer_copy import Excerpt, check_has_handle
+from cffi_cl._memory.commands.command import Command
+from cffi_cl._memory.commands.mapping import check_access
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._runtime import notifications
 from cffi_cl._runtime.context import Context, Member
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.keeper import Keeper, on_death
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.submission.submitter import Lane
 from cffi_cl._runtime.wrapper import closed
 from cffi_cl.errors import MemObjectAllocationFailure
 

@@ -9,18 +9,18 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, create
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory import arrays
-from cffi_cl._memory.arrays import Array, Shape
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.ndarrays import Array, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class PinnedPart(arrays.Foreign):
+class PinnedPart(ndarrays.Foreign):
     """Memory that a driver has pinned."""
 
 
@@ -52,10 +52,10 @@ class Pinned(PinnedPart):
 def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
     """An uninitialised array that transfers at the link's full speed, and overlaps with kernels."""
     check_context(context)
-    extents, element = arrays.host_layout(shape, dtype)
+    extents, element = ndarrays.host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
     if context._is_cpu or not nbytes:
-        return arrays.aligned_empty(extents, element)
+        return ndarrays.aligned_empty(extents, element)
     check_size(context, nbytes)
     keeper = context._keeper
     block = keeper.allocate(Pinned, (keeper, context._handle, context.devices[0], nbytes))
@@ -63,4 +63,4 @@ def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
 
 
 def is_pinned(array: Array) -> bool:
-    return array.base is not None and isinstance(arrays.base_of(array), PinnedPart)
+    return array.base is not None and isinstance(ndarrays.base_of(array), PinnedPart)

@@ -10,8 +10,8 @@ import numpy as np
 from cffi_cl._driver.calls import NULL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.queries import PipeQueries
-from cffi_cl._memory import arrays
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.memory_object import MemoryObject, check_size
 from cffi_cl._memory.storage import kind_of
 from cffi_cl._runtime.context import Context, check_context
@@ -25,7 +25,7 @@ class Pipe(MemoryObject, PipeQueries, types=(c.CL_MEM_OBJECT_PIPE,)):
 
     def __init__(self, context: Context, max_packets: int, dtype: DTypeLike) -> None:
         check_context(context)
-        arrays.layout((), dtype)
+        ndarrays.layout((), dtype)
         packet = np.dtype(dtype)
         for device in context.devices:
             has_pipes = device.opencl_version >= (2, 0) and device.max_pipe_args

@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory import arrays, splitting, transfers
-from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.copying import check_same_context, located, scratch
-from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.filling import fill_command, pattern_of
+from cffi_cl._memory.commands import splitting
+from cffi_cl._memory.commands.command import Command, Step
+from cffi_cl._memory.commands.copy import check_same_context, located, scratch
+from cffi_cl._memory.commands.fill import fill_command, pattern_of
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import Array
 from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._memory.transfer import host_copies
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.keeper import Keeper
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.lifetime.deferred_release import Keeper
 from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.recorder import Recorder
+from cffi_cl._runtime.submission.recorder import Recorder
+from cffi_cl._runtime.submission.submitter import Lane
 
 _Side = tuple[int, tuple[int, ...]]
 """One side of a copy: its byte offset and its strides."""
@@ -95,26 +97,26 @@ class Region:
     def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> Array:
         """Wait, and return its elements: in a new array, or in `out`, of the same shape."""
         lane = lane_of(queue, self._keeper, "buffer")
-        new = arrays.empty(self._shape, self._dtype or arrays.BYTE) if out is None else out
-        array = self._fitting(arrays.destination_for(new, self._dtype or arrays.BYTE))
-        transfers.download_now(lane, self._storage, self._steps("Read"), array, wait_for)
+        new = ndarrays.empty(self._shape, self._dtype or ndarrays.BYTE) if out is None else out
+        array = self._fitting(ndarrays.destination_for(new, self._dtype or ndarrays.BYTE))
+        host_copies.download_now(lane, self._storage, self._steps("Read"), array, wait_for)
         return array
 
     def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
         lane = lane_of(queue, self._keeper, "buffer")
-        array = self._fitting(arrays.destination_for(out, self._dtype or arrays.BYTE))
-        return transfers.download(lane, self._storage, self._steps("Read"), array, wait_for)
+        array = self._fitting(ndarrays.destination_for(out, self._dtype or ndarrays.BYTE))
+        return host_copies.download(lane, self._storage, self._steps("Read"), array, wait_for)
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
         """Copy an array of the same shape and dtype in, and wait."""
-        transfers.upload_now(*self._upload(queue, host), wait_for)
+        host_copies.upload_now(*self._upload(queue, host), wait_for)
 
     def enqueue_write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> Event:
-        return transfers.upload(*self._upload(queue, host), wait_for)
+        return host_copies.upload(*self._upload(queue, host), wait_for)
 
-    def _upload(self, queue: Queue, host: object) -> tuple[Lane, Storage, transfers.Steps, Array]:
+    def _upload(self, queue: Queue, host: object) -> tuple[Lane, Storage, host_copies.Steps, Array]:
         lane = lane_of(queue, self._keeper, "buffer")
-        array = self._fitting(arrays.source_for(host, self._dtype or arrays.BYTE))
+        array = self._fitting(ndarrays.source_for(host, self._dtype or ndarrays.BYTE))
         return lane, writable(self._storage), self._steps("Write"), array
 
     def copy_to(self, queue: Queue | Recorder, dest: Any, *, wait_for: WaitFor = ()) -> None:
@@ -142,15 +144,15 @@ class Region:
             )
         return array
 
-    def _steps(self, verb: str) -> transfers.Steps:
+    def _steps(self, verb: str) -> host_copies.Steps:
         def steps(array: Array) -> list[Step] | None:
             host, end = _packed(self._shape, self._itemsize), math.inf
-            if not arrays.is_plain(array):
-                if not arrays.is_window(array):
+            if not ndarrays.is_plain(array):
+                if not ndarrays.is_window(array):
                     return None
                 host = (0, (array.strides[0], *host[1][1:]))
                 end = (len(array) - 1) * array.strides[0] + array[0].nbytes
-            limits, pointer = (self._storage.nbytes, end), arrays.start_of(array)
+            limits, pointer = (self._storage.nbytes, end), ndarrays.start_of(array)
             function, handle = f"clEnqueue{verb}Buffer", self._storage.handle
             return [
                 (function, (handle, False, where.first, where.nbytes, pointer + where.second))
@@ -167,7 +169,7 @@ class Region:
                 raise TypeError(f"copy_to() takes a region or a Buffer, not {type(dest).__name__}")
             dest = dest[...]
         check_same_context(self._storage, writable(dest._storage))
-        arrays.check_same_dtype(self._dtype or arrays.BYTE, dest._dtype or arrays.BYTE)
+        ndarrays.check_same_dtype(self._dtype or ndarrays.BYTE, dest._dtype or ndarrays.BYTE)
         if dest._shape != self._shape:
             raise ValueError(
                 f"the source has shape {self._shape} and the destination {dest._shape}"

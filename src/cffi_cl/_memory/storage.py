@@ -9,10 +9,10 @@ from typing import Any, Protocol
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import new
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Array
 from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._runtime.submission.submitter import Lane
 
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""

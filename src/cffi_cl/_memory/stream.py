@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._memory import arrays, linear
+from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.storage import Storage, writable
-from cffi_cl._runtime.keeper import with_room
-from cffi_cl._runtime.lane import Lane
+from cffi_cl._memory.transfer import routes
+from cffi_cl._runtime.lifetime.deferred_release import with_room
+from cffi_cl._runtime.submission.submitter import Lane
 
 _READ_AHEAD = 256 << 10
 _mark_of = operator.attrgetter("last", "is_lent")
@@ -95,20 +96,22 @@ class BufferStream(io.BufferedIOBase):
         if size < _READ_AHEAD:
             view[:size] = self.read(size)
             return size
-        linear.read(*self._open(), self._position, arrays.destination_for(view[:size], None), None)
+        routes.read(
+            *self._open(), self._position, ndarrays.destination_for(view[:size], None), None
+        )
         self._position += size
         return size
 
     def write(self, data: Any, /) -> int:
         lane, storage = self._open()
-        array = arrays.as_array(data)[0]
+        array = ndarrays.as_array(data)[0]
         if array.nbytes and self._position + array.nbytes > self._size:
             end = self._position + array.nbytes
             raise OSError(errno.ENOSPC, f"the write ends at byte {end} of a buffer of {self._size}")
         self._block = b""
         # A file takes the bytes as they are, whatever their order.
-        raw = arrays.bytes_of(with_room(np.ascontiguousarray, array))
-        linear.write(lane, writable(storage), self._position, raw, None)
+        raw = ndarrays.bytes_of(with_room(np.ascontiguousarray, array))
+        routes.write(lane, writable(storage), self._position, raw, None)
         self._position += raw.size
         return raw.size
 
@@ -117,9 +120,9 @@ class BufferStream(io.BufferedIOBase):
             raise ValueError("I/O operation on closed file")
         return self._target
 
-    def _fetch(self, size: int) -> arrays.Array:
-        data = arrays.empty(size, arrays.BYTE)
-        linear.read(*self._open(), self._position, data, None)
+    def _fetch(self, size: int) -> ndarrays.Array:
+        data = ndarrays.empty(size, ndarrays.BYTE)
+        routes.read(*self._open(), self._position, data, None)
         return data
 
     def _ahead(self, size: int) -> bytes:

@@ -12,15 +12,15 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory import arrays
-from cffi_cl._memory.arrays import Array, Shape
-from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._memory.hand_over import HandOver
+from cffi_cl._memory.coherence.coarse_svm import HandOver
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import Array, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.keeper import Keeper, on_death
+from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import MemObjectAllocationFailure
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _USM = "cl_intel_unified_shared_memory"
 
 
-class Allocation(arrays.Foreign):
+class Allocation(ndarrays.Foreign):
     """Shared memory. It is freed after its last array is gone and pending commands have ended."""
 
     is_shared = True
@@ -98,19 +98,19 @@ class DeviceMemory:
 
 
 def is_shared(array: object) -> bool:
-    return isinstance(array, np.ndarray) and isinstance(arrays.base_of(array), Allocation)
+    return isinstance(array, np.ndarray) and isinstance(ndarrays.base_of(array), Allocation)
 
 
 def storage_of(array: Array) -> Storage:
-    allocation = arrays.base_of(array)
+    allocation = ndarrays.base_of(array)
     if not isinstance(allocation, Allocation):
         raise TypeError(
             "got a NumPy array, which is host memory. Pass Buffer.wrap(context, array) to share "
             "it, or Buffer.copy_of(context, array)"
         )
-    if not arrays.is_plain(array):
+    if not ndarrays.is_plain(array):
         raise ValueError("got a strided view of shared memory, and a pointer has no strides")
-    address = arrays.address_range(array)[0] if array.size else allocation.address
+    address = ndarrays.address_range(array)[0] if array.size else allocation.address
     return allocation.storage(
         address, array.shape, array.dtype, "rw" if array.flags.writeable else "r"
     )
@@ -191,7 +191,7 @@ def usm_device_empty(
 
 def _layout(context: Context, shape: Shape, dtype: DTypeLike) -> tuple[tuple[int, ...], DType, int]:
     check_context(context)
-    extents, element = arrays.layout(shape, dtype)
+    extents, element = ndarrays.layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize or 1
     check_size(context, nbytes)
     return extents, element, nbytes

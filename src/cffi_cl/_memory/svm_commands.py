@@ -7,18 +7,18 @@ from typing import TypeAlias
 from cffi_cl._driver.calls import NULL
 from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
-from cffi_cl._memory import arrays
-from cffi_cl._memory.arrays import Array
-from cffi_cl._memory.commands import Command, Step
-from cffi_cl._memory.downloads import after_downloads, note_arrival, note_written
-from cffi_cl._memory.filling import pattern_of, shortest_period
-from cffi_cl._memory.splitting import spans
+from cffi_cl._memory.commands.command import Command, Step
+from cffi_cl._memory.commands.fill import pattern_of, shortest_period
+from cffi_cl._memory.commands.splitting import spans
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.ndarrays import Array
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
-from cffi_cl._memory.transfers import copy_in_turn, with_array
+from cffi_cl._memory.transfer.host_copies import copy_in_turn, with_array
+from cffi_cl._memory.transfer.host_hazards import after_downloads, note_arrival, note_written
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lane import Lane, as_events
 from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.submission.submitter import Lane, as_events
 
 Shared: TypeAlias = "Array | DeviceMemory"
 
@@ -35,16 +35,16 @@ def enqueue_svm_copy(
     """As `svm_copy`, without waiting."""
     lane = _lane(queue, dest, source)
     dest, source = (
-        m if isinstance(m, DeviceMemory) else arrays.as_array(m)[0] for m in (dest, source)
+        m if isinstance(m, DeviceMemory) else ndarrays.as_array(m)[0] for m in (dest, source)
     )
-    arrays.check_same_dtype(arrays.native(source.dtype), dest.dtype)
+    ndarrays.check_same_dtype(ndarrays.native(source.dtype), dest.dtype)
     if source.shape != dest.shape:
         raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
-    if not isinstance(source, DeviceMemory) and not arrays.is_plain(source):
-        given, source = source, arrays.empty(source.shape, dest.dtype)
+    if not isinstance(source, DeviceMemory) and not ndarrays.is_plain(source):
+        given, source = source, ndarrays.empty(source.shape, dest.dtype)
         wait_for = copy_in_turn(lane, source, given, wait_for)
     elif not isinstance(source, DeviceMemory) and lane.keeper.downloads and source.size:
-        wait_for = after_downloads(lane, arrays.address_range(source), as_events(wait_for))
+        wait_for = after_downloads(lane, ndarrays.address_range(source), as_events(wait_for))
     if not isinstance(dest, DeviceMemory):
         note_written(lane.keeper, dest)
     reads, writes = _storage(source), _writable(dest)
@@ -93,7 +93,7 @@ def enqueue_svm_migrate(
 def _lane(queue: Queue, *memories: Shared) -> Lane:
     lane = None
     for m in memories:
-        owner = m._argument.owner if isinstance(m, DeviceMemory) else arrays.base_of(m)
+        owner = m._argument.owner if isinstance(m, DeviceMemory) else ndarrays.base_of(m)
         if isinstance(owner, Allocation):
             lane = lane_of(queue, owner.keeper, "shared memory")
     if lane is None:
@@ -106,11 +106,11 @@ def _storage(memory: Shared) -> Storage:
         return memory._argument
     if is_shared(memory):
         return memory._argument if isinstance(memory, SharedArray) else storage_of(memory)
-    if not arrays.is_plain(memory):
+    if not ndarrays.is_plain(memory):
         raise ValueError("the destination must be C-contiguous and in native byte order")
     kind = kind_of(None, "host", access="rw" if memory.flags.writeable else "r")
-    storage = Storage(arrays.pointer_to(memory) if memory.size else NULL, kind, memory.nbytes)
-    storage.offset = arrays.address_range(memory)[0]
+    storage = Storage(ndarrays.pointer_to(memory) if memory.size else NULL, kind, memory.nbytes)
+    storage.offset = ndarrays.address_range(memory)[0]
     return storage
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
-from cffi_cl._program import building
-from cffi_cl._program.introspection import Unit, read_signatures
+from cffi_cl._program.build import compiler
+from cffi_cl._program.build.source import Source
+from cffi_cl._program.reflect.parameters import Unit, read_signatures
 from cffi_cl._program.signature import Signature
-from cffi_cl._program.source import Source
 from cffi_cl._runtime.context import Context
 from cffi_cl.errors import BuildError
 
@@ -66,7 +66,7 @@ def _rebuilt(context: Context, program: CData) -> Built | None:
         return None
     try:
         source = Source(calls.text_of(text), options=calls.text_of(options))
-        build = functools.partial(building.from_source, context, source, True)
+        build = functools.partial(compiler.from_source, context, source, True)
         built = Built(read_signatures(context, build(), [Unit(source, build)]), source.options)
     except (BuildError, ValueError):  # Such as for a file that it included, and that is gone.
         return None

@@ -16,17 +16,17 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import KernelQueries
 from cffi_cl._memory.svm import DeviceMemory, is_shared, storage_of
 from cffi_cl._pickled import reduced
-from cffi_cl._program import fast_path
-from cffi_cl._program.bound import Binding, BoundLaunch
 from cffi_cl._program.built import Built
 from cffi_cl._program.kernel_info import ArgumentInfo, SubGroupInfo, WorkGroupInfo
-from cffi_cl._program.launcher import Launcher, Sizes
+from cffi_cl._program.launch import fast_path
+from cffi_cl._program.launch.bound import Binding, BoundLaunch
+from cffi_cl._program.launch.launcher import Launcher, Sizes
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context import Context, Member
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.recorder import Recorder
+from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.wrapper import while_open
 from cffi_cl.errors import ClosedError, UnsupportedError
 

@@ -15,13 +15,9 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
-from cffi_cl._program import binaries as binary_format
-from cffi_cl._program import building, cache
-from cffi_cl._program.built import Built
-from cffi_cl._program.introspection import Unit, read_signatures
-from cffi_cl._program.kernel import Kernel
-from cffi_cl._program.kernel_info import BuildInfo
-from cffi_cl._program.source import (
+from cffi_cl._program.build import binaries as binary_format
+from cffi_cl._program.build import cache, compiler
+from cffi_cl._program.build.source import (
     UNNAMED,
     Defines,
     Folders,
@@ -31,6 +27,10 @@ from cffi_cl._program.source import (
     read_text,
     split_options,
 )
+from cffi_cl._program.built import Built
+from cffi_cl._program.kernel import Kernel
+from cffi_cl._program.kernel_info import BuildInfo
+from cffi_cl._program.reflect.parameters import Unit, read_signatures
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open
@@ -96,11 +96,11 @@ class Program(Member, ProgramQueries):
         Raises `spirv.ParseError` if it is malformed, and `UnsupportedError` if a device lacks
         its version or one of its capabilities.
         """
-        from cffi_cl._program import intermediate  # SPIR-V's tables load only when used.
+        from cffi_cl._program.build import spirv  # SPIR-V's tables load only when used.
 
         check_context(context)
         constants, words = dict(spec_constants or {}), split_options(options)
-        handle, built, binary = intermediate.build(context, data, constants, words)
+        handle, built, binary = spirv.build(context, data, constants, words)
         built.origin = lambda: ("il", binary, constants, words)
         return cls._around(context, handle, built)
 
@@ -132,9 +132,9 @@ class Program(Member, ProgramQueries):
             binaries = [binaries[wholes.index(device._identity)] for device in context.devices]
         if isinstance(binaries, bytes) or len(binaries) != len(context.devices):
             raise ValueError(f"expected a list of {len(context.devices)} binaries, one per device")
-        handle = building.from_binaries(context, binaries)
+        handle = compiler.from_binaries(context, binaries)
         words = split_options(options)
-        building.build(context, handle, [building.ARGUMENT_INFO, *words])
+        compiler.build(context, handle, [compiler.ARGUMENT_INFO, *words])
         built = _describe(context, handle, words, [])
         data = binary_format.pack(built, context.devices, binaries)
         built.origin = lambda: ("binaries", data)
@@ -150,10 +150,10 @@ class Program(Member, ProgramQueries):
             for name in wanted:
                 has = f"it has {device.built_in_kernels or 'none'}"
                 device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
-        listed = (*building.device_list(context), ";".join(wanted).encode())
-        handle = building.create(context, "clCreateProgramWithBuiltInKernels", *listed)
+        listed = (*compiler.device_list(context), ";".join(wanted).encode())
+        handle = compiler.create(context, "clCreateProgramWithBuiltInKernels", *listed)
         if context._is_pocls:  # The specification asks for no build.
-            building.build(context, handle, [])
+            compiler.build(context, handle, [])
         built = Built(read_signatures(context, handle, []))
         built.origin = lambda: ("built_in", wanted)
         return cls._around(context, handle, built)
@@ -177,8 +177,8 @@ class Program(Member, ProgramQueries):
 
     @classmethod
     def _compiled(cls, context: Context, unit: Source) -> Self:
-        handle = building.from_source(context, unit, link=False)
-        built = Built({}, unit.options, building.log_of(context, handle), is_executable=False)
+        handle = compiler.from_source(context, unit, link=False)
+        built = Built({}, unit.options, compiler.log_of(context, handle), is_executable=False)
         built.source, built.origin = unit, lambda: ("compile", unit.state())
         return cls._around(context, handle, built)
 
@@ -201,15 +201,15 @@ class Program(Member, ProgramQueries):
                 raise ValueError(f"{program!r} belongs to another context")
         words = split_options(options)
         handles = [program._handle for program in inputs]
-        handle = building.link(context, handles, words + ["-create-library"] * library)
+        handle = compiler.link(context, handles, words + ["-create-library"] * library)
         parts = [part for p in inputs for part in p._built.parts or [(p._built.source, p._handle)]]
 
         def relink(source: Source, own: CData, suffix: str) -> CData:
-            changed = building.from_source(context, source, False, suffix)
-            return building.link(context, [changed if h is own else h for _, h in parts], words)
+            changed = compiler.from_source(context, source, False, suffix)
+            return compiler.link(context, [changed if h is own else h for _, h in parts], words)
 
         if library:
-            built = Built({}, log=building.log_of(context, handle), is_executable=False)
+            built = Built({}, log=compiler.log_of(context, handle), is_executable=False)
             built.parts = parts
         else:
             units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
@@ -227,8 +227,8 @@ class Program(Member, ProgramQueries):
             with contextlib.suppress(InvalidBinary, BuildError):
                 self._load(context, cached)
         if self.closed:
-            handle = building.from_source(context, source, link=True)
-            unit = Unit(source, functools.partial(building.from_source, context, source, True))
+            handle = compiler.from_source(context, source, link=True)
+            unit = Unit(source, functools.partial(compiler.from_source, context, source, True))
             self._hold(context, handle, _describe(context, handle, source.options, [unit]))
             is_due = entry and entry.is_due(len(self._built.signatures))
             if entry and is_due and not (source.has_changed() or self._suffers_from_binaries()):
@@ -239,9 +239,9 @@ class Program(Member, ProgramQueries):
 
     def _load(self, context: Context, data: bytes) -> None:
         built, binaries = binary_format.unpack(data, context.devices)
-        handle = building.from_binaries(context, binaries)
+        handle = compiler.from_binaries(context, binaries)
         if built.is_executable:
-            building.build(context, handle, [building.ARGUMENT_INFO, *built.options])
+            compiler.build(context, handle, [compiler.ARGUMENT_INFO, *built.options])
         self._hold(context, handle, built)
 
     @classmethod
@@ -302,7 +302,7 @@ class Program(Member, ProgramQueries):
     def _answer(self, query: Query[Any]) -> Any:
         is_about_binaries = query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
         if is_about_binaries and (origin := self._built.origin) and self._suffers_from_binaries():
-            from cffi_cl._program.arrival import rebuilt  # That module is built on this one.
+            from cffi_cl._program.unpickle import rebuilt  # That module is built on this one.
 
             return Member._answer(rebuilt(self._context, origin()), query)
         return super()._answer(query)
@@ -328,4 +328,4 @@ class Program(Member, ProgramQueries):
 
 
 def _describe(context: Context, handle: CData, options: Sequence[str], units: list[Unit]) -> Built:
-    return Built(read_signatures(context, handle, units), options, building.log_of(context, handle))
+    return Built(read_signatures(context, handle, units), options, compiler.log_of(context, handle))

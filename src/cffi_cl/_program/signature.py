@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from cffi_cl._memory.dtypes import SCALARS, stored_lanes
+from cffi_cl._memory.host.dtypes import SCALARS, stored_lanes
 
 
 class CType(NamedTuple):

@@ -16,7 +16,7 @@ from cffi_cl._generated.queries import ContextQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
 from cffi_cl._runtime.device import Device, Identity, Platform, device_type_bits
-from cffi_cl._runtime.keeper import Keeper, keeper_of, new_keeper
+from cffi_cl._runtime.lifetime.deferred_release import Keeper, keeper_of, new_keeper
 from cffi_cl._runtime.properties import ContextProperties, Properties
 from cffi_cl._runtime.selection import platforms, select_device
 from cffi_cl._runtime.wrapper import Counted, token_of, while_open

@@ -16,9 +16,9 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import DeviceQueries, PlatformQueries
 from cffi_cl._pickled import reduced
+from cffi_cl._runtime.host_memory_probe import works_in_host_memory
+from cffi_cl._runtime.lifetime.handles import Releaser
 from cffi_cl._runtime.properties import PropertyList
-from cffi_cl._runtime.references import Releaser
-from cffi_cl._runtime.sharing import works_in_host_memory
 from cffi_cl._runtime.wrapper import Counted, Wrapper
 from cffi_cl.errors import UnsupportedError
 

@@ -16,14 +16,14 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import EventQueries, ProfilingQueries
-from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, check_context
-from cffi_cl._runtime.dependencies import Dependency, Failure
-from cffi_cl._runtime.gate import FAILED_UPSTREAM, Gate
 from cffi_cl._runtime.info import ADOPTERS
-from cffi_cl._runtime.keeper import Keeper, keeper_of
-from cffi_cl._runtime.track import Track
-from cffi_cl._runtime.watcher import WATCHER
+from cffi_cl._runtime.lifetime.deferred_release import Keeper, keeper_of
+from cffi_cl._runtime.submission import waiting
+from cffi_cl._runtime.submission.dependencies import Dependency, Failure
+from cffi_cl._runtime.submission.poller import WATCHER
+from cffi_cl._runtime.submission.queue_state import Track
+from cffi_cl._runtime.submission.user_events import FAILED_UPSTREAM, Gate
 from cffi_cl._runtime.wrapper import Counted, while_open
 from cffi_cl.errors import ClosedError, error_for
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._runtime.keeper import on_death
-from cffi_cl._runtime.watcher import WATCHER
+from cffi_cl._runtime.lifetime.deferred_release import on_death
+from cffi_cl._runtime.submission.poller import WATCHER
 from cffi_cl._runtime.wrapper import Wrapper
 
 # By `user_data`, which is a serial number, so that a late call finds nothing and does no harm.

@@ -13,18 +13,18 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import CommandQueueQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._process.interrupts import Block
-from cffi_cl._runtime import waiting
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.keeper import Keeper
-from cffi_cl._runtime.lane import MARKER, Lane, lanes_of
+from cffi_cl._runtime.lifetime.deferred_release import Keeper
 from cffi_cl._runtime.properties import Properties, PropertyList
-from cffi_cl._runtime.track import Track
+from cffi_cl._runtime.submission import waiting
+from cffi_cl._runtime.submission.queue_state import Track
+from cffi_cl._runtime.submission.submitter import MARKER, Lane, lanes_of
 from cffi_cl._runtime.wrapper import Refusal, closed, token_of
 
 if TYPE_CHECKING:
-    from cffi_cl._runtime.profile import Profile
+    from cffi_cl._runtime.submission.profile import Profile
 
 _OUT_OF_ORDER = c.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
 _ON_DEVICE: Any = Refusal(TypeError, "only kernels can enqueue on a device-side queue")
@@ -200,7 +200,7 @@ class Queue(Member, CommandQueueQueries):
 
     def profile(self) -> AbstractContextManager[Profile]:
         """Time each command of a `with` block on the device. Waits at the start and at the end."""
-        from cffi_cl._runtime.profile import profiled  # Most programs never need it.
+        from cffi_cl._runtime.submission.profile import profiled  # Most programs never need it.
 
         return Block(functools.partial(profiled, self._lane), resumes=False)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from cffi_cl._driver.installed import installed
+from cffi_cl._driver.discovery import installed
 from cffi_cl._driver.native import platform_handles
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation

@@ -6,12 +6,12 @@ import math
 import sys
 import threading
 
-from cffi_cl._driver.installed import installed
+from cffi_cl._driver.discovery import installed
 from cffi_cl._driver.native import POCL
 from cffi_cl._process import exit, fork
-from cffi_cl._runtime import references
-from cffi_cl._runtime.keeper import KEEPERS, WILLS, Keeper, all_keepers
-from cffi_cl._runtime.watcher import WATCHER
+from cffi_cl._runtime.lifetime import handles
+from cffi_cl._runtime.lifetime.deferred_release import KEEPERS, WILLS, Keeper, all_keepers
+from cffi_cl._runtime.submission.poller import WATCHER
 from cffi_cl.errors import Error
 
 _PROMPT_SECONDS = 0.25
@@ -65,7 +65,7 @@ def _give_up() -> None:
 def _abandon() -> list[Keeper]:
     """Never release or free anything that exists now."""
     WATCHER.stop()
-    references.abandon_all()
+    handles.abandon_all()
     keepers = all_keepers()
     # A reference that nothing ever drops: the driver may go on touching the host's memory.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((keepers, WILLS.copy())))
@@ -75,7 +75,7 @@ def _abandon() -> list[Keeper]:
 
 def _in_child() -> None:
     if not KEEPERS:
-        references.abandon_all()
+        handles.abandon_all()
         WATCHER.__init__()  # type: ignore[misc]
         return
     for keeper in _abandon():

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 
-from cffi_cl._driver.installed import installed
+from cffi_cl._driver.discovery import installed
 from cffi_cl._driver.native import Native, device_handles
 from cffi_cl._generated.constants import CL_DEVICE_TYPE_ALL
 from cffi_cl.errors import Error

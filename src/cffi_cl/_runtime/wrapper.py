@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.installed import installed
+from cffi_cl._driver.discovery import installed
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.info import ADOPTERS, Informative
-from cffi_cl._runtime.roster import Roster
+from cffi_cl._runtime.lifetime.weak_set import Roster
 from cffi_cl.errors import ClosedError
 
 Wrappers = Roster[Any]

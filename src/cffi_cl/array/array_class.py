@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Shape
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl._memory.storage import Storage
 from cffi_cl._pickled import reduced
-from cffi_cl._runtime.keeper import with_room
+from cffi_cl._runtime.lifetime.deferred_release import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import (
     dtypes,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Shape, dtype_of_copy, layout
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType, native
+from cffi_cl._memory.host.dtypes import DType, native
+from cffi_cl._memory.host.ndarrays import Shape, dtype_of_copy, layout
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes, sharing, transfer
 from cffi_cl.array.elements import Array

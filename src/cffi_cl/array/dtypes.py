@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._memory.arrays import layout
-from cffi_cl._memory.dtypes import C_NAMES, DType, c_type_of
+from cffi_cl._memory.host.dtypes import C_NAMES, DType, c_type_of
+from cffi_cl._memory.host.ndarrays import layout
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

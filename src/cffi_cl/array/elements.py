@@ -8,7 +8,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array.layout import Ints, c_strides
 from cffi_cl.array.pool import Lease
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes, operations
 from cffi_cl.array.elements import Array

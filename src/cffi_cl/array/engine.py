@@ -12,11 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 from cffi_cl._driver.native import NVIDIA, OCLGRIND
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
 from cffi_cl._runtime.context import Context
-from cffi_cl._runtime.home import default_queue
+from cffi_cl._runtime.defaults import default_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import Array, Form, Role

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array import dtypes
 from cffi_cl.array.layout import Ints
 

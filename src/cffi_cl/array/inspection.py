@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import DType
-from cffi_cl._runtime.home import queue_on
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._runtime.defaults import queue_on
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.selection import devices
 from cffi_cl.array.dtypes import INT64, is_double

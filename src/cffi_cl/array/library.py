@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array import dtypes
 from cffi_cl.array.engine import kernel_text
 from cffi_cl.array.expression import Definition

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl.array import dtypes, library
 from cffi_cl.array.dtypes import BOOL, FLOAT, HALF, INT8, UINT64, c_name
 from cffi_cl.array.expression import (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import describe
+from cffi_cl._memory.host.dtypes import describe
 from cffi_cl.array.elements import Array
 from cffi_cl.array.joining import concat
 from cffi_cl.array.layout import along

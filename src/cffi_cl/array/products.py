@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from cffi_cl._memory.dtypes import DType
-from cffi_cl._program.arguments import NULL
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._program.launch.arguments import NULL
 from cffi_cl.array import dtypes, views
 from cffi_cl.array.elements import Array
 from cffi_cl.array.elementwise import Operand, apply

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._memory.arrays import Shape, layout
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Shape, layout
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import dtypes

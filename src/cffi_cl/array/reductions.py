@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import BOOL, INT64, for_arithmetic
 from cffi_cl.array.elements import Array

@@ -17,7 +17,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import c_name
 from cffi_cl.array.engine import kernel_text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import BOOL, INT64
 from cffi_cl.array.elements import Array, view

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory import arrays as host_arrays
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.host import ndarrays as host_arrays
+from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.lane import lanes_of
 from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.submission.submitter import lanes_of
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import Array, Role, byte_range, owner_of, stop_deferring
 from cffi_cl.array.engine import Engine, engine_of

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cffi_cl._memory.dtypes import DType, describe
-from cffi_cl._program.arguments import NULL
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._program.launch.arguments import NULL
 from cffi_cl.array import dtypes, transfer, views
 from cffi_cl.array.dtypes import INT64
 from cffi_cl.array.elements import Array, view

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._memory.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array.array_class import Array
 from cffi_cl.array.engine import Engine
 from cffi_cl.array.expression import (

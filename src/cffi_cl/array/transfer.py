@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._memory import arrays as host_arrays
-from cffi_cl._memory.dtypes import DType
-from cffi_cl._runtime.keeper import with_room
+from cffi_cl._memory.host import ndarrays as host_arrays
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._runtime.lifetime.deferred_release import with_room
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import OPEN_TRACES, Array, settle
 from cffi_cl.array.engine import Engine

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from cffi_cl._memory import arrays as host_arrays
-from cffi_cl._memory.arrays import Shape
-from cffi_cl._memory.dtypes import DType, describe
+from cffi_cl._memory.host import ndarrays as host_arrays
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl.array import dtypes, layout
 from cffi_cl.array.creation import zeros_like
 from cffi_cl.array.elements import Array, view, view_as

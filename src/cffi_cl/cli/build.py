@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cffi_cl._program.diagnostics import readable  # The other commands load less.
+    from cffi_cl._program.build.diagnostics import readable  # The other commands load less.
 
     parts = [define.partition("=") for define in options.defines]
     program = cl.Program.from_file(

@@ -10,7 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cffi_cl._program import cache  # The other commands load less.
+    from cffi_cl._program.build import cache  # The other commands load less.
 
     def contents() -> str:
         files = cache.files()

@@ -24,7 +24,7 @@ def library(name: str) -> str:
 
 
 def survey() -> dict[str, Any]:
-    from cffi_cl._driver.installed import installed
+    from cffi_cl._driver.discovery import installed
     from cffi_cl._runtime.selection import positions
 
     devices = positions()

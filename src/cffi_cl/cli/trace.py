@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # The other commands need not load these.
-    from cffi_cl._driver.installed import installed
+    from cffi_cl._driver.discovery import installed
     from cffi_cl.proxy.tracing import Log, Tracer
 
     os.stat(options.script)

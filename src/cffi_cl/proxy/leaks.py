@@ -12,7 +12,7 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import address_of
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.prototypes import HANDLES
-from cffi_cl._runtime.keeper import settle
+from cffi_cl._runtime.lifetime.deferred_release import settle
 from cffi_cl.errors import Error
 from cffi_cl.proxy.forwarding import Proxy
 from cffi_cl.proxy.prototypes import prototype_of

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TextIO
 from cffi_cl._driver.string_for import string_for
 from cffi_cl._generated.constants import CL_INVALID_OPERATION
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._runtime.trace_format import TraceWriter
+from cffi_cl._runtime.submission.trace_format import TraceWriter
 from cffi_cl.proxy.describing import describe, describe_arguments
 from cffi_cl.proxy.forwarding import Proxy
 from cffi_cl.proxy.prototypes import prototype_of

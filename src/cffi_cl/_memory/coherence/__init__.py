@@ -1,0 +1,1 @@
+"""Memory that has to move before and after each command that uses it."""

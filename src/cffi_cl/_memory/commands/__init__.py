@@ -1,0 +1,1 @@
+"""Copies, fills and maps, as steps for a queue."""

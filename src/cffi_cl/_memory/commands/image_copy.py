@@ -1,0 +1,87 @@
+"""Copies of pixels on the device, between images and buffers. They may overlap."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cffi_cl._memory.commands import splitting
+from cffi_cl._memory.commands.command import Command, Step
+from cffi_cl._memory.commands.copy import copy_command, located, scratch
+from cffi_cl._memory.storage import Storage
+from cffi_cl._runtime.lifetime.deferred_release import Keeper
+
+
+class End(NamedTuple):
+    """The source or the destination."""
+
+    storage: Storage
+    at: int | list[int]
+    """A buffer's byte offset, or an image's origin."""
+    make_spare: Callable[[], Storage] | None = None
+    """For a 1D array of which only the first layer can be copied to or from a buffer."""
+
+
+def copy_pixels(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -> Command:
+    """`pixel` is the size of one in bytes."""
+    nbytes = math.prod(size) * pixel
+    if not nbytes:
+        return Command(())
+    if isinstance(source.at, int) and isinstance(dest.at, int):
+        return copy_command(keeper, source.storage, source.at, dest.storage, dest.at, nbytes)
+    ends, spares = [source, dest], []
+    if _may_overlap(source, dest, size) or _is_beyond_reach(source, dest):
+        spares.append(scratch(keeper, source.storage, nbytes))
+        ends.insert(1, End(spares[0], 0))
+
+    def steps(first: End, second: End) -> list[Step]:
+        image, buffer = (first, second) if isinstance(first.at, list) else (second, first)
+        if isinstance(image.at, int) or isinstance(buffer.at, list) or not image.make_spare:
+            return [_step(keeper, first, second, size, pixel)]
+        spares.append(image.make_spare())
+        via, row, listed = End(spares[-1], [0, 0, 0]), [size[0], 1, 1], []
+        for k in range(size[1]):
+            layer = End(image.storage, [image.at[0], image.at[1] + k, 0])
+            part = End(buffer.storage, buffer.at + k * size[0] * pixel)
+            start, end = (layer, part) if image is first else (part, layer)
+            listed += [_step(keeper, start, via, row, pixel), _step(keeper, via, end, row, pixel)]
+        return listed
+
+    every = [step for pair in itertools.pairwise(ends) for step in steps(*pair)]
+    return Command(every, [source.storage], [dest.storage, *spares])
+
+
+def _may_overlap(source: End, dest: End, size: list[int]) -> bool:
+    ours, theirs = source.storage, dest.storage
+    if ours.handle == theirs.handle and isinstance(source.at, list) and isinstance(dest.at, list):
+        # Not the layers of an array: Intel's runtime refuses a copy between two as an overlap.
+        axes = int(ours.kind.form.removeprefix("image")[0])
+        return all(abs(source.at[k] - dest.at[k]) < size[k] for k in range(axes))
+    return ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes)
+
+
+def _is_beyond_reach(*ends: End) -> bool:
+    """Between two arrays of images, NVIDIA's driver does not copy the layers past 2^32 bytes."""
+    are_layered = all("array" in end.storage.kind.form for end in ends)
+    return are_layered and any(end.storage.nbytes > splitting.REACH for end in ends)
+
+
+def _step(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -> Step:
+    (ours, start), (theirs, end) = _named(keeper, source), _named(keeper, dest)
+    handles = (ours.handle, theirs.handle)
+    if isinstance(start, int) and isinstance(end, int):
+        return "clEnqueueCopyBuffer", (*handles, start, end, math.prod(size) * pixel)
+    if isinstance(start, int):
+        return "clEnqueueCopyBufferToImage", (*handles, start, end, size)
+    if isinstance(end, int):
+        return "clEnqueueCopyImageToBuffer", (*handles, start, size, end)
+    return "clEnqueueCopyImage", (*handles, start, end, size)
+
+
+def _named(keeper: Keeper, end: End) -> tuple[Storage, int | list[int]]:
+    if isinstance(end.at, list):
+        return end.storage, end.at
+    named, offset = located(keeper, end.storage)
+    return named, offset + end.at

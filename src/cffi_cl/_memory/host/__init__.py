@@ -1,0 +1,1 @@
+"""The host's side: arrays, dtypes, values and pictures."""

@@ -1,0 +1,246 @@
+"""Host memory: whatever users have, seen as a NumPy array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import address_of
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.host.dtypes import DType, c_type_of, describe, device_dtype
+from cffi_cl._memory.host.dtypes import native as native
+from cffi_cl._memory.host.packing import packers
+from cffi_cl._runtime.lifetime.deferred_release import with_room
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = "NDArray[Any]"
+Shape: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
+
+BYTE = np.dtype(np.uint8)
+PAGE = 4096
+pointer_to = ffi.from_buffer
+
+
+def empty(shape: Any, dtype: DTypeLike) -> Array:
+    """As `np.empty`, but the pools are emptied before it fails."""
+    return with_room(np.empty, shape, dtype)
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """A contiguous copy."""
+    return with_room(array.astype, dtype, "C", "unsafe", False)
+
+
+def as_array(host: object) -> tuple[Array, bool]:
+    """A view of host memory, never a copy, and whether it has a type or is mere bytes."""
+    typed = True
+    if type(host) is np.ndarray:
+        array = host
+    elif isinstance(host, np.ndarray | np.generic) or hasattr(host, "__array_interface__"):
+        if np.any(getattr(host, "_mask", False)):
+            raise TypeError("a masked array's mask would be lost; pass array.filled(value)")
+        array = np.asarray(host)
+    elif hasattr(host, "__dlpack__"):
+        array = np.from_dlpack(host)
+    else:
+        try:
+            view = memoryview(host)  # type: ignore[arg-type]
+        except TypeError:
+            cure = "; make one with np.array(data, dtype)" if isinstance(host, Sequence) else ""
+            raise TypeError(
+                f"expected an array in host memory, not {type(host).__name__}{cure}"
+            ) from None
+        array = np.asarray(view)
+        typed = view.format not in "Bc" or view.ndim != 1 or hasattr(host, "typecode")
+    if array.dtype.hasobject:
+        raise TypeError(f"an array of {array.dtype} holds addresses of Python objects, not data")
+    return array, typed
+
+
+def source_for(host: object, dtype: DType | None) -> Array:
+    """Data to be copied into memory of a dtype. Lists are converted; arrays must be of it."""
+    if type(host) is np.ndarray and host.dtype is dtype:
+        return host
+    if dtype is not None and isinstance(host, list | tuple | range):
+        return from_values(host, dtype)
+    return matching(*as_array(host), dtype)
+
+
+def destination_for(out: object, dtype: DType | None) -> Array:
+    array, typed = as_array(out)
+    if not array.flags.writeable:
+        raise ValueError("the destination is read-only")
+    return matching(array, typed, dtype)
+
+
+def matching(array: Array, typed: bool, dtype: DType | None) -> Array:
+    if dtype is None or array.dtype is dtype:
+        return array
+    if not typed:
+        if array.nbytes % dtype.itemsize:
+            raise ValueError(f"{array.nbytes} bytes are no whole number of {describe(dtype)}")
+        return array.view(dtype)
+    if native(array.dtype) != dtype:
+        raise TypeError(
+            f"the host's array is of {describe(array.dtype)} and the device's of "
+            f"{describe(dtype)}. Convert the data with .astype(), or reinterpret it with .view()."
+        )
+    return array
+
+
+def check_same_dtype(source: DType | None, dest: DType | None) -> None:
+    if source is not None and dest is not None and source != dest:
+        raise TypeError(
+            f"the source is of {describe(source)} and the destination of {describe(dest)}. "
+            "A copy converts nothing; .view(dtype) reinterprets on purpose."
+        )
+
+
+def from_values(values: object, dtype: DType) -> Array:
+    """Python numbers as an array, refusing what a kernel's parameter of that type would."""
+    if not dtype.names and (array := np.asarray(values)).size:
+        ctype = c_type_of(dtype)
+        if array.dtype.kind in "biuf" and ctype and ctype[1] == 1 and dtype.kind != "b":
+            # Ints beyond 63 bits beside smaller ones come back from NumPy as floats.
+            exact = array if dtype.kind == "f" else np.asarray(values, object)
+            finite = exact[np.isfinite(array)] if dtype.kind == "f" else exact.ravel()
+            kinds = {type(item): item for item in finite} if dtype.kind != "f" else {}
+            for item in (*kinds.values(), finite.min(initial=0), finite.max(initial=0)):
+                try:
+                    packers(*ctype).pack(item)
+                except (TypeError, OverflowError) as error:
+                    raise type(error)(f"memory of {dtype} {error}") from None
+        elif not np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind != "b":
+            raise TypeError(f"memory of {dtype} cannot hold {values!r:.60}")
+    return with_room(np.array, values, dtype)
+
+
+def dtype_of_copy(host: object, dtype: DTypeLike) -> DType:
+    """The dtype asked for a copy of host data. An array's own means what leaving it out does."""
+    wanted: DType = np.dtype(dtype)
+    is_own = isinstance(own := getattr(host, "dtype", None), np.dtype) and own == wanted
+    return native(wanted) if is_own else wanted
+
+
+def is_plain(array: Array) -> bool:
+    """Whether its bytes are what a device should see."""
+    dtype = array.dtype
+    return array.flags.c_contiguous and (dtype.isbuiltin == 1 or native(dtype) is dtype)
+
+
+def is_window(array: Array) -> bool:
+    """Whether its rows are plain, with gaps between them: a rectangle of a larger picture."""
+    return array.ndim > 1 and array.strides[0] >= array[:1].nbytes and is_plain(array[:1])
+
+
+def start_of(array: Array) -> CData:
+    """A pointer to the first element of an array that is plain or a window."""
+    return pointer_to(array if array.flags.c_contiguous else array[:1])
+
+
+def plain(array: Array) -> Array:
+    return array if is_plain(array) else converted(array, native(array.dtype))
+
+
+def bytes_of(array: Array) -> Array:
+    """A contiguous array's memory as flat bytes."""
+    return array.reshape(-1).view(BYTE)
+
+
+def address_range(array: Array) -> tuple[int, int]:
+    if not array.flags.c_contiguous:
+        return np.lib.array_utils.byte_bounds(array)
+    start = address_of(pointer_to(array))
+    return start, start + array.nbytes
+
+
+def layout(shape: Shape, dtype: DTypeLike | None) -> tuple[tuple[int, ...], DType]:
+    """A checked shape and element dtype. A vector dtype adds its axis to the shape."""
+    extents, element = host_layout(shape, dtype)
+    return extents, element if element.isbuiltin == 1 else device_dtype(element)
+
+
+def host_layout(shape: Shape, dtype: DTypeLike | None) -> tuple[tuple[int, ...], DType]:
+    """As `layout`, for a host's array, which may be in either byte order."""
+    try:
+        extents = (shape,) if type(shape) is int else _extents(shape)
+    except TypeError:
+        cure = "; to copy an array use copy_of()" if isinstance(shape, np.ndarray) else ""
+        raise TypeError(f"a shape is an int or a tuple of ints, not {shape!r:.60}{cure}") from None
+    element = BYTE if dtype is None else np.dtype(dtype)
+    if element.isbuiltin != 1 or element.hasobject:
+        while element.subdtype:
+            element, inner = element.subdtype
+            extents += inner
+        if element.hasobject or not element.itemsize:
+            raise TypeError(f"device memory cannot hold {element}")
+    if extents and min(extents) < 0:
+        raise ValueError(f"a shape has no negative sizes, but got {extents}")
+    return extents, element
+
+
+def _extents(shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, tuple | list):
+        return tuple(map(operator.index, shape))
+    return (operator.index(shape),)
+
+
+def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
+    """An uninitialised array on a page boundary: wrapped, it suits every vector type."""
+    extents, element = host_layout(shape, dtype)
+    nbytes = math.prod(extents) * element.itemsize
+    block = empty(nbytes + PAGE, BYTE)
+    start = -address_range(block)[0] % PAGE
+    return block[start : start + nbytes].view(element).reshape(extents)
+
+
+class Foreign:
+    """The base of arrays over memory that is not NumPy's. It lives as long as any of them."""
+
+    is_shared = False
+    """Whether kernels take it as it is."""
+
+    def __init__(self, pointer: CData, nbytes: int, owner: object = None) -> None:
+        self.owner = owner
+        self.address = address_of(pointer)
+        self.nbytes = nbytes
+        data = (self.address, False)
+        self.__array_interface__ = {
+            "data": data,
+            "shape": (nbytes,),
+            "typestr": "|u1",
+            "version": 3,
+        }
+
+    def as_array(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return np.ndarray(shape, dtype, np.asarray(self))
+
+
+def base_of(array: Array) -> object:
+    """What owns an array's memory."""
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base
+
+
+def pieces(array: Array, start: int, stop: int) -> Iterator[Array]:
+    """Views that hold the elements `start:stop` of an array in C order, however it is strided."""
+    if array.flags.c_contiguous or array.ndim == 1:
+        yield array.reshape(-1)[start:stop]
+        return
+    row = array.size // len(array)
+    first, last = -(-start // row), stop // row
+    if start % row:
+        yield from pieces(array[first - 1], start % row, min(stop - (first - 1) * row, row))
+    if first < last:
+        yield array[first:last]
+    if stop % row and first <= last:
+        yield from pieces(array[last], 0, stop % row)

@@ -1,0 +1,1 @@
+"""Moving data between the host and a device."""

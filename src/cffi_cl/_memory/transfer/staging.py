@@ -1,0 +1,221 @@
+"""Moves ordinary arrays to and from a discrete device through pinned blocks, on several threads.
+
+A driver does the same on one thread, and the copy into its blocks is far slower than the link.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.pinned import Pinned, PinnedPart
+from cffi_cl._process import threads
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lifetime.deferred_release import on_death
+from cffi_cl._runtime.lifetime.weak_set import Roster
+from cffi_cl._runtime.submission.submitter import Lane
+
+# Threads take turns with the GIL at each call, so fewer, larger blocks beat more threads.
+BLOCK_BYTES = 4 << 20
+MOST_BLOCKS = 16
+_MOST_THREADS = 8
+_PINNED_MAPPINGS = (1 << 20, 64 << 20)
+
+
+class Block:
+    event: Event | None = None
+    """The transfer that may still be using it."""
+
+    def allocate(self, lane: Lane) -> Block:
+        self._memory = Pinned(lane.keeper, lane.context_handle, lane.device, BLOCK_BYTES)
+        self.bytes = np.asarray(self._memory)
+        self.pointer = self._memory.pointer
+        return self
+
+
+class Staging:
+    """A context's pinned blocks, made on first need."""
+
+    def __init__(self) -> None:
+        self._free: list[Block] = []
+        self._mapped: deque[Pinned] = deque(maxlen=1)
+        self._made: Roster[Block] = Roster()
+
+    @staticmethod
+    def of(lane: Lane) -> Staging:
+        if lane.staging is None:
+            lane.staging = lane.keeper.shared.setdefault(Staging, Staging())
+            lane.keeper.spares.add(lane.staging)
+        staging: Staging = lane.staging
+        return staging
+
+    def _take(self, lane: Lane) -> Block | None:
+        """A block, or None if all are in use."""
+        with contextlib.suppress(IndexError):
+            block = self._free.pop()
+            if not block.event or block.event.done:
+                return block
+            self._free.insert(0, block)  # Its last transfer met an error.
+        # It counts before it has memory, so that threads cannot make too many between them.
+        self._made.add(block := Block())
+        with contextlib.suppress(MemoryError):  # The transfer can do without.
+            if len(self._made) <= MOST_BLOCKS:
+                return block.allocate(lane)
+        return None
+
+    @contextlib.contextmanager
+    def lend(self, lane: Lane, count: int) -> Iterator[list[Block]]:
+        """Up to that many blocks. After an interrupt they are dropped: `event` may be missing."""
+        blocks: list[Block] = []
+        try:
+            while len(blocks) < count and (block := self._take(lane)):
+                blocks.append(block)
+            yield blocks
+        except Exception:
+            self._free += blocks
+            raise
+        self._free += blocks
+
+    def for_mapping(self, lane: Lane, nbytes: int) -> Array:
+        """Bytes to map a buffer through: pinned, if that pays. The last such block is kept."""
+        if not _PINNED_MAPPINGS[0] <= nbytes <= _PINNED_MAPPINGS[1]:
+            return ndarrays.empty(nbytes, ndarrays.BYTE)
+        try:
+            block = self._mapped.pop()
+        except IndexError:
+            block = None
+        try:
+            if block is None or block.nbytes < nbytes:
+                block = Pinned(lane.keeper, lane.context_handle, lane.device, nbytes)
+        except MemoryError:
+            return ndarrays.empty(nbytes, ndarrays.BYTE)
+        # It comes back once no view is left, and no transfer holds one.
+        loan = PinnedPart(block.pointer, nbytes, block)
+        on_death(loan, self._mapped.append, block)
+        return np.asarray(loan)
+
+    def clear(self) -> None:
+        self._mapped.clear()
+        self._free.clear()
+
+
+def read_small(lane: Lane, memory: CData, offset: int, out: Array, wait_for: WaitFor) -> bool:
+    """Read through one block, if there is one: NVIDIA's own staging takes twice as long."""
+    with Staging.of(lane).lend(lane, 1) as blocks:
+        for block in blocks:
+            arguments = (memory, False, offset, out.nbytes, block.pointer)
+            block.event = lane.enqueue("clEnqueueReadBuffer", arguments, lane.before_wait(wait_for))
+            block.event.wait()
+            block.event = None
+            out[...] = np.ndarray(out.shape, ndarrays.native(out.dtype), block.bytes)
+    return bool(blocks)
+
+
+class Transfer:
+    """One large copy. Each thread fills or empties one block while its other is in flight."""
+
+    def __init__(
+        self, lane: Lane, memory: CData, offset: int, array: Array, to_device: bool
+    ) -> None:
+        self._lane, self._memory, self._offset, self._array = lane, memory, offset, array
+        self._to_device = to_device
+        self._dtype = ndarrays.native(array.dtype)
+        self._threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES or 1)
+        chunk = min(array.nbytes // (2 * self._threads), BLOCK_BYTES)
+        self._chunk = max(chunk // array.itemsize, 1)
+        self._is_stopped = False
+        self._caller, self._workers = threading.get_ident(), set[int]()
+
+    def run(self, wait_for: WaitFor) -> bool:
+        """Wait for earlier commands, then copy. Returns False if no block could be had."""
+        # First, so that no thread ever waits long, and all of them stop at once when told to.
+        self._lane.catch_up(wait_for)
+        with Staging.of(self._lane).lend(self._lane, 2 * self._threads) as blocks:
+            if blocks:
+                self._share_out([blocks[i : i + 2] for i in range(0, len(blocks), 2)])
+        return bool(blocks)
+
+    def _share_out(self, pairs: list[list[Block]]) -> None:
+        starts = range(0, self._array.size, self._chunk)
+        # Each takes a stretch of its own: threads that fault in the same huge page wait in turn.
+        cuts = [len(starts) * i // len(pairs) for i in range(len(pairs) + 1)]
+        shares = [deque(starts[low:high]) for low, high in itertools.pairwise(cuts)]
+        if self._to_device:  # No pages to fault in, so a slow thread need not hold up the end.
+            shares = [deque(starts)] * len(pairs)
+        jobs = []
+        try:
+            for pair, share in zip(pairs[1:], shares[1:], strict=True):
+                work = functools.partial(self._work, pair, share)
+                jobs.append(threads.in_background("staging", work))
+            self._work(pairs[0], shares[0])
+            for job in jobs:
+                job.result()
+        except BaseException:
+            self._is_stopped = True
+            jobs.clear()  # What they raise refers to this frame.
+            while self._workers:  # The array is theirs until they have stopped.
+                time.sleep(1e-4)
+            raise
+
+    def _work(self, blocks: list[Block], starts: deque[int]) -> None:
+        # The caller's own thread needs no waiting for.
+        self._workers.update({threading.get_ident()} - {self._caller})
+        try:
+            self._copy_share(blocks, starts)
+        finally:
+            self._workers.discard(threading.get_ident())
+
+    def _copy_share(self, blocks: list[Block], starts: deque[int]) -> None:
+        in_flight: list[tuple[Block, int]] = []
+        for turn in itertools.count():
+            if self._is_stopped:
+                return
+            try:
+                start = starts.popleft()
+            except IndexError:
+                break
+            if len(in_flight) == len(blocks):
+                self._land(*in_flight.pop(0))
+            block = blocks[turn % len(blocks)]
+            self._launch(block, start)
+            in_flight.append((block, start))
+        for block, start in in_flight:
+            self._land(block, start)
+
+    def _launch(self, block: Block, start: int) -> None:
+        if self._to_device:
+            for piece, staged in self._pairs(block, start):
+                np.copyto(staged, piece)
+        size = self._dtype.itemsize
+        nbytes = min(self._chunk, self._array.size - start) * size
+        arguments = (self._memory, False, self._offset + start * size, nbytes, block.pointer)
+        function = "clEnqueueWriteBuffer" if self._to_device else "clEnqueueReadBuffer"
+        block.event = self._lane.enqueue(function, arguments)
+
+    def _land(self, block: Block, start: int) -> None:
+        if event := block.event:
+            event._doze()
+        block.event = None
+        if not self._to_device:
+            for piece, staged in self._pairs(block, start):
+                np.copyto(piece, staged)
+
+    def _pairs(self, block: Block, start: int) -> Iterator[tuple[Array, Array]]:
+        """Each piece of a chunk of the array, and its place in the block."""
+        used = 0
+        for piece in ndarrays.pieces(
+            self._array, start, min(start + self._chunk, self._array.size)
+        ):
+            yield piece, np.ndarray(piece.shape, self._dtype, block.bytes, used)
+            used += piece.nbytes

@@ -1,0 +1,1 @@
+"""From source, SPIR-V or binaries to a built program."""

@@ -1,0 +1,134 @@
+"""The program cache on disk. Any trouble with it costs a rebuild, and nothing more.
+
+An entry is its whole key and then `Program.binaries`, so a file's name need only be a hint, and a
+damaged entry never matches. Entries appear by renaming; there are no locks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import zlib
+from collections.abc import Sequence
+
+from cffi_cl._driver.folders import is_private, user_cache
+from cffi_cl._driver.native import OCLGRIND, POCL
+from cffi_cl._program.build.source import Source
+from cffi_cl._runtime.device import Device
+from cffi_cl._version import __version__
+
+SIZE_LIMIT = 256 << 20
+_LAYOUT = 4
+"""Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
+_SMALLEST_FILE = 4096
+_OFF = ("", "0", "off", "none")
+# Through these, the environment changes what drivers compile.
+_DRIVER_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_")
+
+
+def folder() -> str | None:
+    """Where the entries are, or None if the cache is turned off."""
+    chosen = os.environ.get("CFFI_CL_CACHE_DIR")
+    chosen = user_cache() if chosen is None else chosen
+    return None if chosen.lower() in _OFF else os.path.join(chosen, "programs")
+
+
+def files() -> list[tuple[float, int, str]]:
+    """The last use, size and path of each file in the cache, least recently used first."""
+    found = []
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(where) if (where := folder()) else ():
+            # The folder may be one that users have other files in.
+            if not re.fullmatch(r"[0-9a-f]{16}(\.builds|\.\w+\.tmp)?", entry.name):
+                continue
+            with contextlib.suppress(OSError):  # Another process has just evicted it.
+                found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    return sorted(found)
+
+
+def evict(limit: int) -> None:
+    found = files()
+    total = sum(max(size, _SMALLEST_FILE) for _, size, _ in found)
+    for _, size, path in found:
+        if total <= limit:
+            return
+        total -= max(size, _SMALLEST_FILE)
+        with contextlib.suppress(OSError):
+            os.remove(path)
+
+
+class Entry:
+    """The place of one program, for some devices."""
+
+    def __init__(self, where: str, source: Source, devices: Sequence[Device]) -> None:
+        self._folder = where
+        self._is_pocl = devices[0].platform.name == POCL
+        drivers = [
+            (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
+            for d in devices
+        ]
+        variables = sorted(
+            item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)
+        )
+        self._key = f"{(__version__, _LAYOUT, drivers, variables)!a}{source.identity}\n".encode()
+        self._path = os.path.join(
+            where, f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"
+        )
+
+    @classmethod
+    def of(cls, source: Source, devices: Sequence[Device]) -> Entry | None:
+        # Oclgrind needs the source to say where a kernel went wrong.
+        if devices[0].platform.name == OCLGRIND or not source.includes[1]:
+            return None
+        where = folder()
+        return cls(where, source, devices) if where else None
+
+    def load(self) -> bytes | None:
+        try:
+            if not is_private(self._folder):
+                return None
+            with open(self._path, "rb") as file:
+                data = file.read()
+        except OSError:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path)
+        return data[len(self._key) :] if data.startswith(self._key) else None
+
+    def is_due(self, kernels: int) -> bool:
+        """Count a build, and say whether the program is now worth storing.
+
+        Asked for a binary, PoCL first compiles every kernel, used or not. That takes longer than
+        its own cache does, so it pays only for a program that keeps coming back.
+        """
+        try:
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            if not is_private(self._folder):
+                return False
+            if not self._is_pocl or kernels <= 2:
+                return os.access(self._folder, os.W_OK)
+            with open(f"{self._path}.builds", "ab", opener=_owner_only) as tally:
+                tally.write(b".")
+                builds = tally.tell()
+        except OSError:
+            return False
+        if builds == 1:
+            evict(SIZE_LIMIT)
+        return 2 * builds >= kernels
+
+    def store(self, binaries: bytes) -> None:
+        temporary = f"{self._path}.{os.urandom(6).hex()}.tmp"
+        with contextlib.suppress(OSError):
+            try:
+                with open(temporary, "xb", opener=_owner_only) as file:
+                    file.write(self._key + binaries)
+                os.replace(temporary, self._path)
+            except BaseException:
+                os.remove(temporary)
+                raise
+        evict(SIZE_LIMIT)
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

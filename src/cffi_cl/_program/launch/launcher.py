@@ -1,0 +1,214 @@
+"""The whole way from a call to a launch, with every check. `fast_path` replays its verdicts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.native import NVIDIA
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.coherence.aliasing import merge_overlaps
+from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
+from cffi_cl._memory.commands.command import Command
+from cffi_cl._memory.storage import Kind, Storage
+from cffi_cl._program.launch import arguments
+from cffi_cl._program.launch.arguments import LocalMemory
+from cffi_cl._program.launch.geometry import Limits
+from cffi_cl._program.launch.instance import STALE, Instance
+from cffi_cl._program.signature import Signature
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lifetime.deferred_release import Keeper
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl.errors import ClosedError, check
+
+LAUNCH = "clEnqueueNDRangeKernel"
+POINTER_BYTES: int = ffi.sizeof("void *")
+
+Checked = list[Storage | bytes | LocalMemory]
+Sizes = tuple[Any, Any, Any]
+Idle = dict[object, list[Instance]]
+"""By the place of the queues that they serve."""
+Setter = Callable[[CData, int, int, CData], int]
+
+_POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
+_MOST_KINDS = 1024
+
+
+class Launcher:
+    def __init__(self, keeper: Keeper, program: CData, signature: Signature, ragged: bool) -> None:
+        self.keeper = keeper
+        self.signature = signature
+        self.idle: Idle = {}
+        self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
+        """For each parameter, the kinds that passed its check and need nothing but setting."""
+        self._apart: dict[tuple[int, ...], Idle] = {}
+        self._program = program
+        self._may_be_ragged = ragged
+        self._limits: dict[CData, Limits] = {}
+
+    def launch(
+        self, queue: Queue, values: Sequence[Any], sizes: Sizes, wait_for: WaitFor, with_event: bool
+    ) -> Event | None:
+        lane = lane_of(queue, self.keeper, f"kernel {self.signature.name}")
+        checked = self.on_device(lane, self.check(values))
+        pool = self._pool_for(lane.device, checked)
+        idle = pool.setdefault(lane.track.place, []) if lane.track.place else []
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = self.new_instance(lane.device)
+        try:
+            command = self.prepare(instance, checked, sizes)
+            event = command.enqueue(lane, wait_for) if with_event else None
+            if not with_event:
+                command.submit(lane, wait_for)
+        except Exception:  # After an interrupt it is dropped: what is set on it is unknown.
+            idle.append(instance)
+            raise
+        idle.append(instance)
+        return event
+
+    def _pool_for(self, device: Device, checked: Checked) -> Idle:
+        # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
+        if device.vendor_id == NVIDIA and (
+            shared := [
+                i for i, a in enumerate(checked) if type(a) is Storage and a.kind.form == "svm"
+            ]
+        ):
+            return self._apart.setdefault(tuple(shared), {})
+        return self.idle
+
+    def check(self, values: Sequence[Any]) -> Checked:
+        signature = self.signature
+        if len(values) != len(signature.parameters):
+            raise TypeError(
+                f"{signature.name}() takes {len(signature.parameters)} arguments after the queue "
+                f"and got {len(values)}: {signature}"
+            )
+        checked = []
+        try:
+            for parameter, value in zip(signature.parameters, values, strict=True):
+                checked.append(arguments.check(parameter, value, self.keeper.identity))
+        except (TypeError, ValueError, OverflowError, ClosedError) as error:
+            where = f"{signature.name}() argument {len(checked) + 1}, `{parameter.declaration}`,"
+            what = (
+                f"got a closed {type(value).__name__}" if isinstance(error, ClosedError) else error
+            )
+            raise type(error)(f"{where} {what}.") from None
+        return checked
+
+    def on_device(self, lane: Lane, checked: Checked) -> Checked:
+        """The arguments, with stand-ins for wrapped ones that overlap where they are copied."""
+        uses = self._uses(checked)
+        if not any(storage.shuttle for storage, _ in uses):
+            return checked
+        check_apart(uses)
+        stand_ins = merge_overlaps(lane, uses)
+        return [stand_ins.get(a, a) if isinstance(a, Storage) else a for a in checked]
+
+    def _uses(self, checked: Checked) -> list[tuple[Storage, bool]]:
+        """The memory among the arguments, each with whether the kernel may write it."""
+        return [
+            (argument, parameter.access != "r" and argument.kind.access != "r")
+            for parameter, argument in zip(self.signature.parameters, checked, strict=True)
+            if isinstance(argument, Storage)
+        ]
+
+    def new_instance(self, device: Device) -> Instance:
+        signature = self.signature
+        kernel = self.keeper.create(
+            "Kernel", "clCreateKernel", self._program, signature.name.encode()
+        )
+        if not signature.parameters and device.vendor_id == NVIDIA:
+            # It may have been given a parameter: see `building._padded`.
+            self.keeper.api.clSetKernelArg(kernel, 0, 4, bytes(4))
+        if device._raw not in self._limits:
+            limits = Limits(device, kernel, signature.name, self._may_be_ragged)
+            limits.check_local_memory(0)
+            self._limits[device._raw] = limits
+        return Instance(kernel, self._limits[device._raw], len(signature.parameters))
+
+    def prepare(
+        self,
+        instance: Instance,
+        checked: Checked,
+        sizes: Sizes,
+        indirect: Sequence[Storage] = (),
+    ) -> Command:
+        """Set an instance up for a launch, and return the command."""
+        instance.shape(*sizes)
+        self.set_local_memory(instance, checked)
+        uses = self._uses(checked)
+        for index, argument in enumerate(checked):
+            if isinstance(argument, Storage):
+                self._set_object(instance, index, argument)
+            elif isinstance(argument, bytes):
+                instance.values[index] = STALE
+                self._set(instance, index, argument, len(argument), argument)
+        if indirect:
+            self._declare(instance, indirect)
+            uses += [(storage, True) for storage in indirect]
+        reads = [storage for storage, writes in uses if not writes]
+        writes = [storage for storage, writes in uses if writes]
+        steps = [(LAUNCH, instance.launch_arguments())] if instance.geometry[0] else []
+        return Command(steps, reads, writes, self.signature.name)
+
+    def set_local_memory(self, instance: Instance, checked: Sequence[Any]) -> None:
+        sizes = {
+            # The driver refuses a size of 0.
+            index: arguments.check_local(self.signature.parameters[index].ctype, argument).nbytes
+            or 1
+            for index, argument in enumerate(checked)
+            if type(argument) is LocalMemory
+        }
+        if sizes:
+            instance.limits.check_local_memory(sum(sizes.values()))
+            for index, nbytes in sizes.items():
+                self._set(instance, index, checked[index]._local, nbytes, calls.NULL)
+
+    def _set(self, instance: Instance, index: int, token: object, size: int, data: CData) -> None:
+        if instance.tokens[index] != token:
+            instance.tokens[index] = None
+            calls.call(self.keeper.api, "clSetKernelArg", instance.kernel, index, size, data)
+            instance.tokens[index] = token
+
+    def _set_object(self, instance: Instance, index: int, storage: Storage) -> None:
+        function = _POINTER_SETTERS.get(storage.kind.form, "clSetKernelArg")
+        setter = self.keeper.api.function(function)
+        if function != "clSetKernelArg":
+            setter = _taking_a_pointer(setter)
+        instance.tokens[index] = None
+        check(setter(instance.kernel, index, POINTER_BYTES, storage.pointer), function)
+        if not storage.shuttle:
+            instance.tokens[index] = storage.pointer
+            if len(table := self.setters[index]) > _MOST_KINDS:
+                table.clear()
+            table[storage.kind] = setter
+
+    def _declare(self, instance: Instance, indirect: Sequence[Storage]) -> None:
+        """Tell the driver of shared memory that the kernel reaches through stored pointers."""
+        api = self.keeper.api
+        declare = functools.partial(calls.call, api, "clSetKernelExecInfo", instance.kernel)
+        for form in {storage.kind.form for storage in indirect}:
+            pointers = calls.new("void *[]", [s.handle for s in indirect if s.kind.form == form])
+            key = (
+                c.CL_KERNEL_EXEC_INFO_SVM_PTRS
+                if form == "svm"
+                else c.CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
+            )
+            size = ffi.sizeof(pointers)
+            declare(key, size, pointers)
+            # Intel's CPU runtime refuses the launch unless each kind is also allowed as a whole.
+            for kind in ("HOST", "SHARED", "DEVICE") if form == "usm" else ():
+                key = getattr(c, f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind}_ACCESS_INTEL")
+                declare(key, ffi.sizeof("cl_bool"), calls.new("cl_bool *", True))
+
+
+def _taking_a_pointer(function: Callable[..., int]) -> Setter:
+    return lambda kernel, index, _, pointer: function(kernel, index, pointer[0])

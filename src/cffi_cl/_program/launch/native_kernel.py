@@ -1,0 +1,99 @@
+"""Native kernels: a Python function as a command of a queue."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import threading
+import weakref
+from collections.abc import Callable
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._driver.native import POCL
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.commands import mapping
+from cffi_cl._memory.commands.command import Command
+from cffi_cl._memory.host import ndarrays
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.submission.dependencies import Dependency, raising
+from cffi_cl._runtime.submission.submitter import as_events
+from cffi_cl._runtime.submission.waiting import IN_NATIVE_KERNELS
+
+_pending: weakref.WeakValueDictionary[int, Callable[[CData], None]] = weakref.WeakValueDictionary()
+"""Their contexts keep them: one that comes behind a failure may never run."""
+_serials = itertools.count(1)
+
+
+def enqueue_native(
+    queue: Queue, function: Callable[..., object], *buffers: Buffer, wait_for: WaitFor = ()
+) -> Event:
+    """Run `function(*arrays)` in the queue's order, with an array over each buffer.
+
+    It runs on a thread of the driver's, where waiting for OpenCL raises `InvalidOperation`.
+    What it raises is raised by whatever waits behind it.
+    """
+    if not callable(function) or not all(isinstance(buffer, Buffer) for buffer in buffers):
+        raise TypeError("enqueue_native() takes a queue, a function, and Buffers")
+    lane = lane_of(queue, getattr(queue, "_keeper", None), "function")
+    for buffer in buffers:
+        buffer._lane(queue)
+    able = lane.device.execution_capabilities & c.CL_EXEC_NATIVE_KERNEL
+    lane.device.require(able and lane.device.shares_host_memory, "native kernels")
+    storages = [buffer._argument for buffer in buffers]
+    layouts = [(buffer.shape, buffer.dtype or ndarrays.BYTE) for buffer in buffers]
+    outcome = Dependency(is_source=True)
+
+    def run(pointers: CData) -> None:
+        try:
+            IN_NATIVE_KERNELS.add(threading.get_ident())
+            views = []
+            for pointer, storage, layout in zip(pointers, storages, layouts, strict=True):
+                views.append(ndarrays.Foreign(pointer, storage.nbytes, storage).as_array(*layout))
+                views[-1].flags.writeable = storage.kind.access != "r"
+            function(*views)
+        except BaseException as error:
+            outcome.failure = outcome.failure or raising(error)
+        IN_NATIVE_KERNELS.discard(threading.get_ident())
+        outcome.resolve()
+
+    serial = next(_serials)
+    # The driver copies this block, and puts each buffer's address in place of its handle.
+    contents = handles = [storage.handle for storage in storages]
+    if lane.device.platform.name == POCL:
+        # It does so in an order of its own, and crashes if there are sub-buffers.
+        is_hidden = any(buffer.flags & c.CL_MEM_HOST_NO_ACCESS for buffer in buffers)
+        lane.device.require(not is_hidden, "native kernels on CL_MEM_HOST_NO_ACCESS buffers")
+        wait_for = as_events(wait_for)
+        found = [mapping.address_of(lane, storage, wait_for) for storage in storages]
+        contents, handles = [address for address, _ in found], []
+        wait_for += [event for _, event in found]
+    head = [ffi.cast("void *", n) for n in (serial, len(contents))]
+    block = calls.new("void *[]", head + contents)
+    places = [block + 2 + index for index in range(len(handles))]
+    listed = (len(handles), handles or calls.NULL, places or calls.NULL)
+    step = ("clEnqueueNativeKernel", (_trampoline(), block, ffi.sizeof(block), *listed))
+    _pending[serial] = run
+    command = Command([step], (), storages, getattr(function, "__name__", ""))
+    try:
+        event = command.enqueue(lane, wait_for)
+    finally:  # If an interrupt cuts this short, the command does nothing.
+        lane.keeper.retire(run, 0)
+    if event._dependency:
+        outcome.follow(event._dependency)
+    lane.track.depend_on(outcome)
+    event._dependency = outcome
+    return event
+
+
+@functools.cache
+def _trampoline() -> CData:
+    def dispatch(argument: CData) -> None:
+        block = ffi.cast("void **", argument)
+        if run := _pending.pop(calls.address_of(block[0]), None):
+            run(block[2 : 2 + calls.address_of(block[1])])
+
+    return ffi.callback(ffi.typeof("clEnqueueNativeKernel_pointer").args[1], dispatch)

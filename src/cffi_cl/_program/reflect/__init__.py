@@ -1,0 +1,1 @@
+"""Finding out what a program's kernels take."""

@@ -1,0 +1,163 @@
+"""Reads kernels' signatures from the driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver import calls
+from cffi_cl._generated import constants as c
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._memory.host.dtypes import parse_type
+from cffi_cl._program.build.compiler import PADDING
+from cffi_cl._program.build.source import Source
+from cffi_cl._program.reflect.type_probe import Question, ask_compiler
+from cffi_cl._program.signature import CType, Parameter, Signature
+from cffi_cl._runtime.context import Context
+from cffi_cl.errors import KernelArgInfoNotAvailable
+
+_SPACES = {
+    c.CL_KERNEL_ARG_ADDRESS_GLOBAL: "global",
+    c.CL_KERNEL_ARG_ADDRESS_CONSTANT: "constant",
+    c.CL_KERNEL_ARG_ADDRESS_LOCAL: "local",
+}
+_ACCESS = {
+    c.CL_KERNEL_ARG_ACCESS_READ_ONLY: ("read_only", "r"),
+    c.CL_KERNEL_ARG_ACCESS_WRITE_ONLY: ("write_only", "w"),
+    c.CL_KERNEL_ARG_ACCESS_READ_WRITE: ("read_write", "rw"),
+}
+
+
+class Unit(NamedTuple):
+    """Source that went into a program, and how to build that program with more text after it."""
+
+    source: Source
+    build_with: Callable[[str], CData]
+
+
+def read_signatures(
+    context: Context, program: CData, units: Sequence[Unit]
+) -> dict[str, Signature]:
+    api = context._api
+    listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
+    drafts = {}
+    for name in filter(None, calls.text_of(listed).split(";")):
+        kernel = context._keeper.create("Kernel", "clCreateKernel", program, name.encode())
+        drafts[name] = _draft(api, kernel)
+    # A kernel that macros make or conditions repeat may be any unit's.
+    homes = {
+        name: [unit for unit in units if len(units) > 1 and _body(unit.source, name)] or units
+        for name in drafts
+    }
+    answers = {}
+    for unit in units:
+        own = [name for name in drafts if unit in homes[name]]
+        questions = list({q: None for name in own for _, q in drafts[name] if q})
+        if len(units) > 1:  # A probe that fails is slow, and PoCL prints a line for it.
+            questions = [q for q in questions if q.name.split()[-1] in unit.source.code]
+        answers[unit] = ask_compiler(context, unit, questions) if questions else {}
+
+    def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
+        found = {_resolved(draft, answers[u].get(question), u.source, name) for u in homes[name]}
+        parameter = found.pop() if len(found := found - {draft}) == 1 else draft
+        is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
+        return parameter._replace(form="hidden") if is_hidden and context._is_pocls else parameter
+
+    return {n: Signature(n, tuple(completed(n, *d) for d in drafts[n])) for n in drafts}
+
+
+def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question | None]]:
+    count = calls.query_value(api, "clGetKernelInfo", "cl_uint", kernel, c.CL_KERNEL_NUM_ARGS)
+    try:
+        drafts = [_parameter(api, kernel, index) for index in range(count)]
+        return [draft for draft in drafts if draft[0].name != PADDING]
+    except KernelArgInfoNotAvailable:
+        return [(parameter, None) for parameter in Signature.unknown("", count).parameters]
+
+
+def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Parameter, Question | None]:
+    """A parameter as far as the driver describes it, and what only its compiler can tell."""
+
+    def number(query: int, ctype: str = "cl_uint") -> int:
+        return int(calls.query_value(api, "clGetKernelArgInfo", ctype, kernel, index, query))
+
+    def text(query: int) -> str:
+        return calls.text_of(calls.query_bytes(api, "clGetKernelArgInfo", kernel, index, query))
+
+    name, written = text(c.CL_KERNEL_ARG_NAME), text(c.CL_KERNEL_ARG_TYPE_NAME).strip()
+    qualifiers = number(c.CL_KERNEL_ARG_TYPE_QUALIFIER, "cl_ulong")
+    space = _SPACES.get(number(c.CL_KERNEL_ARG_ADDRESS_QUALIFIER))
+    keyword, access = _ACCESS.get(number(c.CL_KERNEL_ARG_ACCESS_QUALIFIER), ("", "rw"))
+    written = re.sub(r"^(__)?(read_only|write_only|read_write) ", "", written)
+    # A pointer to rows is checked as one to their elements.
+    written = re.sub(r"^(?:__)?(?:global|constant|local) (.*?) ?(\[\d+\])+ ?", r"\1", written)
+    stars = written.count("*")
+    base = written.rstrip("* ")
+
+    if qualifiers & c.CL_KERNEL_ARG_TYPE_PIPE:
+        form, declaration = "pipe", f"{keyword} pipe {base} {name}"
+    elif base in ("sampler_t", "queue_t"):
+        return Parameter(name, f"{base} {name}", base), None
+    elif keyword and not stars:
+        form = base if re.fullmatch(r"image\dd\w*_t", base) else "image"
+        return Parameter(name, f"{keyword} {base} {name}", form, access=access), None
+    elif space:
+        is_const = bool(qualifiers & c.CL_KERNEL_ARG_TYPE_CONST) and space != "constant"
+        access = "r" if is_const or space == "constant" else "rw"
+        form = "local" if space == "local" else "pointer"
+        pointer = f"{space} {'const ' * is_const}{base} {'*' * stars}"
+        declaration = (pointer if stars else f"{base} ") + name
+    else:
+        form, declaration = "value", f"{base} {name}"
+
+    parameter = Parameter(name, declaration, form, access=access)
+    if base == "void" or stars > 1:
+        return parameter, None
+    spelled = re.sub(r"^unsigned |^atomic_", lambda found: "u" * (found[0][0] == "u"), base)
+    if parsed := parse_type("uchar" if spelled == "bool" else spelled):
+        return parameter._replace(ctype=CType.built_in(*parsed)), None
+    return parameter, Question(base, is_pointer=form in ("pointer", "local") and not stars)
+
+
+def _resolved(
+    parameter: Parameter, answer: CType | str | None, source: Source, kernel: str
+) -> Parameter:
+    if parameter.form == "image":
+        alias = re.escape(parameter.declaration.split()[-2])
+        named = set(re.findall(rf"\b(image\dd\w*_t)\s+{alias}\s*;", source.code))
+        parameter = parameter._replace(form=named.pop()) if len(named) == 1 else parameter
+    if parameter.form.startswith("image"):
+        return parameter._replace(sampled_as=_sampled_as(source, kernel, parameter.name))
+    if isinstance(answer, str):
+        return parameter._replace(form=answer)
+    return parameter._replace(ctype=answer) if answer else parameter
+
+
+def _body(source: Source, kernel: str) -> str:
+    """The text between a kernel's braces, if it is written out exactly once."""
+    code = source.code
+    heads = list(re.finditer(rf"\b{re.escape(kernel)}\s*\([^;{{}}]*\)\s*\{{", code))
+    depth = 1
+    for brace in re.compile(r"[{}]").finditer(code, heads[0].end()) if len(heads) == 1 else ():
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return code[heads[0].end() : brace.end()]
+    return ""
+
+
+def _sampled_as(source: Source, kernel: str, name: str) -> str:
+    """The one `read_image` or `write_image` suffix that the source uses on an image, if any.
+
+    No query tells, and the wrong one for the image's format gives undefined numbers.
+    """
+    call = r"\b(?:read|write)_image(f|h|i|ui)\b"
+    body = _body(source, kernel)
+    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", body)
+    asked = re.findall(rf"\bget_image_\w+\s*\(\s*{re.escape(name)}\s*\)", body)
+    if asked and len(asked) == len(re.findall(rf"\b{re.escape(name)}\b", body)):
+        return ""  # Only its size or format is looked at.
+    suffixes = {suffix.replace("h", "f") for suffix in used or re.findall(call, source.code)}
+    is_certain = len(suffixes) == 1 and (used or "##" not in source.code)
+    return suffixes.pop() if is_certain else ""

@@ -1,0 +1,1 @@
+"""When handles and memory are let go of."""

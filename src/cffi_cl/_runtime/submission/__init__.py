@@ -1,0 +1,1 @@
+"""Putting commands on queues, and waiting for them."""

@@ -1,0 +1,154 @@
+"""What is known about one queue's pending commands, and about the user events that hold them."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from cffi_cl._base.implementation import CData
+from cffi_cl._driver.calls import NULL, call, new
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.implementation import Implementation
+from cffi_cl._process import exit
+from cffi_cl._runtime.lifetime.handles import Releaser
+from cffi_cl._runtime.submission.dependencies import Dependency, Failure, behind
+from cffi_cl._runtime.submission.waiting import status_of
+from cffi_cl.errors import check
+
+if TYPE_CHECKING:
+    from cffi_cl._runtime.submission.profile import Profiler
+
+
+class Track:
+    """The state of a queue. It outlasts the `Queue` while commands are pending.
+
+    The queue is idle when `last is finished`. A command with an event sets `last` to a new mark
+    before it is enqueued, and a wait for that event sets `finished` to the same. Any command
+    that finds another's mark there once it has been enqueued sets `last` to None.
+    """
+
+    __slots__ = (
+        "_trimming",
+        "api",
+        "barrier",
+        "dependency",
+        "direct",
+        "events",
+        "finished",
+        "handle",
+        "held",
+        "in_order",
+        "is_brittle",
+        "is_lent",
+        "last",
+        "lock",
+        "place",
+        "poll_seconds",
+        "profiler",
+        "restrictions",
+    )
+
+    def __init__(
+        self,
+        api: Implementation,
+        handle: CData,
+        events: Releaser,
+        restrictions: Collection[Any],
+        place: object,
+        in_order: bool,
+        poll_seconds: float,
+    ) -> None:
+        self.api = api
+        self.handle = handle
+        self.events = events
+        self.place = place
+        """The same object for all queues of one context and device."""
+        self.in_order = in_order
+        self.poll_seconds = poll_seconds
+        self.last: object = True
+        self.finished: object = True
+        self.is_lent = False
+        """Other code has the handle, and may enqueue unseen."""
+        self.is_brittle = False
+        """Its driver crashes if a user event fails, and would run the commands all the same."""
+        self.lock = threading.RLock()
+        """For commands that are not direct, and for changing what follows."""
+        self.dependency: Dependency | None = None
+        """What its commands so far depend on. A failure stays until a wait has raised it."""
+        self.barrier: Dependency | None = None
+        """On an out-of-order queue, what its last barrier depends on."""
+        self.held: deque[tuple[CData, Dependency | None]] = deque()
+        """While it has a dependency, each command's event and own dependency. PoCL 3.1 aborts
+        when a failure reaches a command whose event nobody holds."""
+        self._trimming = threading.RLock()
+        """Not `lock`, whose holder may be blocked in the driver until the poller fails a gate."""
+        self.profiler: Profiler | None = None
+        self.restrictions = restrictions
+        """What in the context, such as an open mapping, makes each command take the whole way."""
+        self.direct = not restrictions
+        """Whether a command may go with no event and no check but its own."""
+
+    @property
+    def is_idle(self) -> bool:
+        return self.last is self.finished and not self.is_lent
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a command may be waiting for a user event."""
+        return bool((dependency := self.dependency) and dependency.unmet)
+
+    def flush(self) -> None:
+        if (self.last is not self.finished or self.is_lent) and (handle := self.handle):
+            check(self.api.clFlush(handle), "clFlush")
+
+    def marker(self) -> CData:
+        """A flushed event that ends after every command so far; None if there is none to await."""
+        handle = self.handle
+        if not handle or self.is_idle:
+            return None
+        out = new("cl_event *")
+        call(self.api, "clEnqueueMarkerWithWaitList", handle, 0, NULL, out)
+        event = ffi.gc(out[0], self.events)
+        if dependency := self.dependency:
+            self.held.append((event, dependency))
+        check(self.api.clFlush(handle), "clFlush")
+        return event
+
+    def depend_on(self, dependency: Dependency) -> None:
+        """Note that the commands from now on come behind something."""
+        with self.lock:
+            self.direct = False
+            if self.dependency is None and (marker := self.marker()):
+                self.held.append((marker, None))  # For the commands so far, which have no events.
+            self.dependency = behind([self.dependency, dependency])
+
+    def refresh(self, reported: Failure | None = None) -> None:
+        """Forget what is over, and a failure that the user has heard of. Be direct if it may be."""
+        with self.lock:
+            dependency = self.dependency
+            if dependency and not dependency.unmet and dependency.failure in (None, reported):
+                self.dependency = self.barrier = None
+                with self._trimming:
+                    self.held.clear()
+            is_plain = not (self.dependency or self.profiler or exit.is_over())
+            self.direct = is_plain and not self.restrictions
+            if self.restrictions:  # Again, since another thread does not lock to add one.
+                self.direct = False
+
+    def first_running(self) -> CData:
+        """The event of the oldest pending command in `held`, unless a user event holds that."""
+        with self._trimming:
+            while self.held:
+                event, dependency = self.held[0]
+                if dependency and dependency.unmet:
+                    break
+                if status_of(self.api, event) > 0:
+                    return event
+                self.held.popleft()
+        return None
+
+    def running(self) -> list[CData]:
+        """The events in `held` of all commands that no user event holds."""
+        return [event for event, node in self.held.copy() if not (node and node.unmet)]
