@@ -37,9 +37,11 @@ headers: $(VENV)/.base
 
 regen: $(VENV)/.dev $(if $(HEADERS),,headers)
 	$(PY) -m codegen $(if $(HEADERS),--headers "$(HEADERS)") $(if $(GRAMMAR),--grammar "$(GRAMMAR)")
+	$(PY) -m codegen.quirks
 
 check-generated: $(VENV)/.dev headers
 	$(PY) -m codegen --check
+	$(PY) -m codegen.quirks --check
 
 bench: $(VENV)/.bench driver
 	$(PY) -m benchmarks $(ARGS)

@@ -18,16 +18,24 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import proxy, raw
+from cffi_cl._driver import quirks
 
 ROOT = Path(__file__).parent.parent
 KERNELS = Path(__file__).with_name("kernels.cl")
 CACHES = []
+NVIDIAS = frozenset(
+    name
+    for name, quirk in quirks.TABLE.items()
+    if quirks.NVIDIA in quirk.drivers and quirk.kind == "workaround"
+)
 
 on_both_kinds = pytest.mark.parametrize("context", ["own", "discrete"], indirect=True)
 
 
 class Forward(proxy.FaultInjector):
     """The selected device's driver, with its calls counted."""
+
+    extra_quirks = cured_quirks = frozenset()
 
     def __init__(self):
         device = cl.select_device()
@@ -40,7 +48,9 @@ class Forward(proxy.FaultInjector):
         return super().call(name, *arguments)
 
     def queue(self, **options):
-        return cl.Queue(device=cl.platforms(self)[0].devices()[self.index], **options)
+        device = cl.platforms(self)[0].devices()[self.index]
+        device.quirks = (device.quirks | self.extra_quirks) - self.cured_quirks
+        return cl.Queue(device=device, **options)
 
 
 class Discrete(Forward):
@@ -58,7 +68,7 @@ class Discrete(Forward):
 class LikeNvidia(Discrete):
     """Notes each sub-buffer that is made while the driver still has one that overlaps it."""
 
-    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: 0x10DE}
+    extra_quirks = NVIDIAS
 
     def __init__(self):
         super().__init__()

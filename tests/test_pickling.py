@@ -105,7 +105,7 @@ print(x)"""
 
 
 def test_a_missing_device_is_an_error_and_data_arrives_all_the_same(queue):
-    name, token = queue.device.name.encode(), token_of(queue.context._keeper.contexts)
+    name, token = queue.device.name.encode(), token_of(queue.context._state.wrappers)
     moved = [
         pickle.dumps(thing).replace(name, b"?" * len(name)).replace(token, bytes(16))
         for thing in (queue.device, xp.asarray([1, 2], device=queue))

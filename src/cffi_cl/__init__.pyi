@@ -32,9 +32,9 @@ from cffi_cl._program.launch.recording import Recording as Recording
 from cffi_cl._program.program import Program as Program
 from cffi_cl._runtime.context import Context as Context
 from cffi_cl._runtime.device import Device as Device
-from cffi_cl._runtime.device import Platform as Platform
 from cffi_cl._runtime.event import Event as Event
 from cffi_cl._runtime.event import UserEvent as UserEvent
+from cffi_cl._runtime.platform import Platform as Platform
 from cffi_cl._runtime.properties import ContextProperties as ContextProperties
 from cffi_cl._runtime.properties import PropertyList as PropertyList
 from cffi_cl._runtime.queue import Queue as Queue

@@ -29,12 +29,12 @@ def restore(version: int, kind: str, *state: object) -> object:
     if version > _VERSION:
         raise ValueError(f"this pickle is in format {version}, which needs a newer cffi_cl")
     module, function = _RESTORERS[kind]
-    arrival = importlib.import_module(f"cffi_cl.{module}")
+    functions = importlib.import_module(f"cffi_cl.{module}")
     try:
         for part in state:
             if type(part) is Unusable:
                 part.refuse()
-        return getattr(arrival, function)(*state)
+        return getattr(functions, function)(*state)
     except ForkError as error:
         # A pool's worker that raises here dies with its task, and the caller waits for ever.
-        return Unusable(getattr(arrival, kind), str(error), reduced(kind, *state))
+        return Unusable(getattr(functions, kind), str(error), reduced(kind, *state))

@@ -18,8 +18,9 @@ from cffi_cl._memory.image import Image
 from cffi_cl._memory.memory_object import MemoryObject, memory_flags
 from cffi_cl._process.interrupts import Block, Cleanups, clean_up
 from cffi_cl._runtime.context import Context, check_context
-from cffi_cl._runtime.device import Device, Platform
+from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.platform import Platform
 from cffi_cl._runtime.properties import ContextProperties
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.submission.submitter import receipt
@@ -99,13 +100,13 @@ def acquired(queue: Queue, *objects: MemoryObject) -> AbstractContextManager[Non
 
     def release() -> None:
         if taken[0] and not given[0]:
-            after = None if queue._lane.track.in_order else queue.enqueue_marker()
+            after = None if queue._submitter.queue_state.in_order else queue.enqueue_marker()
             _hand_over("clEnqueueReleaseGLObjects", queue, objects, after, given)
 
     def steps(cleanups: Cleanups) -> Iterator[None]:
         cleanups.append(release)
         acquisition = _hand_over("clEnqueueAcquireGLObjects", queue, objects, None, taken)
-        if not queue._lane.track.in_order:
+        if not queue._submitter.queue_state.in_order:
             queue.enqueue_barrier(wait_for=[acquisition])
         yield
         clean_up(cleanups)
@@ -122,7 +123,7 @@ def _share(context: Context, function: str, access: str, *names: int) -> Any:
         raise ValueError("this context does not share with OpenGL; see gl.context_properties()")
     arguments = (context._handle, memory_flags(access, 0), *names)
     return MemoryObject._adopt(
-        context._api, context._keeper.create("MemObject", function, *arguments)
+        context._api, context._state.create("MemObject", function, *arguments)
     )
 
 
@@ -135,7 +136,7 @@ def _hand_over(
 ) -> Event:
     if not objects or not all(isinstance(shared, MemoryObject) for shared in objects):
         raise TypeError("expected a queue, and then one or more objects shared with OpenGL")
-    lanes = [shared._lane(queue) for shared in objects]
-    return lanes[0].enqueue(
+    submitters = [shared._submitter(queue) for shared in objects]
+    return submitters[0].enqueue(
         function, (len(objects), [o._handle for o in objects]), wait_for, out=out
     )

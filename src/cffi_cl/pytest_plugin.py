@@ -16,23 +16,36 @@ import cffi_cl as cl
 if TYPE_CHECKING:
     from cffi_cl.proxy import LeakChecker, Live
 
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--cl-device": {"metavar": "QUERY", "help": "use this OpenCL device, not each in turn"},
+    "--cl-leak-check": {"action": "store_true", "help": "fail tests that leave handles alive"},
+}
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("cffi_cl")
-    group.addoption("--cl-device", metavar="QUERY", help="use this OpenCL device, not each in turn")
-    group.addoption(
-        "--cl-leak-check", action="store_true", help="fail tests that leave OpenCL handles alive"
-    )
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, Any, Any]:
+    """Our options come after the project's, and give way to any of the same name."""
+    try:
+        return (yield)
+    finally:
+        groups = (parser._anonymous, *parser._groups)
+        taken = {name for group in groups for option in group.options for name in option.names()}
+        for name, settings in _OPTIONS.items():
+            if name not in taken:
+                dest = f"cffi{name[1:]}".replace("-", "_")
+                parser.getgroup("cffi_cl").addoption(name, dest=dest, **settings)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("cl_leak_check"):
+    if config.getoption("cffi_cl_leak_check", False):
         config.pluginmanager.register(_LeakCheck())
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "cl_device" in metafunc.fixturenames:
-        query = metafunc.config.getoption("cl_device")
+    definitions = metafunc._arg2fixturedefs.get("cl_device")
+    if definitions and definitions[-1].func.__module__ == __name__:  # Not the project's own.
+        query = metafunc.config.getoption("cffi_cl_device", None)
         devices = [cl.select_device(query)] if query else cl.devices()
         metafunc.parametrize("cl_device", devices, ids=[d.name for d in devices], indirect=True)
 

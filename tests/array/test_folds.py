@@ -22,7 +22,7 @@ from array_support import (
     shapes,
 )
 from cffi_cl import raw
-from support import Discrete, driver, isolated, needs
+from support import Discrete, driver, needs
 
 REDUCTIONS = "sum prod max min any all mean var std count_nonzero argmax argmin".split()
 
@@ -288,7 +288,7 @@ def test_out_widens_a_total_and_never_narrows_it():
 class SmallGroups(Discrete):
     """A GPU whose kernels allow fewer work-items than the device does."""
 
-    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: 1}
+    cured_quirks = frozenset(["understated_group_size"])
 
     def clGetKernelWorkGroupInfo(self, kernel, device, query, size, value, size_out):
         status = self.inner.clGetKernelWorkGroupInfo(kernel, device, query, size, value, size_out)
@@ -297,7 +297,6 @@ class SmallGroups(Discrete):
         return status
 
 
-@isolated  # With its vendor hidden, NVIDIA's compiler is given -w, which it keeps.
 def test_work_groups_shrink_to_what_the_kernels_allow():
     host = data("i1", (41, 60))
     for work in (lambda m, a: m.sort(a.reshape(-1)), lambda _, a: (a @ a.T).cumsum()):

@@ -8,7 +8,6 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import raw
-from cffi_cl._driver.native import NVIDIA
 from cffi_cl._memory import region
 from cffi_cl._memory.commands import splitting
 from support import Discrete, Forward, needs, supported
@@ -145,7 +144,7 @@ def test_rows_that_are_far_apart_on_the_host(queue):
 class CountsInInts(Discrete):
     """Like NVIDIA's driver, as far as the library can tell. It notes launches, and runs none."""
 
-    answers = Discrete.answers | {raw.CL_DEVICE_VENDOR_ID: NVIDIA}
+    extra_quirks = frozenset(["int_launch_sizes", "narrow_global_size"])
 
     def clEnqueueNDRangeKernel(self, queue, kernel, dimensions, offsets, sizes, groups, *waiting):
         self.groups = list(groups[0:dimensions]) if groups else None
@@ -173,7 +172,7 @@ def test_launches_whose_ids_would_be_wrong_are_refused():
 
 def test_the_global_size_that_nvidias_compiler_is_given():
     class Compiles(Discrete):
-        answers = CountsInInts.answers
+        extra_quirks = CountsInInts.extra_quirks
 
     queue = Compiles().queue()
     source = """kernel void sizes(global ulong *out) {

@@ -171,7 +171,7 @@ def test_a_typedef_of_an_image_or_sampler_works_or_is_refused(queue, hidden):
     flat, deep = (cl.Image.copy_of(context, np.ones(shape, "f4")) for shape in [(2, 2), (2, 2, 5)])
     with pytest.raises(TypeError, match=r"argument [23]"):
         put(queue, x, deep, sampler, global_size=1)
-    if context.platform.name == "Portable Computing Language":
+    if "hidden_typedefs" in context.devices[0].quirks:
         with pytest.raises(TypeError, match="typedef that PoCL mishandles"):
             put(queue, x, flat, sampler, global_size=1)
     else:

@@ -194,3 +194,18 @@ def test_untidy(cl_queue):
     ).stdout
     assert "2 passed, 1 error" in report
     assert f"from clCreateBuffer at {tmp_path}/test_mine.py:7" in report
+
+
+@pytest.mark.any_driver
+def test_the_plugin_gives_way_to_a_projects_own_option_and_fixture(tmp_path):
+    (tmp_path / "conftest.py").write_text("""
+import pytest
+def pytest_addoption(parser):
+    parser.addoption("--cl-device", type=int, default=0)
+@pytest.fixture
+def cl_device(request):
+    return request.config.getoption("cl_device")
+""")
+    (tmp_path / "test_mine.py").write_text("def test_mine(cl_device): assert cl_device == 7")
+    command = ["-m", "pytest", "-v", "-p", "cffi_cl.pytest_plugin", "--cl-device", "7"]
+    assert "test_mine PASSED" in python(*command, cwd=tmp_path).stdout

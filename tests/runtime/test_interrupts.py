@@ -97,27 +97,27 @@ def kernels(queue, built={}):  # noqa: B006
 @isolated
 def test_user_events():
     queue = Forward().queue()
-    x, gates = floats(queue.context, 0), []
+    x, user_events = floats(queue.context, 0), []
 
     def work():
         for end in (cl.UserEvent.complete, cl.UserEvent.fail):
-            gates.extend(cl.UserEvent(queue.context) for _ in range(2))
-            x.fill(queue, 1, wait_for=gates[-2:])
+            user_events.extend(cl.UserEvent(queue.context) for _ in range(2))
+            x.fill(queue, 1, wait_for=user_events[-2:])
             event = x.enqueue_fill(queue, 2)
-            gates[-1].complete()
-            end(gates[-2])
+            user_events[-1].complete()
+            end(user_events[-2])
             with contextlib.suppress(cl.Error):
                 event.wait()
 
     def check():
-        for gate in gates:
+        for gate in user_events:
             with contextlib.suppress(cl.errors.InvalidOperation):
                 gate.complete()
-        gates.clear()
+        user_events.clear()
         with contextlib.suppress(cl.errors.ExecStatusErrorForEventsInWaitList):
             queue.finish(timeout=20)
         check_works(queue, x)
-        assert not queue._keeper.postpones_releases()
+        assert not queue._state.handles.is_postponing
 
     sweep(work, check)
 

@@ -1,8 +1,10 @@
 import os
 
+import numpy as np
 import pytest
 
-from support import needs, script
+import cffi_cl as cl
+from support import Discrete, needs, needs_asynchrony, script
 
 START = """
 import os, signal, sys, time, numpy as np, cffi_cl as cl, support
@@ -88,15 +90,20 @@ os.write(1, b"from the host\n")
     assert printed == "from the kernel\nfrom the host\n"
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="Linux only")
-def test_numpy_loaded_during_start_up_sees_every_core():
+def test_the_librarys_threads_have_names():
+    needs_asynchrony()
     code = """
-        import os, sys, cffi_cl as cl
-        seen = set()
-        def note(event, arguments):
-            if event == "import" and arguments[0].startswith("numpy"):
-                seen.add(len(os.sched_getaffinity(0)))
-        sys.addaudithook(note)
-        cl.devices()
-        print(*seen)"""
-    assert script(code).stdout.split() == [str(len(os.sched_getaffinity(0)))]
+support.keep_busy(queue, kernels, 0.1).add_done_callback(print)
+queue.finish()
+import threading
+print(*sorted({thread.name.split()[0] for thread in threading.enumerate()}), file=sys.stderr)"""
+    assert script(START + code).stderr.split() == ["MainThread", "cffi_cl"]
+
+
+def test_the_logger_tells_of_builds_cache_misses_and_hidden_copies(caplog):
+    caplog.set_level("DEBUG", "cffi_cl")
+    queue = Discrete().queue()
+    cl.Program(queue.context, f"kernel void f(global int *x) {{ *x = {os.getpid()}; }}")
+    cl.Buffer.wrap(queue.context, np.zeros(4)).enqueue_read(queue, np.zeros(8)[::2]).wait()
+    for words in ("built <source> in", "is not in the cache", "wrapped array", "packed"):
+        assert words in caplog.text

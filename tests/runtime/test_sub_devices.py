@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from cffi_cl._driver.native import POCL
-from support import driver, floats, isolated, keep_busy, kernels_for, supported
+from support import floats, isolated, keep_busy, kernels_for, supported
 
 
 def parts():
@@ -44,7 +43,7 @@ def test_image_commands_and_nesting_work_or_are_refused():
     part = parts()[0]
     queue = cl.Queue(device=part)
     image = cl.Image(queue.context, (2, 2))
-    if driver() != POCL:
+    if "weak_sub_devices" not in part.quirks:
         image.fill(queue, 3)
         assert image.read(queue).tolist() == [[3, 3], [3, 3]]
         return

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver import quirks, registry
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._generated.implementation import Implementation
@@ -20,7 +21,10 @@ class Installed:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
         self.natives: list[Native] = []
-        with handlers_kept(), large_stacks():
+        # A loader may start every driver's devices as soon as it is asked for the platforms.
+        libraries = [os.environ.get("CFFI_CL_LIBRARY", ""), *registry.libraries()]
+        needs_stacks = any(quirks.SMALL_STACKS in quirks.of_library(name) for name in libraries)
+        with handlers_kept(), large_stacks() if needs_stacks else contextlib.nullcontext():
             # Its own loader crashes on objects of a cl_khr_icd 2 driver that are older than itself.
             with contextlib.suppress(Exception):
                 sys.modules["pyopencl"].get_platforms()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from cffi_cl._driver import quirks
 from cffi_cl._driver.folders import is_private, user_cache
 from cffi_cl._generated.cdefs import ffi
 
@@ -61,7 +62,7 @@ def _candidates() -> Iterator[Attempt]:
         return
     yield Attempt("the system's loader", system_loader(sys.platform))
     path = _pip_driver()
-    yield Attempt("the [cpu] extra", path or "intel-opencl-rt", "" if path else "not installed")
+    yield Attempt("the [cpu] extra", path or quirks.CPU_EXTRA[0], "" if path else "not installed")
 
 
 def system_loader(system: str) -> str:
@@ -76,26 +77,28 @@ def system_loader(system: str) -> str:
 def _pip_driver() -> str | None:
     # The current directory is no place to load a library from.
     folders = [folder for folder in sys.path if os.path.isdir(folder) and folder != os.getcwd()]
-    if not any(name.startswith("intel_opencl_rt-") for f in folders for name in _listing(f)):
+    package, libraries = quirks.CPU_EXTRA
+    prefix = package.replace("-", "_")
+    if not any(name.startswith(prefix) for folder in folders for name in _listing(folder)):
         return None
     import importlib.metadata  # Slower to import than all of this package.
 
-    for distribution in importlib.metadata.distributions(name="intel-opencl-rt", path=folders):
+    for distribution in importlib.metadata.distributions(name=package, path=folders):
         for file in distribution.files or ():
-            if file.name in ("libintelocl.so", "intelocl64.dll"):
+            if file.name in libraries:
                 return os.path.realpath(str(file.locate()))
     return None
 
 
 def _without_spaces(path: str) -> str:
-    """Intel's library under a real path with no space, made of hard links if need be.
+    """A library under a real path with no space, made of hard links if need be.
 
-    It finds its own folder in /proc/self/maps, reads that only up to the first space, and would
+    The driver finds its folder in /proc/self/maps, reads that only up to the first space, and would
     load its other libraries from whatever folder is left.
     """
     real = os.path.realpath(path)
     folder, name = os.path.split(real)
-    if not name.startswith("libintelocl.so") or " " not in real:
+    if " " not in real or quirks.SPACE_IN_PATH not in quirks.of_library(real):
         return path
     home = os.path.join(os.path.realpath(user_cache()), "drivers")
     status = os.stat(real)
@@ -111,7 +114,7 @@ def _without_spaces(path: str) -> str:
             if is_private(home):
                 return os.path.join(links, name)
     raise OSError(
-        f"Intel's driver does not work from a path with a space, and could not be linked into "
+        f"this driver does not work from a path with a space, and could not be linked into "
         f"{home}. Install it under another path."
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Version
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -17,11 +17,6 @@ from cffi_cl._process.exit import long_call
 from cffi_cl._process.signals import handlers_kept
 from cffi_cl._process.stacks import large_stacks
 from cffi_cl.errors import ForkError, UnsupportedError
-
-NVIDIA = 0x10DE
-"""Its `vendor_id`."""
-OCLGRIND = "Oclgrind"
-POCL = "Portable Computing Language"
 
 # The clCommand*KHR functions gained a parameter in this version, under the same names.
 _COMMAND_PROPERTIES_SINCE = Version.of(0, 9, 5)
@@ -75,8 +70,6 @@ class Library(Implementation):
             function = handlers_kept()(function)
         if name.startswith((*_MAY_COMPILE, "clCreateProgram", "clCreateContext")):
             function = long_call()(function)
-        if name == "clGetDeviceIDs":
-            function = large_stacks()(function)
         setattr(self, name, function)
         return function
 
@@ -108,14 +101,16 @@ class Native(Library):
     def __repr__(self) -> str:
         return f"<Implementation of {self._name}>"
 
-    @property
-    def has_context(self) -> bool:
-        return any(name.startswith("clCreateContext") for name in list(vars(self)))
+    @cached_property
+    def quirks(self) -> frozenset[str]:
+        return quirks.of_driver(self._name)
 
     def _resolve(self, name: str) -> Callable[..., Any]:
         function = self._gated(name)
-        # Its clFlush spins until the user events in its way are set, which another thread must do.
-        takes_turns = self._name == OCLGRIND and name != "clSetUserEventStatus"
+        if name == "clGetDeviceIDs" and quirks.SMALL_STACKS in self.quirks:
+            function = large_stacks()(function)
+        # Such a flush spins until the user events in its way are set, which another thread must do.
+        takes_turns = quirks.RUNS_IN_FLUSH in self.quirks and name != "clSetUserEventStatus"
         return _one_at_a_time(function) if takes_turns else function
 
     def _gated(self, name: str) -> Callable[..., Any]:
@@ -179,12 +174,12 @@ class Native(Library):
         return calls.text_of(answer)
 
     def _device_answers(self, query: int) -> list[bytes]:
-        devices = device_handles(self.loader, self.platform, c.CL_DEVICE_TYPE_ALL)
+        devices = device_handles(self, self.platform, c.CL_DEVICE_TYPE_ALL)
         return [calls.query_bytes(self.loader, "clGetDeviceInfo", d, query) for d in devices]
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Oclgrind does not survive two threads, and a finalizer can run on any."""
+    """A finalizer can run on any thread."""
 
     def call(*arguments: Any) -> Any:
         with _ONE_THREAD:

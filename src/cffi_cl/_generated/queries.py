@@ -10,7 +10,7 @@ from cffi_cl._base.query import Query, Queryable
 if TYPE_CHECKING:
     from cffi_cl._base.query import Version
     from cffi_cl._generated import enums, structs
-    from cffi_cl._runtime.device import Platform
+    from cffi_cl._runtime.platform import Platform
     from cffi_cl._runtime.device import Device
     from cffi_cl._runtime.context import Context
     from cffi_cl._runtime.queue import Queue

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer_commands import BufferCommands
-from cffi_cl._memory.coherence.sub_buffer_copy import Claim, Excerpt, claim
-from cffi_cl._memory.coherence.wrapped_copy import Mirror
+from cffi_cl._memory.coherence.sub_buffer_copy import Claim, SubBufferCopy, claim
+from cffi_cl._memory.coherence.wrapped_copy import WrappedCopy
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
-from cffi_cl._memory.host.ndarrays import Array, Shape
+from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import (
     ACCESS_FLAGS,
     access_of,
@@ -25,9 +25,18 @@ from cffi_cl._memory.memory_object import (
     memory_flags,
 )
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, row_of
+from cffi_cl._memory.storage import (
+    ALIGNED,
+    Kind,
+    Storage,
+    alignment_of,
+    allocation_flags,
+    kind_of,
+    row_of,
+)
 from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
+from cffi_cl._process import log
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
@@ -45,13 +54,13 @@ def _layout(
     dtype: DTypeLike | None,
     flags: int,
     alignment: int,
-    is_mirrored: bool,
+    is_copied: bool,
     *_: int,
 ) -> tuple[tuple[int, ...], DType | None, int, int, Kind]:
     """The shape, dtype, size, item size and kind of a buffer."""
     extents, element = ndarrays.layout(shape, dtype)
     typed = None if dtype is None else element
-    about = (row_of(extents), access_of(flags), alignment, "", is_mirrored)
+    about = (row_of(extents), access_of(flags), alignment, "", is_copied)
     kind = kind_of(context, "buffer", typed, *about)
     return extents, typed, math.prod(extents), element.itemsize, kind
 
@@ -120,7 +129,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         else:
             self._allocate(context, array.shape, element, flags, properties)
             with Queue._private(context) as queue:
-                routes.write(queue._lane, self._argument, 0, array, None)
+                routes.write(queue._submitter, self._argument, 0, array, None)
                 queue.finish()
         return self
 
@@ -148,14 +157,14 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         dtype: Any,
         flags: int,
         alignment: int = ALIGNED,
-        is_mirrored: bool = False,
+        is_copied: bool = False,
     ) -> Kind:
-        identity = context._keeper.identity
+        identity = context._state.identity
         try:
             # Structs of one layout compare equal, whatever they are called.
-            layout = _known_layout(identity, shape, dtype, flags, alignment, is_mirrored, id(dtype))
+            layout = _known_layout(identity, shape, dtype, flags, alignment, is_copied, id(dtype))
         except TypeError:
-            layout = _layout(identity, shape, dtype, flags, alignment, is_mirrored)
+            layout = _layout(identity, shape, dtype, flags, alignment, is_copied)
         self._shape, self._dtype, self._size, self._itemsize, kind = layout
         return kind
 
@@ -170,12 +179,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> None:
         kind = self._lay_out(context, shape, dtype, flags)
         check_size(context, nbytes := self._size * self._itemsize)
-        flags |= 0 if data else context._keeper.allocation_flags
+        flags |= 0 if data else allocation_flags(context._state)
         # OpenCL has no empty buffer.
         self._create_with(context, "clCreateBuffer", properties, (flags, nbytes or 1, data))
         self._store(kind, nbytes)
 
-    def _wrap(self, context: Context, shape: Any, dtype: Any, memory: Array) -> None:
+    def _wrap(self, context: Context, shape: Any, dtype: Any, memory: HostArray) -> None:
         is_written, nbytes = memory.flags.writeable, memory.size
         flags = c.CL_MEM_READ_WRITE if is_written else c.CL_MEM_READ_ONLY
         if not nbytes:
@@ -194,12 +203,13 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         alignment = alignment_of(address) if is_shared else ALIGNED
         kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
         self._create(context, "clCreateBuffer", (flags, nbytes, pointer))
-        storage = self._store(kind, nbytes, memory, is_first_use(context._keeper, memory))
+        storage = self._store(kind, nbytes, memory, is_first_use(context._state, memory))
         storage.root, storage.offset, storage.host = None, address, memory
         if is_written:
-            note_written(context._keeper, memory)
+            note_written(context._state, memory)
         if not is_shared:
-            storage.shuttle = Mirror(self._handle, memory)
+            log.debug("a wrapped array of %d bytes is copied around each command", nbytes)
+            storage.mover = WrappedCopy(self._handle, memory)
 
     def _learn(self) -> None:
         nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
@@ -210,7 +220,6 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     def _place_in(self, root: Storage, offset: int) -> None:
         ours = self._argument
         ours.root, ours.offset, ours.owner = root.root, offset, root
-        self._keeper.avoids_sub_buffers = self._context._is_pocls
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -257,14 +266,14 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     def _alias(self, shape: tuple[int, ...], dtype: DType | None) -> Self:
         ours = self._argument
         other = self._retained(self._context, ours.handle)
-        like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_shuttled)
+        like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_moved)
         kind = other._lay_out(self._context, shape, dtype, *like)
         other._claim = self._claim
         theirs = other._store(kind, other.nbytes, self._claim or ours.host, is_new=False)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
-        theirs.host, theirs.shuttle, theirs.is_placed = ours.host, ours.shuttle, ours.is_placed
-        if ours.shuttle and ours.host is not None:
-            theirs.shuttle = Mirror(other._handle, ours.host)
+        theirs.host, theirs.mover, theirs.is_placed = ours.host, ours.mover, ours.is_placed
+        if ours.mover and ours.host is not None:
+            theirs.mover = WrappedCopy(other._handle, ours.host)
         return other
 
     def sub_buffer(self, start: int, count: int) -> Self:
@@ -294,15 +303,16 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
         flags, alignment = ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment
-        if context._is_nvidias:
+        if must_be_apart := quirks.OVERLAPPING_SUB_BUFFERS in context._quirks:
             self._claim = claim(context, root, offset, nbytes)
-        is_excerpt = context._is_nvidias and not self._claim
-        kind = self._lay_out(context, shape, parent._dtype, flags, alignment, is_excerpt)
-        if is_excerpt:
-            excerpt = Excerpt.of(context, root, offset, nbytes)
-            calls.call(context._api, "clRetainMemObject", excerpt.handle)
-            self._join(context, ffi.cast(self._CTYPE, excerpt.handle))
-            self._store(kind, nbytes, is_new=False).shuttle = excerpt
+        is_copy = must_be_apart and not self._claim
+        kind = self._lay_out(context, shape, parent._dtype, flags, alignment, is_copy)
+        if is_copy:
+            log.debug("an overlapping sub-buffer of %d bytes is a copy", nbytes)
+            copy = SubBufferCopy.of(context, root, offset, nbytes)
+            calls.call(context._api, "clRetainMemObject", copy.handle)
+            self._join(context, ffi.cast(self._CTYPE, copy.handle))
+            self._store(kind, nbytes, is_new=False).mover = copy
         else:
             region = (c.CL_BUFFER_CREATE_TYPE_REGION, calls.new(_REGION, (offset, nbytes)))
             raw = calls.create(context._api, "clCreateSubBuffer", root.handle, 0, *region)
@@ -312,7 +322,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def __getitem__(self, index: Any) -> Region:
         """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy."""
-        return Region.of(self._context._keeper, self._argument, self._shape, self._dtype)[index]
+        return Region.of(self._context._state, self._argument, self._shape, self._dtype)[index]
 
     __iter__ = None
 

@@ -15,7 +15,7 @@ from cffi_cl._memory.commands.copy import copy_command
 from cffi_cl._memory.commands.fill import fill_command, pattern_of
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
@@ -45,11 +45,11 @@ class BufferCommands(MemoryObject):
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
-    ) -> Array:
+    ) -> HostArray:
         """Wait, and return the elements: in a new array, or in `out`, which must fit exactly."""
-        lane, storage = self._lane(queue), self._argument
+        submitter, storage = self._submitter(queue), self._argument
         offset, array = self._destination(out, start, count)
-        routes.read(lane, storage, offset, array, wait_for)
+        routes.read(submitter, storage, offset, array, wait_for)
         return out if isinstance(out, np.ndarray) else array
 
     def enqueue_read(
@@ -64,24 +64,24 @@ class BufferCommands(MemoryObject):
         """Start a `read` into `out`, which holds the elements once the event is done."""
         if out is None:
             raise TypeError("enqueue_read() needs an array to read into")
-        lane, storage = self._lane(queue), self._argument
+        submitter, storage = self._submitter(queue), self._argument
         offset, array = self._destination(out, start, count)
         steps = routes.steps("clEnqueueReadBuffer", storage, offset, array.nbytes)
-        return host_copies.download(lane, storage, steps, array, wait_for)
+        return host_copies.download(submitter, storage, steps, array, wait_for)
 
     def write(self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()) -> None:
         """Copy an array of the same dtype in. It may be changed again as soon as this returns."""
-        lane, storage = self._lane(queue), writable(self._argument)
-        routes.write(lane, storage, *self._source(host, start), wait_for)
+        submitter, storage = self._submitter(queue), writable(self._argument)
+        routes.write(submitter, storage, *self._source(host, start), wait_for)
 
     def enqueue_write(
         self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()
     ) -> Event:
         """Start a `write`. Leave the array unchanged until the event is done."""
-        lane, storage = self._lane(queue), writable(self._argument)
+        submitter, storage = self._submitter(queue), writable(self._argument)
         offset, array = self._source(host, start)
         steps = routes.steps("clEnqueueWriteBuffer", storage, offset, array.nbytes)
-        return host_copies.upload(lane, storage, steps, array, wait_for)
+        return host_copies.upload(submitter, storage, steps, array, wait_for)
 
     def fill(
         self,
@@ -93,7 +93,7 @@ class BufferCommands(MemoryObject):
         wait_for: WaitFor = (),
     ) -> None:
         """Set each element to a value, or each row to a sequence. Does not wait."""
-        self._fill(value, start, count).run(queue, self._keeper, wait_for)
+        self._fill(value, start, count).run(queue, self._state, wait_for)
 
     def enqueue_fill(
         self,
@@ -105,7 +105,7 @@ class BufferCommands(MemoryObject):
         wait_for: WaitFor = (),
     ) -> Event:
         """As `fill`, with an event."""
-        return self._fill(value, start, count).enqueue(self._lane(queue), wait_for)
+        return self._fill(value, start, count).enqueue(self._submitter(queue), wait_for)
 
     def copy_to(
         self,
@@ -121,7 +121,7 @@ class BufferCommands(MemoryObject):
 
         With no `count`, what is left of both buffers must be equally long.
         """
-        self._copy(dest, source_start, dest_start, count).run(queue, self._keeper, wait_for)
+        self._copy(dest, source_start, dest_start, count).run(queue, self._state, wait_for)
 
     def enqueue_copy_to(
         self,
@@ -135,7 +135,7 @@ class BufferCommands(MemoryObject):
     ) -> Event:
         """As `copy_to`, with an event."""
         return self._copy(dest, source_start, dest_start, count).enqueue(
-            self._lane(queue), wait_for
+            self._submitter(queue), wait_for
         )
 
     def map(
@@ -146,20 +146,22 @@ class BufferCommands(MemoryObject):
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
-    ) -> AbstractContextManager[Array]:
+    ) -> AbstractContextManager[HostArray]:
         """Wait, and give the elements as an array for a `with` block; its changes are kept.
 
         `access="r"` saves copying back. Nothing is copied where `device.shares_host_memory`.
         After the block the array is read-only, and no longer tracks the buffer.
         """
-        lane, storage = self._lane(queue), self._argument
+        submitter, storage = self._submitter(queue), self._argument
         offset, nbytes = self._range(start, count, "buffer")
         if access is None:
             access = "rw" if storage.host is None or storage.host.flags.writeable else "r"
         shape, dtype = self._part_shape(offset, nbytes), self._dtype or ndarrays.BYTE
 
-        def steps(cleanups: Cleanups) -> Iterator[Array]:
-            for memory in routes.mapped(lane, storage, offset, nbytes, access, wait_for, cleanups):
+        def steps(cleanups: Cleanups) -> Iterator[HostArray]:
+            for memory in routes.mapped(
+                submitter, storage, offset, nbytes, access, wait_for, cleanups
+            ):
                 view = np.ndarray(shape, dtype, memory)
                 cleanups.append(functools.partial(view.setflags, write=False))
                 if access == "r":
@@ -170,7 +172,7 @@ class BufferCommands(MemoryObject):
 
     def open(self, queue: Queue) -> BufferStream:
         """Its bytes as a seekable binary file of fixed size."""
-        return BufferStream(self._lane(queue), self._argument)
+        return BufferStream(self._submitter(queue), self._argument)
 
     # Checks
 
@@ -197,7 +199,7 @@ class BufferCommands(MemoryObject):
             return (nbytes // self._itemsize,)
         return (nbytes // row, *self._shape[1:])
 
-    def _destination(self, out: object, start: int, count: int | None) -> tuple[int, Array]:
+    def _destination(self, out: object, start: int, count: int | None) -> tuple[int, HostArray]:
         offset, nbytes = self._range(start, count, "source")
         if out is None:
             return offset, ndarrays.empty(
@@ -212,7 +214,7 @@ class BufferCommands(MemoryObject):
         self._check_rows(array.shape)
         return offset, array
 
-    def _source(self, data: object, start: int) -> tuple[int, Array]:
+    def _source(self, data: object, start: int) -> tuple[int, HostArray]:
         array = ndarrays.source_for(data, self._dtype)
         if array.ndim > 1:
             self._check_rows(array.shape)
@@ -235,7 +237,7 @@ class BufferCommands(MemoryObject):
         storage = writable(self._argument)
         offset, nbytes = self._range(start, count, "buffer")
         pattern = pattern_of(value, self._dtype, self._shape)
-        command = fill_command(self._keeper, storage, pattern, offset, nbytes)
+        command = fill_command(self._state, storage, pattern, offset, nbytes)
         if _IMMUTABLE.issuperset(map(type, (value, start, count))):
             self._last_fill = (value, start, count, command)
         return command
@@ -248,7 +250,7 @@ class BufferCommands(MemoryObject):
         source, target = self._argument, writable(dest._argument)
         is_whole = (source_start, dest_start, count) == (0, 0, None)
         if is_whole and self._dtype is dest._dtype and self._shape == dest._shape:
-            return copy_command(self._keeper, source, 0, target, 0, self._size * self._itemsize)
+            return copy_command(self._state, source, 0, target, 0, self._size * self._itemsize)
         ndarrays.check_same_dtype(self._dtype, dest._dtype)
         source_offset, nbytes = self._range(source_start, count, "source")
         if count is None:
@@ -261,4 +263,4 @@ class BufferCommands(MemoryObject):
             if dest._dtype is not None:
                 self._check_rows(dest._shape)
         dest_offset = dest._range(dest_start, -(-nbytes // dest._itemsize), "destination")[0]
-        return copy_command(self._keeper, source, source_offset, target, dest_offset, nbytes)
+        return copy_command(self._state, source, source_offset, target, dest_offset, nbytes)

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
-from cffi_cl._driver.native import POCL
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import ImageQueries
@@ -34,7 +33,7 @@ from cffi_cl._memory.memory_object import (
     check_size,
     memory_flags,
 )
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, allocation_flags, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl.errors import UnsupportedError
@@ -117,13 +116,13 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
             if layout.extents[1] % (device.image_pitch_alignment or 1):
                 raise ValueError(f"the width must be a multiple of {device.image_pitch_alignment}")
             step = device.image_base_address_alignment * layout.pixel_bytes or 1
-            if theirs.offset % step and not theirs.shuttle:
+            if theirs.offset % step and not theirs.mover:
                 raise ValueError(
                     f"the buffer must start at a multiple of {step} bytes; "
                     "cl.aligned_empty() gives an array that does"
                 )
-        if theirs.owner:
-            context.devices[0].require(context.platform.name != POCL, "images over sub-buffers")
+        if quirks.NO_IMAGE_OVER_SUB_BUFFER in context._quirks:
+            context.devices[0].require(not theirs.owner, "images over sub-buffers")
         self = object.__new__(cls)
         self._layout = layout
         self._allocate(context, 0, None, calls.NULL, theirs)
@@ -152,19 +151,19 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         layout = self._layout
         _check_supported(context, layout, flags)
         structs = _structs(layout, base.handle) if base else _known_structs(layout)
-        flags |= 0 if base or data else context._keeper.allocation_flags
+        flags |= 0 if base or data else allocation_flags(context._state)
         self._create_with(context, "clCreateImage", properties, (flags, *structs, data))
         self._hold(base.kind.access if base else access_of(flags), base)
 
     def _hold(self, access: str, base: Storage | None) -> None:
-        is_shuttled = bool(base and base.shuttle)
+        is_moved = bool(base and base.mover)
         storage = self._store(
-            *_kind_and_size(self._keeper.identity, self._layout, access, is_shuttled),
+            *_kind_and_size(self._state.identity, self._layout, access, is_moved),
             is_new=not base,
         )
         if base:
             storage.root, storage.offset, storage.owner = base.root, base.offset, base
-            storage.host, storage.shuttle = base.host, base.shuttle
+            storage.host, storage.mover = base.host, base.mover
 
     def _learn(self) -> None:
         extents = tuple(getattr(self, field) for field in reversed(GEOMETRY[self.type][1]))
@@ -218,31 +217,36 @@ _known_structs = functools.lru_cache(maxsize=256)(_structs)
 
 @functools.lru_cache(maxsize=256)
 def _kind_and_size(
-    context: object, layout: Layout, access: str, is_shuttled: bool
+    context: object, layout: Layout, access: str, is_moved: bool
 ) -> tuple[Kind, int]:
     form = GEOMETRY[layout.object_type][0]
     if layout.order == c.CL_DEPTH:
         form = form.removesuffix("t") + "depth_t"
-    kind = kind_of(context, form, layout.dtype, 0, access, ALIGNED, layout.sampled_as, is_shuttled)
+    kind = kind_of(context, form, layout.dtype, 0, access, ALIGNED, layout.sampled_as, is_moved)
     return kind, math.prod(layout.extents) * layout.pixel_bytes
+
+
+class _Supported(dict[tuple[int, int], list[tuple[int, int]]]):
+    """A context's image formats, by the type of image and the kernels' access."""
+
+    last: tuple[Layout, int] | None = None
+    """The last layout and flags that were found to be supported."""
 
 
 def _formats(context: Context, object_type: int, flags: int) -> list[tuple[int, int]]:
     key = (object_type, flags & (c.CL_MEM_READ_ONLY | c.CL_MEM_WRITE_ONLY) or c.CL_MEM_READ_WRITE)
-    if key not in context._image_formats:
+    if key not in (known := context._state.attached[_Supported]):
         for device in context.devices:
             device.require(device.image_support, "images")
         arguments = ("cl_image_format", context._handle, key[1], object_type)
         found = calls.listed(context._api, "clGetSupportedImageFormats", *arguments)
-        context._image_formats[key] = [
-            (f.image_channel_order, f.image_channel_data_type) for f in found
-        ]
-    return context._image_formats[key]
+        known[key] = [(f.image_channel_order, f.image_channel_data_type) for f in found]
+    return known[key]
 
 
 def _check_supported(context: Context, layout: Layout, flags: int) -> None:
     check_context(context)
-    if (layout, flags) == context._last_image:
+    if (layout, flags) == context._state.attached[_Supported].last:
         return
     formats = _formats(context, layout.object_type, flags)
     if (layout.order, layout.channel_type) not in formats:
@@ -263,4 +267,4 @@ def _check_supported(context: Context, layout: Layout, flags: int) -> None:
                 f"the image's {field} is {extent}, above the device's {limit} of {most}"
             )
     check_size(context, math.prod(layout.extents) * layout.pixel_bytes)
-    context._last_image = (layout, flags)
+    context._state.attached[_Supported].last = (layout, flags)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cffi_cl._driver import quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import mapping
@@ -19,18 +20,18 @@ from cffi_cl._memory.commands.fill import fill_command
 from cffi_cl._memory.commands.image_copy import End, copy_pixels
 from cffi_cl._memory.commands.splitting import boxes
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.host.pictures import pixels_of
 from cffi_cl._memory.image_layout import Layout, channel_names, format_name
 from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._memory.transfer import host_copies
 from cffi_cl._process.interrupts import Block, Cleanups, clean_up
+from cffi_cl._runtime.context_state import with_room
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.submission.recorder import Recorder
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.submission.submitter import Submitter
 
 Box = tuple[list[int], list[int]]
 Slices = slice | tuple[slice, ...] | None
@@ -47,14 +48,16 @@ class ImageCommands(MemoryObject):
 
     def read(
         self, queue: Queue, out: object = None, *, region: Slices = None, wait_for: WaitFor = ()
-    ) -> Array:
+    ) -> HostArray:
         """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
-        lane, (box, extents) = self._lane(queue), self._box(region)
+        submitter, (box, extents) = self._submitter(queue), self._box(region)
         new = (
             ndarrays.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
         )
         array, landing = self._landing(new, extents)
-        host_copies.download_now(lane, self._argument, self._steps("Read", box), landing, wait_for)
+        host_copies.download_now(
+            submitter, self._argument, self._steps("Read", box), landing, wait_for
+        )
         if landing is not array:
             np.copyto(array, landing[..., self._layout.colors])
         return array
@@ -62,37 +65,41 @@ class ImageCommands(MemoryObject):
     def enqueue_read(
         self, queue: Queue, out: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        lane, (box, extents) = self._lane(queue), self._box(region)
+        submitter, (box, extents) = self._submitter(queue), self._box(region)
         array, landing = self._landing(out, extents)
         event = host_copies.download(
-            lane, self._argument, self._steps("Read", box), landing, wait_for
+            submitter, self._argument, self._steps("Read", box), landing, wait_for
         )
         if landing is array:
             return event
-        return host_copies.finished_by_host(lane, event, array, landing[..., self._layout.colors])
+        return host_copies.finished_by_host(
+            submitter, event, array, landing[..., self._layout.colors]
+        )
 
     def write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> None:
         """Copy in an array or a Pillow picture of the same shape and dtype, and wait."""
-        host_copies.upload_now(*self._upload(self._lane(queue), host, region, wait_for))
+        host_copies.upload_now(*self._upload(self._submitter(queue), host, region, wait_for))
 
     def enqueue_write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        return host_copies.upload(*self._upload(self._lane(queue), host, region, wait_for))
+        return host_copies.upload(*self._upload(self._submitter(queue), host, region, wait_for))
 
     def _upload(
-        self, lane: Lane, host: object, region: Slices, wait_for: WaitFor
-    ) -> tuple[Lane, Storage, host_copies.Steps, Array, WaitFor]:
+        self, submitter: Submitter, host: object, region: Slices, wait_for: WaitFor
+    ) -> tuple[Submitter, Storage, host_copies.Steps, HostArray, WaitFor]:
         (box, extents), storage = self._box(region), writable(self._argument)
         layout = self._layout
         host = pixels_of(host, layout.order)
         pixels = self._fitting(ndarrays.source_for(host, layout.dtype), extents)
         if layout.is_padded:
             given, pixels = pixels, with_room(np.full, (*extents, 4), layout.opaque, layout.dtype)
-            wait_for = host_copies.copy_in_turn(lane, pixels[..., layout.colors], given, wait_for)
-        return lane, storage, self._steps("Write", box), pixels, wait_for
+            wait_for = host_copies.copy_in_turn(
+                submitter, pixels[..., layout.colors], given, wait_for
+            )
+        return submitter, storage, self._steps("Write", box), pixels, wait_for
 
     def fill(
         self,
@@ -108,7 +115,7 @@ class ImageCommands(MemoryObject):
     def enqueue_fill(
         self, queue: Queue, color: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        return self._fill(color, region).enqueue(self._lane(queue), wait_for)
+        return self._fill(color, region).enqueue(self._submitter(queue), wait_for)
 
     def copy_to(
         self,
@@ -134,7 +141,7 @@ class ImageCommands(MemoryObject):
         dest_region: Slices = None,
         wait_for: WaitFor = (),
     ) -> Event:
-        return self._copy(dest, region, dest_region).enqueue(self._lane(queue), wait_for)
+        return self._copy(dest, region, dest_region).enqueue(self._submitter(queue), wait_for)
 
     def copy_from(
         self,
@@ -150,11 +157,11 @@ class ImageCommands(MemoryObject):
     def enqueue_copy_from(
         self, queue: Queue, source: Buffer, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
-        return self._copy_in(source, region).enqueue(self._lane(queue), wait_for)
+        return self._copy_in(source, region).enqueue(self._submitter(queue), wait_for)
 
     def map(
         self, queue: Queue, access: str = "rw", *, wait_for: WaitFor = ()
-    ) -> AbstractContextManager[Array]:
+    ) -> AbstractContextManager[HostArray]:
         """Wait, and give the pixels as an array for a `with` block; its changes are kept.
 
         The array is a copy, because drivers store images in layouts of their own.
@@ -163,22 +170,24 @@ class ImageCommands(MemoryObject):
 
     def _mapped(
         self, queue: Queue, access: str, wait_for: WaitFor, cleanups: Cleanups
-    ) -> Iterator[Array]:
-        lane, storage = self._lane(queue), self._argument
-        mapping.free_window(lane, storage, 0, storage.nbytes, access)
+    ) -> Iterator[HostArray]:
+        submitter, storage = self._submitter(queue), self._argument
+        mapping.free_window(submitter, storage, 0, storage.nbytes, access)
         readable = self
-        if access == "w" and hides_from_host(self._keeper, storage):
+        if access == "w" and hides_from_host(self._state, storage):
             readable = self._twin()
-            wait_for = [self.enqueue_copy_to(queue, readable, wait_for=lane.before_wait(wait_for))]
+            wait_for = [
+                self.enqueue_copy_to(queue, readable, wait_for=submitter.before_wait(wait_for))
+            ]
         pixels = readable.read(queue, wait_for=wait_for)
         pixels.flags.writeable = access != "r"
         steps = self._steps("Write", self._box(None)[0])  # The block may close this wrapper.
         cleanups.append(functools.partial(pixels.setflags, write=False))
-        mapping.reserve(lane, storage, access, cleanups)
+        mapping.reserve(submitter, storage, access, cleanups)
         yield pixels
         clean_up(cleanups)
         if access != "r":
-            host_copies.upload_now(lane, writable(storage), steps, self._stored(pixels), None)
+            host_copies.upload_now(submitter, writable(storage), steps, self._stored(pixels), None)
 
     def _box(self, region: Slices) -> tuple[Box, tuple[int, ...]]:
         """A region's origin and size as OpenCL wants them, and its extents in NumPy's order."""
@@ -200,7 +209,7 @@ class ImageCommands(MemoryObject):
     def _steps(self, verb: str, box: Box) -> host_copies.Steps:
         handle, layout = self._argument.handle, self._layout
 
-        def steps(array: Array) -> list[Step] | None:
+        def steps(array: HostArray) -> list[Step] | None:
             pitch = 0 if ndarrays.is_plain(array) else array.strides[0]
             is_2d = layout.object_type == c.CL_MEM_OBJECT_IMAGE2D
             takes_pitch = is_2d and ndarrays.is_window(array) and not pitch % layout.pixel_bytes
@@ -211,7 +220,7 @@ class ImageCommands(MemoryObject):
 
         return steps
 
-    def _fitting(self, array: Array, extents: tuple[int, ...]) -> Array:
+    def _fitting(self, array: HostArray, extents: tuple[int, ...]) -> HostArray:
         shape = extents + self._layout.pixel
         if array.shape != shape:
             raise ValueError(
@@ -220,13 +229,13 @@ class ImageCommands(MemoryObject):
             )
         return array
 
-    def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[Array, Array]:
+    def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[HostArray, HostArray]:
         """The user's array, and the one that the driver fills."""
         array = self._fitting(ndarrays.destination_for(out, self._layout.dtype), extents)
         is_padded = self._layout.is_padded
         return array, ndarrays.empty((*extents, 4), self._layout.dtype) if is_padded else array
 
-    def _stored(self, pixels: Array) -> Array:
+    def _stored(self, pixels: HostArray) -> HostArray:
         if not self._layout.is_padded:
             return pixels
         padded = with_room(
@@ -246,7 +255,7 @@ class ImageCommands(MemoryObject):
         under, start, _ = self._end(box[0])
         if isinstance(start, int):
             nbytes = extents[0] * layout.pixel_bytes
-            return fill_command(self._keeper, under, stored.tobytes(), start, nbytes)
+            return fill_command(self._state, under, stored.tobytes(), start, nbytes)
         # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
         rgba = np.zeros(4, {"f": np.float32, "i": np.int32, "ui": np.uint32}[layout.sampled_as])
         letters = channel_names(layout.order)
@@ -278,32 +287,35 @@ class ImageCommands(MemoryObject):
             end = dest._end(dest_origin)
         else:
             end = End(writable(self._check_buffer(dest, extents)), 0)
-        return copy_pixels(self._keeper, self._end(origin), end, size, self._layout.pixel_bytes)
+        return copy_pixels(self._state, self._end(origin), end, size, self._layout.pixel_bytes)
 
     def _copy_in(self, source: Buffer, region: Slices) -> Command:
         writable(self._argument)
         (origin, size), extents = self._box(region)
         start = End(self._check_buffer(source, extents), 0)
-        return copy_pixels(self._keeper, start, self._end(origin), size, self._layout.pixel_bytes)
+        return copy_pixels(self._state, start, self._end(origin), size, self._layout.pixel_bytes)
 
     def _end(self, origin: list[int]) -> End:
         storage, kind = self._argument, self._layout.object_type
         if kind == c.CL_MEM_OBJECT_IMAGE1D_BUFFER and storage.owner:
             # The buffer under it, because PoCL crashes on most commands for such an image.
             return End(storage.owner, origin[0] * self._layout.pixel_bytes)
-        if kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY and self._context._is_nvidias:
+        if (
+            kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
+            and quirks.FIRST_LAYER_ONLY in self._context._quirks
+        ):
             return End(storage, origin, lambda: self._twin()._argument)
         return End(storage, origin)
 
-    def _lane(self, queue: Queue) -> Lane:
-        return _able(super()._lane(queue))
+    def _submitter(self, queue: Queue) -> Submitter:
+        return _able(super()._submitter(queue))
 
     def _run(self, command: Command, queue: Queue | Recorder, wait_for: WaitFor) -> None:
         if isinstance(queue, Recorder):
             _able(queue._target)
         else:
-            self._lane(queue)
-        command.run(queue, self._keeper, wait_for)
+            self._submitter(queue)
+        command.run(queue, self._state, wait_for)
 
     def _check_buffer(self, buffer: Buffer, extents: tuple[int, ...]) -> Storage:
         if not isinstance(buffer, Buffer):
@@ -320,9 +332,9 @@ class ImageCommands(MemoryObject):
         return buffer._argument
 
 
-def _able(lane: Lane) -> Lane:
-    if lane.device._is_pocls_part:  # It would crash.
-        lane.device.require(
+def _able(submitter: Submitter) -> Submitter:
+    if submitter.device._is_weak_part:
+        submitter.device.require(
             False, "image commands on a sub-device; use a queue of the whole device"
         )
-    return lane
+    return submitter

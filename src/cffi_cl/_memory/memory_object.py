@@ -9,21 +9,22 @@ from typing import Any, ClassVar, NoReturn, Self, cast
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import MemQueries
-from cffi_cl._memory.coherence.sub_buffer_copy import Excerpt, check_has_handle
+from cffi_cl._memory.coherence.sub_buffer_copy import SubBufferCopy, check_has_handle
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.commands.mapping import check_access
 from cffi_cl._memory.storage import Kind, Storage
 from cffi_cl._runtime import notifications
 from cffi_cl._runtime.context import Context, Member
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
+from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.properties import Properties, PropertyList
-from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.queue import Queue, submitter_of
+from cffi_cl._runtime.submission.submitter import Submitter
 from cffi_cl._runtime.wrapper import closed
 from cffi_cl.errors import MemObjectAllocationFailure
 
@@ -78,13 +79,13 @@ class MemoryObject(Member, MemQueries):
         storage = self._argument = Storage(self._handle, kind, nbytes, self._raw)
         if borrowed is not None:
             self._loan = []
-            will = (self._keeper, self._handle, borrowed, nbytes * is_new, self._loan)
-            on_death(storage, _retire_borrower, *will)
+            finalizer = (self._state, self._handle, borrowed, nbytes * is_new, self._loan)
+            on_death(storage, _retire_borrower, *finalizer)
         elif not self._context._is_cpu:
-            # NVIDIA's release waits for the whole device, which a finalizer must not.
-            on_death(storage, self._keeper.retire, self._handle, nbytes * is_new)
+            # A release may wait for the whole device, which a finalizer must not.
+            on_death(storage, self._state.deferred.retire, self._handle, nbytes * is_new)
         elif is_new and nbytes >= _COUNTED_BYTES:  # The driver keeps it for pending commands.
-            on_death(storage, self._keeper.retire, None, nbytes)
+            on_death(storage, self._state.deferred.retire, None, nbytes)
         return storage
 
     def close(self) -> None:
@@ -94,22 +95,22 @@ class MemoryObject(Member, MemQueries):
     def _answer(self, query: Query[Any]) -> Any:
         is_about_parent = query.code in (c.CL_MEM_ASSOCIATED_MEMOBJECT, c.CL_MEM_OFFSET)
         # It has no storage while it is being adopted.
-        excerpt = is_about_parent and hasattr(self, "_argument") and self._argument.shuttle
-        if type(excerpt) is Excerpt:
+        copy = is_about_parent and hasattr(self, "_argument") and self._argument.mover
+        if type(copy) is SubBufferCopy:
             if self._argument.kind.form != "buffer":
                 check_has_handle(self._argument)
             is_offset = query.code == c.CL_MEM_OFFSET
-            return excerpt.offset if is_offset else self._adopt(self._api, excerpt.parent.handle)
+            return copy.offset if is_offset else self._adopt(self._api, copy.parent.handle)
         return super()._answer(query)
 
     def _lend(self) -> None:
         check_has_handle(self._argument)
         if self._loan is not None:
             self._loan[:] = [True]
-        self._keeper.lend()
+        self._state.lend()
 
-    def _lane(self, queue: Queue) -> Lane:
-        return lane_of(queue, self._context._keeper, "memory")
+    def _submitter(self, queue: Queue) -> Submitter:
+        return submitter_of(queue, self._context._state, "memory")
 
     def migrate(
         self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
@@ -118,19 +119,19 @@ class MemoryObject(Member, MemQueries):
 
         With `discard` its contents become undefined, and need not be moved. Does not wait.
         """
-        self._migration(to_host, discard).submit(self._lane(queue), wait_for)
+        self._migration(to_host, discard).submit(self._submitter(queue), wait_for)
 
     def enqueue_migrate(
         self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
     ) -> Event:
         """As `migrate`, with an event."""
-        return self._migration(to_host, discard).enqueue(self._lane(queue), wait_for)
+        return self._migration(to_host, discard).enqueue(self._submitter(queue), wait_for)
 
     def _migration(self, to_host: bool, discard: bool) -> Command:
         flags = c.CL_MIGRATE_MEM_OBJECT_HOST * to_host
         flags |= c.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED * discard
         storage = self._argument
-        if self._context._is_nvidias:  # It crashes behind a user event, and on sub-buffers.
+        if quirks.MIGRATION_CRASHES in self._context._quirks:
             return Command(())
         return Command([("clEnqueueMigrateMemObjects", (1, [storage.handle], flags))], [storage])
 
@@ -143,14 +144,16 @@ class MemoryObject(Member, MemQueries):
 
 
 def _retire_borrower(
-    keeper: Keeper, handle: CData, borrowed: object, nbytes: int, loan: list[bool]
+    state: ContextState, handle: CData, borrowed: object, nbytes: int, loan: list[bool]
 ) -> None:
     # A list lets go of its items last to first, so the handle goes before its memory.
     holding = [borrowed, handle]
     if loan:
-        keeper.retire_on_return(handle, functools.partial(_is_last, keeper.api, handle), holding)
+        state.deferred.retire_on_return(
+            handle, functools.partial(_is_last, state.api, handle), holding
+        )
     else:
-        keeper.retire(holding, nbytes)
+        state.deferred.retire(holding, nbytes)
 
 
 def _is_last(api: Implementation, handle: CData) -> bool:

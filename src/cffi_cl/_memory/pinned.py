@@ -10,11 +10,12 @@ from cffi_cl._driver.calls import NULL, create
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.ndarrays import Array, Shape
+from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
+from cffi_cl._runtime.lifetime.finalizers import on_death
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -27,14 +28,14 @@ class PinnedPart(ndarrays.Foreign):
 class Pinned(PinnedPart):
     """A driver's `CL_MEM_ALLOC_HOST_PTR` buffer, mapped for as long as it lives."""
 
-    def __init__(self, keeper: Keeper, context: CData, device: Device, nbytes: int) -> None:
-        api = keeper.api
+    def __init__(self, state: ContextState, context: CData, device: Device, nbytes: int) -> None:
+        api = state.api
         # A queue of its own, so that mapping waits for nothing.
-        queue = keeper.own(
+        queue = state.handles.own(
             "CommandQueue", create(api, "clCreateCommandQueue", context, device._handle, 0)
         )
         flags = c.CL_MEM_READ_WRITE | c.CL_MEM_ALLOC_HOST_PTR
-        memory = keeper.own(
+        memory = state.handles.own(
             "MemObject", create(api, "clCreateBuffer", context, flags, nbytes, NULL)
         )
         access = c.CL_MAP_READ | c.CL_MAP_WRITE
@@ -46,10 +47,10 @@ class Pinned(PinnedPart):
         def unmap(pointer: CData) -> None:
             api.clEnqueueUnmapMemObject(queue, memory, pointer, 0, NULL, NULL)
 
-        on_death(self, keeper.retire, ffi.gc(self.pointer, unmap), nbytes)
+        on_death(self, state.deferred.retire, ffi.gc(self.pointer, unmap), nbytes)
 
 
-def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
+def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> HostArray:
     """An uninitialised array that transfers at the link's full speed, and overlaps with kernels."""
     check_context(context)
     extents, element = ndarrays.host_layout(shape, dtype)
@@ -57,10 +58,10 @@ def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> Array:
     if context._is_cpu or not nbytes:
         return ndarrays.aligned_empty(extents, element)
     check_size(context, nbytes)
-    keeper = context._keeper
-    block = keeper.allocate(Pinned, (keeper, context._handle, context.devices[0], nbytes))
+    state = context._state
+    block = state.allocate(Pinned, state, context._handle, context.devices[0], nbytes)
     return block.as_array(extents, element)
 
 
-def is_pinned(array: Array) -> bool:
+def is_pinned(array: HostArray) -> bool:
     return array.base is not None and isinstance(ndarrays.base_of(array), PinnedPart)

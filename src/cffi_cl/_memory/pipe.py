@@ -43,5 +43,5 @@ class Pipe(MemoryObject, PipeQueries, types=(c.CL_MEM_OBJECT_PIPE,)):
 
     def _hold(self, packet: DType) -> None:
         self._store(
-            kind_of(self._keeper.identity, "pipe", packet), self.max_packets * packet.itemsize
+            kind_of(self._state.identity, "pipe", packet), self.max_packets * packet.itemsize
         )

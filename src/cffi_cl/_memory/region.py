@@ -17,14 +17,14 @@ from cffi_cl._memory.commands.copy import check_same_context, located, scratch
 from cffi_cl._memory.commands.fill import fill_command, pattern_of
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
-from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.storage import Storage, writable
 from cffi_cl._memory.transfer import host_copies
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
-from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.submission.submitter import Submitter
 
 _Side = tuple[int, tuple[int, ...]]
 """One side of a copy: its byte offset and its strides."""
@@ -43,22 +43,22 @@ class Region:
 
     def __init__(
         self,
-        keeper: Keeper,
+        state: ContextState,
         storage: Storage,
         shape: tuple[int, ...],
         dtype: DType | None,
         side: _Side,
     ) -> None:
-        self._keeper, self._storage, self._shape, self._dtype = keeper, storage, shape, dtype
+        self._state, self._storage, self._shape, self._dtype = state, storage, shape, dtype
         self._side = side
         self._itemsize = 1 if dtype is None else dtype.itemsize
 
     @classmethod
     def of(
-        cls, keeper: Keeper, storage: Storage, shape: tuple[int, ...], dtype: DType | None
+        cls, state: ContextState, storage: Storage, shape: tuple[int, ...], dtype: DType | None
     ) -> Region:
         """All of a buffer."""
-        return cls(keeper, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
+        return cls(state, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,22 +90,22 @@ class Region:
             else:
                 raise IndexError(f"index {part} is outside an axis of {extent}")
         side = (offset, tuple(strides))
-        return Region(self._keeper, self._storage, tuple(shape), self._dtype, side)
+        return Region(self._state, self._storage, tuple(shape), self._dtype, side)
 
     __iter__ = None
 
-    def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> Array:
+    def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> HostArray:
         """Wait, and return its elements: in a new array, or in `out`, of the same shape."""
-        lane = lane_of(queue, self._keeper, "buffer")
+        submitter = submitter_of(queue, self._state, "buffer")
         new = ndarrays.empty(self._shape, self._dtype or ndarrays.BYTE) if out is None else out
         array = self._fitting(ndarrays.destination_for(new, self._dtype or ndarrays.BYTE))
-        host_copies.download_now(lane, self._storage, self._steps("Read"), array, wait_for)
+        host_copies.download_now(submitter, self._storage, self._steps("Read"), array, wait_for)
         return array
 
     def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
-        lane = lane_of(queue, self._keeper, "buffer")
+        submitter = submitter_of(queue, self._state, "buffer")
         array = self._fitting(ndarrays.destination_for(out, self._dtype or ndarrays.BYTE))
-        return host_copies.download(lane, self._storage, self._steps("Read"), array, wait_for)
+        return host_copies.download(submitter, self._storage, self._steps("Read"), array, wait_for)
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
         """Copy an array of the same shape and dtype in, and wait."""
@@ -114,29 +114,31 @@ class Region:
     def enqueue_write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> Event:
         return host_copies.upload(*self._upload(queue, host), wait_for)
 
-    def _upload(self, queue: Queue, host: object) -> tuple[Lane, Storage, host_copies.Steps, Array]:
-        lane = lane_of(queue, self._keeper, "buffer")
+    def _upload(
+        self, queue: Queue, host: object
+    ) -> tuple[Submitter, Storage, host_copies.Steps, HostArray]:
+        submitter = submitter_of(queue, self._state, "buffer")
         array = self._fitting(ndarrays.source_for(host, self._dtype or ndarrays.BYTE))
-        return lane, writable(self._storage), self._steps("Write"), array
+        return submitter, writable(self._storage), self._steps("Write"), array
 
     def copy_to(self, queue: Queue | Recorder, dest: Any, *, wait_for: WaitFor = ()) -> None:
         """Copy into a region or buffer of the same shape; they may overlap. Does not wait."""
-        self._copy(dest).run(queue, self._keeper, wait_for)
+        self._copy(dest).run(queue, self._state, wait_for)
 
     def enqueue_copy_to(self, queue: Queue, dest: Any, *, wait_for: WaitFor = ()) -> Event:
-        return self._copy(dest).enqueue(lane_of(queue, self._keeper, "buffer"), wait_for)
+        return self._copy(dest).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
 
     def fill(self, queue: Queue | Recorder, value: object, *, wait_for: WaitFor = ()) -> None:
         """Set each element to a value, or each row to a sequence. Does not wait."""
-        self._fill(value).run(queue, self._keeper, wait_for)
+        self._fill(value).run(queue, self._state, wait_for)
 
     def enqueue_fill(self, queue: Queue, value: object, *, wait_for: WaitFor = ()) -> Event:
-        return self._fill(value).enqueue(lane_of(queue, self._keeper, "buffer"), wait_for)
+        return self._fill(value).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
 
     def __repr__(self) -> str:
         return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"
 
-    def _fitting(self, array: Array) -> Array:
+    def _fitting(self, array: HostArray) -> HostArray:
         if array.shape != self._shape:
             raise ValueError(
                 f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the region "
@@ -145,7 +147,7 @@ class Region:
         return array
 
     def _steps(self, verb: str) -> host_copies.Steps:
-        def steps(array: Array) -> list[Step] | None:
+        def steps(array: HostArray) -> list[Step] | None:
             host, end = _packed(self._shape, self._itemsize), math.inf
             if not ndarrays.is_plain(array):
                 if not ndarrays.is_window(array):
@@ -177,7 +179,7 @@ class Region:
         if not math.prod(self._shape):
             return Command(())
         # Within one buffer OpenCL also wants equal pitches, which a detour does without.
-        ours, theirs = (located(self._keeper, region._storage)[0] for region in (self, dest))
+        ours, theirs = (located(self._state, region._storage)[0] for region in (self, dest))
         if not ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes):
             return Command(self._copy_steps(dest), [self._storage], [dest._storage])
         between = self._spare()
@@ -190,16 +192,16 @@ class Region:
         if not math.prod(self._shape):
             return Command(())
         spare = (packed := self._spare())._storage
-        fill = fill_command(self._keeper, spare, pattern, 0, spare.nbytes)
+        fill = fill_command(self._state, spare, pattern, 0, spare.nbytes)
         return Command([*fill.steps, *packed._copy_steps(self)], (), [storage, *fill.writes])
 
     def _spare(self) -> Region:
-        spare = scratch(self._keeper, self._storage, math.prod(self._shape) * self._itemsize)
-        return Region.of(self._keeper, spare, self._shape, self._dtype)
+        spare = scratch(self._state, self._storage, math.prod(self._shape) * self._itemsize)
+        return Region.of(self._state, spare, self._shape, self._dtype)
 
     def _copy_steps(self, dest: Region) -> list[Step]:
-        ours, start = located(self._keeper, self._storage)
-        theirs, dest_start = located(self._keeper, dest._storage)
+        ours, start = located(self._state, self._storage)
+        theirs, dest_start = located(self._state, dest._storage)
         sides = (start + self._side[0], self._side[1]), (dest_start + dest._side[0], dest._side[1])
         limits = (ours.nbytes, theirs.nbytes)
         handles = (ours.handle, theirs.handle)

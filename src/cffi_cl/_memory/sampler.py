@@ -44,11 +44,11 @@ class Sampler(Member, SamplerQueries):
 
     def _join(self, context: Context, raw: CData, owned: CData = None) -> None:
         super()._join(context, raw, owned)
-        self._handle = self._keeper.outlasting(self._handle)
+        self._handle = self._state.deferred.outlasting(self._handle)
 
     @cached_property
     def _argument(self) -> Storage:
-        return Storage(self._handle, kind_of(self._keeper.identity, "sampler_t"))
+        return Storage(self._handle, kind_of(self._state.identity, "sampler_t"))
 
     def _describe(self) -> str:
         return f"{self.addressing_mode}, {self.filter_mode} {super()._describe()}"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, Protocol
+from typing import Any
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import new
 from cffi_cl._generated.cdefs import ffi
+from cffi_cl._generated.constants import CL_MEM_ALLOC_HOST_PTR
+from cffi_cl._memory.coherence.protocol import Mover
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._memory.host.ndarrays import Array
-from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._memory.host.ndarrays import HostArray
+from cffi_cl._runtime.context_state import ContextState
 
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
@@ -32,7 +34,7 @@ class Kind:
         access: str = "rw",
         alignment: int = ALIGNED,
         detail: str = "",
-        is_shuttled: bool = False,
+        is_moved: bool = False,
     ) -> None:
         self.context = context
         self.form = form
@@ -45,10 +47,15 @@ class Kind:
         self.alignment = alignment
         self.detail = detail
         """For an image, the suffix of the `read_image` that suits it."""
-        self.is_shuttled = is_shuttled
+        self.is_moved = is_moved
 
 
 kind_of = functools.lru_cache(maxsize=4096)(Kind)
+
+
+def allocation_flags(state: ContextState) -> int:
+    """What a new buffer or image with no contents adds to its flags."""
+    return CL_MEM_ALLOC_HOST_PTR * (quirks.LATE_ALLOCATION in state.quirks)
 
 
 def alignment_of(address: int) -> int:
@@ -61,16 +68,6 @@ def row_of(shape: tuple[int, ...]) -> int:
     return last & -last if len(shape) > 1 else -(last & -last)
 
 
-class Shuttle(Protocol):
-    """Moves memory to the device before each command, and back after it."""
-
-    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
-        """Returns what the next command must wait for."""
-
-    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
-        """After an interrupt it is called again."""
-
-
 class Storage:
     """An object as a kernel's argument. While it is held, its handle stays valid."""
 
@@ -80,12 +77,12 @@ class Storage:
         "host",
         "is_placed",
         "kind",
+        "mover",
         "nbytes",
         "offset",
         "owner",
         "pointer",
         "root",
-        "shuttle",
     )
 
     def __init__(self, handle: CData, kind: Kind, nbytes: int = 0, root: Any = None) -> None:
@@ -97,9 +94,9 @@ class Storage:
         self.root = root
         """With `offset`, where its bytes are. None is the host's address space."""
         self.offset = 0
-        self.host: Array | None = None
+        self.host: HostArray | None = None
         """The bytes of a wrapped array."""
-        self.shuttle: Shuttle | None = None
+        self.mover: Mover | None = None
         self.owner: Any = None
         self.is_placed = False
         """Whether it was brought to the device for the sake of its sub-buffers."""
@@ -107,10 +104,10 @@ class Storage:
     def retyped(self, dtype: DType, shape: tuple[int, ...], owner: object) -> Storage:
         """The start of the same buffer, with another dtype and shape. It holds this and `owner`."""
         old = self.kind
-        about = (dtype, row_of(shape), old.access, old.alignment, "", old.is_shuttled)
+        about = (dtype, row_of(shape), old.access, old.alignment, "", old.is_moved)
         nbytes = math.prod(shape) * dtype.itemsize if self.host is None else self.nbytes
         other = Storage(self.handle, kind_of(old.context, old.form, *about), nbytes, self.root)
-        other.offset, other.host, other.shuttle = self.offset, self.host, self.shuttle
+        other.offset, other.host, other.mover = self.offset, self.host, self.mover
         other.owner = (self, owner)
         return other
 

@@ -12,15 +12,17 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.coherence.coarse_svm import HandOver
+from cffi_cl._memory.coherence.coarse_svm import CoarseSvm
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
-from cffi_cl._memory.host.ndarrays import Array, Shape
+from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
+from cffi_cl._memory.transfer.host_hazards import HostHazards
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
+from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import MemObjectAllocationFailure
 
@@ -35,23 +37,23 @@ class Allocation(ndarrays.Foreign):
 
     is_shared = True
 
-    def __init__(self, keeper: Keeper, block: CData, nbytes: int, form: str) -> None:
+    def __init__(self, state: ContextState, block: CData, nbytes: int, form: str) -> None:
         super().__init__(block, nbytes)
-        self.keeper, self.form = keeper, form
-        self.shuttle: HandOver | None = None
-        on_death(self, keeper.retire, block, nbytes)
+        self.context_state, self.form = state, form
+        self.mover: CoarseSvm | None = None
+        on_death(self, state.deferred.retire, block, nbytes)
 
     def shared_array(self, shape: tuple[int, ...], dtype: DType) -> SharedArray:
         # It is its memory's owner as far as arrays go, and any kernel may be writing it.
-        self.keeper.written_hosts[True].add(whole := np.asarray(self))
+        self.context_state.attached[HostHazards].owners.add(whole := np.asarray(self))
         return SharedArray(shape, dtype, whole)
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
         alignment = alignment_of(address)
-        about = (dtype, row_of(shape), access, alignment, "", bool(self.shuttle))
-        kind = kind_of(self.keeper.identity, self.form, *about)
+        about = (dtype, row_of(shape), access, alignment, "", bool(self.mover))
+        kind = kind_of(self.context_state.identity, self.form, *about)
         storage = Storage(ffi.cast("void *", address), kind, math.prod(shape) * dtype.itemsize)
-        storage.offset, storage.owner, storage.shuttle = address, self, self.shuttle
+        storage.offset, storage.owner, storage.mover = address, self, self.mover
         return storage
 
 
@@ -101,7 +103,7 @@ def is_shared(array: object) -> bool:
     return isinstance(array, np.ndarray) and isinstance(ndarrays.base_of(array), Allocation)
 
 
-def storage_of(array: Array) -> Storage:
+def storage_of(array: HostArray) -> Storage:
     allocation = ndarrays.base_of(array)
     if not isinstance(allocation, Allocation):
         raise TypeError(
@@ -116,20 +118,20 @@ def storage_of(array: Array) -> Storage:
     )
 
 
-def svm_block(keeper: Keeper, context: CData, flags: int, nbytes: int, alignment: int) -> CData:
+def svm_block(
+    state: ContextState, context: CData, flags: int, nbytes: int, alignment: int
+) -> CData:
     """An owned pointer from `clSVMAlloc`."""
 
     def allocate() -> CData:
-        if pointer := keeper.api.clSVMAlloc(
-            context, c.CL_MEM_READ_WRITE | flags, nbytes, alignment
-        ):
+        if pointer := state.api.clSVMAlloc(context, c.CL_MEM_READ_WRITE | flags, nbytes, alignment):
             return pointer
         raise MemObjectAllocationFailure(
             f"clSVMAlloc found no {nbytes} bytes", function="clSVMAlloc"
         )
 
-    free = functools.partial(keeper.api.function("clSVMFree"), context)
-    return ffi.gc(keeper.allocate(allocate), free)
+    free = functools.partial(state.api.function("clSVMFree"), context)
+    return ffi.gc(state.allocate(allocate), free)
 
 
 def svm_empty(
@@ -155,12 +157,12 @@ def svm_empty(
         device.require(not fine or bits & c.CL_DEVICE_SVM_FINE_GRAIN_BUFFER, "fine-grained SVM")
         device.require(not atomics or (fine and bits & c.CL_DEVICE_SVM_ATOMICS), "SVM atomics")
     flags = c.CL_MEM_SVM_FINE_GRAIN_BUFFER * fine | c.CL_MEM_SVM_ATOMICS * atomics
-    block = svm_block(context._keeper, context._handle, flags, nbytes, ALIGNED)
-    allocation = Allocation(context._keeper, block, nbytes, "svm")
+    block = svm_block(context._state, context._handle, flags, nbytes, ALIGNED)
+    allocation = Allocation(context._state, block, nbytes, "svm")
     if not fine:
-        allocation.shuttle = HandOver(context._keeper, block, nbytes)
+        allocation.mover = CoarseSvm(context._state, block, nbytes)
         with Queue._private(context) as queue:
-            allocation.shuttle.fetch(queue._lane, [], True).wait()
+            allocation.mover.fetch(queue._submitter, [], True).wait()
     return allocation.shared_array(extents, element)
 
 
@@ -198,12 +200,10 @@ def _layout(context: Context, shape: Shape, dtype: DTypeLike) -> tuple[tuple[int
 
 
 def _usm(context: Context, where: str, device: Device | None, nbytes: int) -> Allocation:
-    keeper, device = context._keeper, context._device(device)
+    state, device = context._state, context._device(device)
     device.require(_USM in device.extensions, f"unified shared memory ({_USM})")
     place = (context._handle,) if where == "Host" else (context._handle, device._handle)
     function = f"cl{where}MemAllocINTEL"
-    pointer = keeper.allocate(
-        calls.create, (keeper.api, function, *place, calls.NULL, nbytes, ALIGNED)
-    )
-    free = functools.partial(keeper.api.function("clMemFreeINTEL"), context._handle)
-    return Allocation(keeper, ffi.gc(pointer, free), nbytes, "usm")
+    pointer = state.allocate(calls.create, state.api, function, *place, calls.NULL, nbytes, ALIGNED)
+    free = functools.partial(state.api.function("clMemFreeINTEL"), context._handle)
+    return Allocation(state, ffi.gc(pointer, free), nbytes, "usm")

@@ -4,49 +4,47 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated.constants import CL_MIGRATE_MEM_OBJECT_HOST
 from cffi_cl._memory.commands.command import Command, Step
 from cffi_cl._memory.commands.fill import pattern_of, shortest_period
 from cffi_cl._memory.commands.splitting import spans
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._memory.svm import Allocation, DeviceMemory, SharedArray, is_shared, storage_of
 from cffi_cl._memory.transfer.host_copies import copy_in_turn, with_array
-from cffi_cl._memory.transfer.host_hazards import after_downloads, note_arrival, note_written
+from cffi_cl._memory.transfer.host_hazards import note_host_write, note_written
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.submission.submitter import Lane, as_events
+from cffi_cl._runtime.queue import Queue, submitter_of
+from cffi_cl._runtime.submission.submitter import Submitter
 
-Shared: TypeAlias = "Array | DeviceMemory"
+Shared: TypeAlias = "HostArray | DeviceMemory"
 
 
 def svm_copy(queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()) -> None:
     """Copy between shared memory and other shared or ordinary contiguous arrays, and wait."""
-    lane = _lane(queue, dest, source)
-    enqueue_svm_copy(queue, dest, source, wait_for=lane.before_wait(wait_for)).wait()
+    submitter = _submitter(queue, dest, source)
+    enqueue_svm_copy(queue, dest, source, wait_for=submitter.before_wait(wait_for)).wait()
 
 
 def enqueue_svm_copy(
     queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()
 ) -> Event:
     """As `svm_copy`, without waiting."""
-    lane = _lane(queue, dest, source)
+    submitter = _submitter(queue, dest, source)
     dest, source = (
         m if isinstance(m, DeviceMemory) else ndarrays.as_array(m)[0] for m in (dest, source)
     )
     ndarrays.check_same_dtype(ndarrays.native(source.dtype), dest.dtype)
     if source.shape != dest.shape:
         raise ValueError(f"the source has shape {source.shape} and the destination {dest.shape}")
-    if not isinstance(source, DeviceMemory) and not ndarrays.is_plain(source):
-        given, source = source, ndarrays.empty(source.shape, dest.dtype)
-        wait_for = copy_in_turn(lane, source, given, wait_for)
-    elif not isinstance(source, DeviceMemory) and lane.keeper.downloads and source.size:
-        wait_for = after_downloads(lane, ndarrays.address_range(source), as_events(wait_for))
+    if not isinstance(given := source, DeviceMemory):
+        source = given if ndarrays.is_plain(given) else ndarrays.empty(given.shape, dest.dtype)
+        wait_for = copy_in_turn(submitter, source, given, wait_for)
     if not isinstance(dest, DeviceMemory):
-        note_written(lane.keeper, dest)
+        note_written(submitter.context_state, dest)
     reads, writes = _storage(source), _writable(dest)
     if reads.overlaps(0, reads.nbytes, writes, 0, writes.nbytes):
         raise ValueError("the source and the destination overlap")
@@ -54,15 +52,15 @@ def enqueue_svm_copy(
     function = "clEnqueueMemcpyINTEL" if is_usm else "clEnqueueSVMMemcpy"
     steps = [(function, (False, writes.handle, reads.handle, reads.nbytes))] * bool(reads.nbytes)
     hosts = [memory for memory in (dest, source) if not isinstance(memory, DeviceMemory)]
-    event = with_array(lane, Command(steps, [reads], [writes]), wait_for, *hosts)
+    event = with_array(submitter, Command(steps, [reads], [writes]), wait_for, *hosts)
     if not isinstance(dest, DeviceMemory):
-        note_arrival(lane, dest, event)
+        note_host_write(submitter, dest, event)
     return event
 
 
 def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: WaitFor = ()) -> Event:
     """Set each element of shared memory to a value."""
-    lane, storage = _lane(queue, dest), _writable(dest)
+    submitter, storage = _submitter(queue, dest), _writable(dest)
     pattern = shortest_period(pattern_of(value, dest.dtype, dest.shape))
     if storage.kind.alignment % (len(pattern) or 1):
         raise ValueError(f"a device cannot repeat {len(pattern)} bytes here; assign to the array")
@@ -71,34 +69,33 @@ def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: Wai
         (function, (storage.handle + at, pattern, len(pattern), nbytes))
         for at, nbytes in spans(0, storage.nbytes)
     ]
-    return Command(steps, (), [storage]).enqueue(lane, wait_for)
+    return Command(steps, (), [storage]).enqueue(submitter, wait_for)
 
 
 def enqueue_svm_migrate(
     queue: Queue, memory: Shared, *, to_host: bool = False, wait_for: WaitFor = ()
 ) -> Event:
     """Move shared memory to the queue's device, or to the host, ahead of its use there."""
-    lane, storage = _lane(queue, memory), _storage(memory)
+    submitter, storage = _submitter(queue, memory), _storage(memory)
     flags = CL_MIGRATE_MEM_OBJECT_HOST * to_host
     step: Step = ("clEnqueueSVMMigrateMem", (1, [storage.handle], [storage.nbytes], flags))
-    # Behind a user event, NVIDIA's driver loses the data.
-    is_needed = storage.nbytes > 0 and lane.device.vendor_id != NVIDIA
+    is_needed = storage.nbytes > 0 and quirks.MIGRATION_CRASHES not in submitter.device.quirks
     if storage.kind.form == "usm":
         step = ("clEnqueueMigrateMemINTEL", (storage.handle, storage.nbytes, flags))
         # Intel's CPU runtime refuses the call, and has nowhere to move the memory to.
-        is_needed = is_needed and not lane.device.shares_host_memory
-    return Command([step] * is_needed, [storage]).enqueue(lane, wait_for)
+        is_needed = is_needed and not submitter.device.shares_host_memory
+    return Command([step] * is_needed, [storage]).enqueue(submitter, wait_for)
 
 
-def _lane(queue: Queue, *memories: Shared) -> Lane:
-    lane = None
+def _submitter(queue: Queue, *memories: Shared) -> Submitter:
+    submitter = None
     for m in memories:
         owner = m._argument.owner if isinstance(m, DeviceMemory) else ndarrays.base_of(m)
         if isinstance(owner, Allocation):
-            lane = lane_of(queue, owner.keeper, "shared memory")
-    if lane is None:
+            submitter = submitter_of(queue, owner.context_state, "shared memory")
+    if submitter is None:
         raise TypeError("expected an array from svm_empty(), usm_empty() or usm_device_empty()")
-    return lane
+    return submitter
 
 
 def _storage(memory: Shared) -> Storage:

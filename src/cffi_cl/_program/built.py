@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,15 +38,14 @@ class Built:
         self.is_executable = is_executable
         self.source: Source | None = None
         self.origin: Callable[[], tuple[Any, ...]] | None = None
-        """Gives what a pickle needs to build it again; see `arrival`."""
+        """Gives what a pickle needs to build it again; see `unpickle`."""
         self.parts: list[tuple[Source | None, CData]] = []
         """For a library, the compiled objects in it, each with its source if that is known."""
 
     @staticmethod
     def of(context: Context, program: CData) -> Built:
         """That of a handle: as this library made it, or else as far as the driver tells."""
-        known: Built | None = context._keeper.shared.get(program)
-        if known:
+        if known := context._state.attached[KnownPrograms].get(program):
             return known
         query = (program, context.devices[0]._handle, c.CL_PROGRAM_BINARY_TYPE)
         binary_type = calls.query_value(context._api, "clGetProgramBuildInfo", "cl_uint", *query)
@@ -53,6 +53,10 @@ class Built:
         if not is_executable:
             return Built({}, is_executable=False)
         return _rebuilt(context, program) or Built(read_signatures(context, program, []))
+
+
+class KnownPrograms(weakref.WeakValueDictionary[CData, Built]):
+    """A context's, by handle."""
 
 
 def _rebuilt(context: Context, program: CData) -> Built | None:

@@ -25,7 +25,7 @@ from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context import Context, Member
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.wrapper import while_open
 from cffi_cl.errors import ClosedError, UnsupportedError
@@ -81,15 +81,13 @@ class Kernel(Member, KernelQueries):
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         self = super()._adopt(api, raw)
         handle = calls.query_value(api, "clGetKernelInfo", "cl_program", raw, c.CL_KERNEL_PROGRAM)
-        program = self._keeper.retain("Program", handle)
+        program = self._state.handles.retain("Program", handle)
         self._start(program, Built.of(self._context, program), self.function_name)
         return self
 
     def _start(self, program: CData, built: Built, name: str) -> None:
         self._built = built
-        self._launcher = Launcher(
-            self._keeper, program, built.signatures[name], built.may_be_ragged
-        )
+        self._launcher = Launcher(self._state, program, built.signatures[name], built.may_be_ragged)
         setattr(self, "__call__", self._function(with_event=False))  # noqa: B010
         self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
 
@@ -190,15 +188,15 @@ class Kernel(Member, KernelQueries):
     ) -> tuple[int, ...]:
         """The local size that the driver would choose for a launch."""
         launcher = self._launcher
-        lane = lane_of(queue, self._keeper, "kernel")
-        instance = launcher.new_instance(lane.device)
+        submitter = submitter_of(queue, self._state, "kernel")
+        instance = launcher.new_instance(submitter.device)
         command = launcher.prepare(
             instance, launcher.check(args), (global_size, None, global_offset)
         )
         if not command.steps:
             raise ValueError(f"global_size={global_size} has no work-item")
         answer = calls.new("size_t[]", instance.geometry[0])
-        arguments = (lane.track.handle, *instance.launch_arguments()[:4], answer)
+        arguments = (submitter.queue_state.handle, *instance.launch_arguments()[:4], answer)
         for function in (
             "clGetKernelSuggestedLocalWorkSize",
             "clGetKernelSuggestedLocalWorkSizeKHR",
@@ -208,7 +206,7 @@ class Kernel(Member, KernelQueries):
                     calls.call(self._api, function, *arguments)
                     return tuple(answer)
         needs = "OpenCL 3.1 or cl_khr_suggested_local_work_size"
-        raise UnsupportedError(f"{lane.device.name} does not suggest local sizes ({needs})")
+        raise UnsupportedError(f"{submitter.device.name} does not suggest local sizes ({needs})")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reduced("Kernel", self.program, self.name)

@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
+from cffi_cl._driver import quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
+from cffi_cl._process import log
 from cffi_cl._program.build import binaries as binary_format
 from cffi_cl._program.build import cache, compiler
 from cffi_cl._program.build.source import (
@@ -27,7 +30,7 @@ from cffi_cl._program.build.source import (
     read_text,
     split_options,
 )
-from cffi_cl._program.built import Built
+from cffi_cl._program.built import Built, KnownPrograms
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
 from cffi_cl._program.reflect.parameters import Unit, read_signatures
@@ -152,7 +155,7 @@ class Program(Member, ProgramQueries):
                 device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
         listed = (*compiler.device_list(context), ";".join(wanted).encode())
         handle = compiler.create(context, "clCreateProgramWithBuiltInKernels", *listed)
-        if context._is_pocls:  # The specification asks for no build.
+        if quirks.BUILT_INS_NEED_BUILD in context._quirks:
             compiler.build(context, handle, [])
         built = Built(read_signatures(context, handle, []))
         built.origin = lambda: ("built_in", wanted)
@@ -197,7 +200,7 @@ class Program(Member, ProgramQueries):
         for program in inputs:
             if not isinstance(program, Program) or program._built.is_executable:
                 raise TypeError(f"link() takes what Program.compile gives, not {program!r}")
-            if program._keeper is not context._keeper:
+            if program._state is not context._state:
                 raise ValueError(f"{program!r} belongs to another context")
         words = split_options(options)
         handles = [program._handle for program in inputs]
@@ -227,9 +230,17 @@ class Program(Member, ProgramQueries):
             with contextlib.suppress(InvalidBinary, BuildError):
                 self._load(context, cached)
         if self.closed:
+            reason = "its entry is damaged" if entry and cached else "it is new, or has changed"
+            log.debug(
+                "%s is not in the cache: %s",
+                source.name,
+                reason if entry else cache.obstacle(source, context.devices),
+            )
+            start = time.perf_counter()
             handle = compiler.from_source(context, source, link=True)
             unit = Unit(source, functools.partial(compiler.from_source, context, source, True))
             self._hold(context, handle, _describe(context, handle, source.options, [unit]))
+            log.debug("built %s in %.3f s", source.name, time.perf_counter() - start)
             is_due = entry and entry.is_due(len(self._built.signatures))
             if entry and is_due and not (source.has_changed() or self._suffers_from_binaries()):
                 with contextlib.suppress(Error):  # Not every driver gives binaries.
@@ -252,13 +263,13 @@ class Program(Member, ProgramQueries):
 
     def _hold(self, context: Context, handle: CData, built: Built) -> None:
         self._join(context, ffi.cast(self._CTYPE, handle), handle)
-        self._built = self._keeper.shared[self._raw] = built
+        self._built = self._state.attached[KnownPrograms][self._raw] = built
         self._kernels = {}
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         context = cls._context_of(api, raw)
-        handle = context._keeper.retain(cls._NOUN, ffi.cast(cls._CTYPE, raw))
+        handle = context._state.handles.retain(cls._NOUN, ffi.cast(cls._CTYPE, raw))
         return cls._around(context, handle, Built.of(context, handle))
 
     def __getitem__(self, name: str) -> Kernel:
@@ -292,8 +303,7 @@ class Program(Member, ProgramQueries):
         return binary_format.pack(self._built, self.devices, self.unchecked_binaries)
 
     def _suffers_from_binaries(self) -> bool:
-        """Once asked for a binary, PoCL 7.1 never initialises the program-scope variables."""
-        return self._context._is_pocls and self._has_variables()
+        return quirks.BINARY_LOSES_VARIABLES in self._context._quirks and self._has_variables()
 
     def _has_variables(self) -> bool:
         may = self._built.is_executable and self._context.devices[0].opencl_version >= (2, 0)
@@ -313,7 +323,7 @@ class Program(Member, ProgramQueries):
 
     def new_ref(self) -> Self:
         context = self._context
-        return self._around(context, self._keeper.retain(self._NOUN, self._raw), self._built)
+        return self._around(context, self._state.handles.retain(self._NOUN, self._raw), self._built)
 
     def __reduce__(self) -> tuple[Any, ...]:
         built = self._built

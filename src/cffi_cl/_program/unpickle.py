@@ -34,7 +34,7 @@ _recent = _Recent()
 
 
 def program(context: Context, origin: tuple[Any, ...]) -> Program:
-    context._keeper.spares.add(_recent)
+    context._state.caches.add(_recent)
     return _recent.build(context, pickle.dumps(origin)).new_ref()
 
 

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
-from cffi_cl._driver.native import NVIDIA, POCL
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ContextQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
-from cffi_cl._runtime.device import Device, Identity, Platform, device_type_bits
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, keeper_of, new_keeper
+from cffi_cl._runtime.context_state import ContextState, new_state, state_of
+from cffi_cl._runtime.device import Device, Identity
+from cffi_cl._runtime.platform import Platform, device_type_bits
 from cffi_cl._runtime.properties import ContextProperties, Properties
 from cffi_cl._runtime.selection import platforms, select_device
 from cffi_cl._runtime.wrapper import Counted, token_of, while_open
@@ -33,12 +33,6 @@ class Context(Counted, ContextQueries):
 
     _CTYPE = "cl_context"
     _NOUN = "Context"
-    _last_image: object = None
-    """The last layout and flags that its devices were found to support."""
-    _merging: CData = None
-    """The program that copies of sub-buffers are written back with."""
-    _arrays: Any = None
-    """What `cffi_cl.array` keeps for it."""
 
     def __init__(
         self,
@@ -50,10 +44,10 @@ class Context(Counted, ContextQueries):
         listed = ContextProperties(properties)
         chosen = _choose_devices(devices, listed)
         handles = [device._handle for device in chosen]
-        self._create(chosen[0].platform, listed, on_error, "clCreateContext", len(handles), handles)
         self.devices = tuple([device.new_ref() for device in chosen])
+        self._create(chosen[0].platform, listed, on_error, "clCreateContext", len(handles), handles)
         if True in [device._is_sub_device for device in chosen]:
-            self._keeper.devices[:] = [device.new_ref() for device in chosen]
+            self._state.devices[:] = [device.new_ref() for device in chosen]
 
     @classmethod
     def from_type(
@@ -90,26 +84,25 @@ class Context(Counted, ContextQueries):
         notify = notifications.for_errors(on_error) if on_error else (calls.NULL, calls.NULL)
         api = platform._api
         raw = calls.create(api, function, properties.to_c(), *arguments, *notify)
-        self._start(api, raw, new_keeper(api, raw))
-        if platform.name == POCL and self._is_cpu:
-            # It would allocate when a command first needs the memory, and abort if there is none.
-            self._keeper.allocation_flags = c.CL_MEM_ALLOC_HOST_PTR
+        self._start(api, raw, new_state(api, raw))
         if on_error:
-            notifications.end_with(self._keeper, notify[1])
+            notifications.end_with(self._state, notify[1])
 
-    def _start(self, api: Implementation, raw: CData, keeper: Keeper) -> None:
-        self._api, self._raw, self._keeper = api, raw, keeper
-        self._handle = keeper.own(self._NOUN, raw)
-        keeper.contexts.add(self)
+    def _start(self, api: Implementation, raw: CData, state: ContextState) -> None:
+        self._api, self._raw, self._state = api, raw, state
+        self._handle = state.handles.own(self._NOUN, raw)
+        if state.devices:
+            self.devices = tuple(device.new_ref() for device in state.devices)
+        if not state.wrappers:
+            state.quirks = frozenset().union(*[device.quirks for device in self.devices])
+        state.wrappers.add(self)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         calls.call(api, "clRetainContext", raw)
         self = object.__new__(cls)
         raw = ffi.cast(cls._CTYPE, raw)
-        self._start(api, raw, keeper_of(api, raw))
-        if known := self._keeper.devices:
-            self.devices = tuple(device.new_ref() for device in known)
+        self._start(api, raw, state_of(api, raw))
         return self
 
     @property
@@ -136,21 +129,13 @@ class Context(Counted, ContextQueries):
     def _is_cpu(self) -> bool:
         return all(device.kind == "cpu" and device.host_unified_memory for device in self.devices)
 
-    @cached_property
-    def _is_pocls(self) -> bool:
-        return self.platform.name == POCL
-
-    @cached_property
-    def _is_nvidias(self) -> bool:
-        return self.devices[0].vendor_id == NVIDIA
+    @property
+    def _quirks(self) -> frozenset[str]:
+        return self._state.quirks
 
     @cached_property
     def _sub_buffer_step(self) -> int:
         return max(device.mem_base_addr_align for device in self.devices) // 8
-
-    @cached_property
-    def _image_formats(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
-        return {}
 
     def add_destroyed_callback(self, callback: Callable[[], object]) -> None:
         """Call a function, on a thread of the library's, once the driver destroys the context."""
@@ -171,10 +156,10 @@ class Context(Counted, ContextQueries):
         return list(dict.fromkeys(device._identity for device in self.devices))
 
     def _lend(self) -> None:
-        self._keeper.lend()
+        self._state.lend()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduced("Context", token_of(self._keeper.contexts), self._whole_devices())
+        return reduced("Context", token_of(self._state.wrappers), self._whole_devices())
 
     def _describe(self) -> str:
         return f"{super()._describe()} on {', '.join(repr(d.name) for d in self.devices)}"
@@ -184,20 +169,20 @@ class Member(Counted):
     """An object of a context."""
 
     _CONTEXT_QUERY: ClassVar[tuple[str, int]]
-    _keeper: Keeper
+    _state: ContextState
     _context: Context = while_open()
 
     def _join(self, context: Context, raw: CData, owned: CData = None) -> None:
         """Take over a new handle's reference, unless `owned` already has."""
         self._api = context._api
-        self._keeper = keeper = context._keeper
+        self._state = state = context._state
         self._raw = raw
-        self._handle = owned or keeper.own(self._NOUN, raw)
+        self._handle = owned or state.handles.own(self._NOUN, raw)
         self._context = self.context = context
 
     def _create(self, context: Context, function: str, arguments: tuple[Any, ...]) -> None:
-        arguments = (context._api, function, context._handle, *arguments)
-        self._join(context, context._keeper.allocate(calls.create, arguments))
+        make = (calls.create, context._api, function, context._handle)
+        self._join(context, context._state.allocate(*make, *arguments))
 
     @classmethod
     def _context_of(cls, api: Implementation, raw: CData) -> Context:

@@ -36,23 +36,23 @@ def _kept(key: object, make: Callable[[], _Kept]) -> _Kept:
         found: _Kept | None = _known.get(key)
         if found is None or found.closed:
             found = _known[key] = make()
-            found._keeper.spares.add(_held)
+            found._state.caches.add(_held)
         _held.wrappers[key] = found
         return found
 
 
-def home_context(devices: tuple[Device, ...]) -> Context:
+def shared_context(devices: tuple[Device, ...]) -> Context:
     return _kept(devices, lambda: Context(devices))
 
 
-def home_queue(context: Context, device: Device, profiling: bool, out_of_order: bool) -> Queue:
+def shared_queue(context: Context, device: Device, profiling: bool, out_of_order: bool) -> Queue:
     options = {"profiling": profiling, "out_of_order": out_of_order}
     key = (id(context), device, profiling, out_of_order)
     return _kept(key, lambda: Queue(context, device, **options))  # type: ignore[arg-type]
 
 
 def queue_on(device: Device) -> Queue:
-    return home_queue(home_context((device,)), device, False, False)
+    return shared_queue(shared_context((device,)), device, False, False)
 
 
 def default_queue() -> Queue:

@@ -1,95 +1,28 @@
-"""Platforms and devices."""
+"""Devices."""
 
 from __future__ import annotations
 
 import contextlib
-import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self, cast
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
-from cffi_cl._driver.native import POCL, device_handles
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._generated.queries import DeviceQueries, PlatformQueries
+from cffi_cl._generated.queries import DeviceQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime.host_memory_probe import works_in_host_memory
 from cffi_cl._runtime.lifetime.handles import Releaser
+from cffi_cl._runtime.platform import DEVICE_TYPES, root
 from cffi_cl._runtime.properties import PropertyList
-from cffi_cl._runtime.wrapper import Counted, Wrapper
-from cffi_cl.errors import UnsupportedError
+from cffi_cl._runtime.wrapper import Counted
+from cffi_cl.errors import Error, UnsupportedError
 
 Identity = tuple[str, str, int]
 """A device's platform and name, and its place among the devices of that name."""
-
-DEVICE_TYPES = {
-    "gpu": c.CL_DEVICE_TYPE_GPU,
-    "accelerator": c.CL_DEVICE_TYPE_ACCELERATOR,
-    "cpu": c.CL_DEVICE_TYPE_CPU,
-}
-
-
-def device_type_bits(device_type: int | str) -> int:
-    if not isinstance(device_type, str):
-        return operator.index(device_type)
-    if device_type.lower() not in DEVICE_TYPES:
-        raise ValueError(f"a device type is one of {', '.join(DEVICE_TYPES)}, not {device_type!r}")
-    return DEVICE_TYPES[device_type.lower()]
-
-
-def root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
-    """The one wrapper of a platform or of a whole device."""
-    if known := api._roots.get((kind, raw)):
-        return known
-    wrapper = object.__new__(kind)
-    wrapper._api = api
-    wrapper._handle = wrapper._raw = raw
-    return api._roots.setdefault((kind, raw), wrapper)
-
-
-class Platform(Wrapper, PlatformQueries):
-    """One driver. `cl.platforms()` lists them."""
-
-    _CTYPE = "cl_platform_id"
-
-    @classmethod
-    def _adopt(cls, api: Implementation, raw: CData) -> Self:
-        return cast("Self", root(cls, api, raw))
-
-    @property
-    def api(self) -> Implementation:
-        """This platform's C functions, those of its extensions included."""
-        return self._api
-
-    @cached_property
-    def opencl_version(self) -> tuple[int, int]:
-        """The number in `version`, such as `(3, 0)`."""
-        return calls.version_of(self.version)
-
-    def devices(self, device_type: int | str = c.CL_DEVICE_TYPE_ALL) -> list[Device]:
-        """Its devices of a type (`"gpu"`, or `DeviceType` bits); maybe none."""
-        bits = device_type if type(device_type) is int else device_type_bits(device_type)
-        if bits not in self._devices:
-            handles = device_handles(self._api, self._handle, bits)
-            self._devices[bits] = [root(Device, self._api, handle) for handle in handles]
-        return self._devices[bits].copy()
-
-    @cached_property
-    def _devices(self) -> dict[int, list[Device]]:
-        return {}
-
-    def unload_compiler(self) -> None:
-        """Let the driver free its compiler's memory. A later build loads it again."""
-        calls.call(self._api, "clUnloadPlatformCompiler", self._handle)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduced("Platform", self.name)
-
-    def _describe(self) -> str:
-        return f"{self.name!r} OpenCL {'.'.join(map(str, self.opencl_version))}"
 
 
 class Device(Counted, DeviceQueries):
@@ -138,12 +71,17 @@ class Device(Counted, DeviceQueries):
         return self._bits(c.CL_DEVICE_SVM_CAPABILITIES, since=(2, 0))
 
     @cached_property
-    def _is_intels_cpu(self) -> bool:
-        return self.kind == "cpu" and self.platform.name.startswith("Intel")
+    def quirks(self) -> frozenset[str]:
+        """The names of the workarounds, limits and shortcuts that are in force for its driver."""
+        name, is_cpu, version = "", None, ""
+        with contextlib.suppress(Error):  # An Implementation in Python need not answer.
+            name, is_cpu = self.platform.name, self.kind == "cpu"
+            version = self.driver_version
+        return quirks.of_driver(name, version, is_cpu)
 
-    @cached_property
-    def _is_pocls_part(self) -> bool:
-        return self._is_sub_device and self.platform.name == POCL
+    @property
+    def _is_weak_part(self) -> bool:
+        return self._is_sub_device and quirks.WEAK_SUB_DEVICES in self.quirks
 
     @cached_property
     def shares_host_memory(self) -> bool:
@@ -171,7 +109,7 @@ class Device(Counted, DeviceQueries):
         chosen = [(way, value) for way, value in ways.items() if value is not None]
         if len(chosen) != 1:
             raise TypeError("partition() takes exactly one of equally, counts and affinity")
-        self.require(not self._is_pocls_part, "programs on parts of a sub-device")
+        self.require(not self._is_weak_part, "programs on parts of a sub-device")
         properties = PropertyList("cl_device_partition_property", chosen)
         self.require(chosen[0][0] in self.partition_properties, f"partitioning as {properties}")
         units = [equally] if equally is not None else [1] if counts is None else list(counts)

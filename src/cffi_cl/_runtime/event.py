@@ -17,13 +17,13 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import EventQueries, ProfilingQueries
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.context_state import ContextState, state_of
 from cffi_cl._runtime.info import ADOPTERS
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, keeper_of
 from cffi_cl._runtime.submission import waiting
 from cffi_cl._runtime.submission.dependencies import Dependency, Failure
-from cffi_cl._runtime.submission.poller import WATCHER
-from cffi_cl._runtime.submission.queue_state import Track
-from cffi_cl._runtime.submission.user_events import FAILED_UPSTREAM, Gate
+from cffi_cl._runtime.submission.poller import POLLER
+from cffi_cl._runtime.submission.queue_state import QueueState
+from cffi_cl._runtime.submission.user_events import FAILED_UPSTREAM, UserEventState
 from cffi_cl._runtime.wrapper import Counted, while_open
 from cffi_cl.errors import ClosedError, error_for
 
@@ -44,10 +44,10 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     _CTYPE = "cl_event"
     _NOUN = "Event"
-    _keeper: Keeper
-    _track: Track | None = None
+    _state: ContextState
+    _queue_state: QueueState | None = None
     _mark: object = None
-    """What the track's `last` was set to, if this command ends after all before it."""
+    """What the queue's `last` was set to, if this command ends after all before it."""
     _dependency: Dependency | None = None
     _is_complete = False
     """The host has seen it end well, and has synchronised with it."""
@@ -61,34 +61,34 @@ class Event(Counted, EventQueries, ProfilingQueries):
         def ask(ctype: str, query: int) -> CData:
             return calls.query_value(api, "clGetEventInfo", ctype, raw, query)
 
-        keeper = keeper_of(api, ask("cl_context", c.CL_EVENT_CONTEXT))
+        state = state_of(api, ask("cl_context", c.CL_EVENT_CONTEXT))
         # Once its command has ended, an event's queue may be gone.
         if (status := waiting.status_of(api, raw)) == c.CL_QUEUED:
             calls.call(api, "clFlush", ask("cl_command_queue", c.CL_EVENT_COMMAND_QUEUE))
-        self = cls._retained(keeper, raw)
-        if (key := _LENT.get(self._raw)) and key.gate.status is None:
-            self._dependency = key.gate
+        self = cls._retained(state, raw)
+        if (key := _LENT.get(self._raw)) and key.user_event.status is None:
+            self._dependency = key.user_event
         elif status or issubclass(cls, UserEvent):
-            self._dependency = gate = Gate(keeper, self._handle)
-            gate.is_manual = ask("cl_uint", c.CL_EVENT_COMMAND_TYPE) == c.CL_COMMAND_USER
-            gate.lend()
+            self._dependency = user_event = UserEventState(state, self._handle)
+            user_event.is_manual = ask("cl_uint", c.CL_EVENT_COMMAND_TYPE) == c.CL_COMMAND_USER
+            user_event.lend()
         return self
 
     @classmethod
-    def _retained(cls, keeper: Keeper, raw: CData) -> Self:
-        calls.call(keeper.api, "clRetainEvent", raw)
+    def _retained(cls, state: ContextState, raw: CData) -> Self:
+        calls.call(state.api, "clRetainEvent", raw)
         self = object.__new__(cls)
-        self._own(keeper, ffi.cast(_EVENT, raw))
+        self._own(state, ffi.cast(_EVENT, raw))
         return self
 
-    def _own(self, keeper: Keeper, raw: CData) -> None:
-        self._api = keeper.api
-        self._keeper = keeper
+    def _own(self, state: ContextState, raw: CData) -> None:
+        self._api = state.api
+        self._state = state
         self._raw = raw
-        self._handle = ffi.gc(raw, keeper.events)
+        self._handle = ffi.gc(raw, state.handles.events)
 
     def new_ref(self) -> Self:
-        other = self._retained(self._keeper, self._handle)
+        other = self._retained(self._state, self._handle)
         other.__dict__ = vars(self) | vars(other)
         return other
 
@@ -98,30 +98,35 @@ class Event(Counted, EventQueries, ProfilingQueries):
         Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the command running.
         """
         if not self._is_complete:
-            handle, track, dependency = self._handle, self._track, self._dependency
+            handle, queue_state, dependency = self._handle, self._queue_state, self._dependency
             poll_seconds = 0.0
-            if track:
-                track.flush()
-                poll_seconds = track.poll_seconds
+            if queue_state:
+                queue_state.flush()
+                poll_seconds = queue_state.poll_seconds
             may_block = not (dependency and dependency.unmet)
             status = waiting.wait(self._api, handle, timeout, poll_seconds, may_block)
             # A driver may fail it at once, while what the library put ahead of it is still ending.
             while status and self._failure() and self._is_held_by_library():
                 time.sleep(1e-4)
             self._conclude(handle, status)
-            if track and track.dependency and not track.is_held:
-                track.refresh()
-        self._keeper.after_wait()
+            if queue_state and queue_state.dependency and not queue_state.is_held:
+                queue_state.refresh()
+        self._state.deferred.after_wait()
 
     def _is_held_by_library(self) -> bool:
-        keeper, dependency = self._keeper, self._dependency
-        return bool(dependency and dependency.unmet and keeper.gates and not keeper.may_never_end())
+        state, dependency = self._state, self._dependency
+        return bool(
+            dependency
+            and dependency.unmet
+            and state.queues.user_events
+            and not state.queues.may_never_end()
+        )
 
     def _doze(self) -> None:
         """Wait for a brief command by sleeping: NVIDIA's own wait holds up other threads' calls."""
         status = waiting.status_of(self._api, self._handle)
-        if status > c.CL_COMPLETE and self._track:
-            self._track.flush()
+        if status > c.CL_COMPLETE and self._queue_state:
+            self._queue_state.flush()
         while status > c.CL_COMPLETE:
             time.sleep(1e-5)
             status = waiting.status_of(self._api, self._handle)
@@ -131,18 +136,24 @@ class Event(Counted, EventQueries, ProfilingQueries):
         """What it came behind that failed. Its own status need not tell: drivers may run it."""
         dependency = self._dependency
         if dependency and dependency.unmet:
-            for gate in [dependency, *self._keeper.gates.copy()]:
-                if isinstance(gate, Gate):
-                    gate.poll()
+            for user_event in [dependency, *self._state.queues.user_events.copy()]:
+                if isinstance(user_event, UserEventState):
+                    user_event.poll()
         return dependency.failure if dependency else None
 
     def _conclude(self, handle: CData, status: int) -> None:
         if self._dependency:
             failure = self._failure()
-            if failure and self._track and not self._track.is_held:
-                self._track.refresh(reported=failure)
-            if not self._track and isinstance(gate := self._dependency, Gate) and gate.status:
-                raise error_for(gate.status, "the user event" if gate.is_manual else "the command")
+            if failure and self._queue_state and not self._queue_state.is_held:
+                self._queue_state.refresh(reported=failure)
+            if (
+                not self._queue_state
+                and isinstance(user_event := self._dependency, UserEventState)
+                and user_event.status
+            ):
+                raise error_for(
+                    user_event.status, "the user event" if user_event.is_manual else "the command"
+                )
             if failure:
                 raise failure()
         if status:
@@ -150,8 +161,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
         # Seeing the status is no synchronisation point; this is.
         if code := self._api.clWaitForEvents(1, [handle]):
             raise error_for(code, "clWaitForEvents")
-        if self._mark is not None and self._track:
-            self._track.finished = self._mark
+        if self._mark is not None and self._queue_state:
+            self._queue_state.finished = self._mark
         self._is_complete = True
 
     @property
@@ -161,8 +172,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
             return True
         handle = self._handle
         status = waiting.status_of(self._api, handle)
-        if status > c.CL_COMPLETE and self._track:
-            self._track.flush()
+        if status > c.CL_COMPLETE and self._queue_state:
+            self._queue_state.flush()
         if status == c.CL_COMPLETE and not self._failure():
             self._conclude(handle, status)
         return status <= c.CL_COMPLETE
@@ -181,7 +192,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
         if not callable(callback):
             raise TypeError(f"a callback must be callable, and {callback!r} is not")
         given, own = weakref.ref(self), self._for_watching()
-        own._when_done(functools.partial(WATCHER.run, lambda: callback(given() or own)))
+        own._when_done(functools.partial(POLLER.run, lambda: callback(given() or own)))
 
     def _for_watching(self) -> Self:
         """Another wrapper, since the user may close this one."""
@@ -189,20 +200,20 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     def _when_done(self, action: Callable[[], object], cancelled: Sized = ()) -> None:
         """Call `action` on the poller's thread, once it has ended or `cancelled` has an item."""
-        if self._track:
-            self._track.flush()
+        if self._queue_state:
+            self._queue_state.flush()
 
         def is_ready() -> bool:
             return bool(cancelled) or (
                 waiting.status_of(self._api, self._handle) <= 0 and self.done
             )
 
-        WATCHER.when(is_ready, action)
+        POLLER.when(is_ready, action)
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio  # Slower to import than all of this package.
 
-        if not self.done and WATCHER.start():
+        if not self.done and POLLER.start():
             loop, ended, cancelled = asyncio.get_running_loop(), asyncio.Event(), list[bool]()
 
             def wake() -> None:
@@ -224,8 +235,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
             return self._first._answer(query)
         if self._timed and is_about_command and not self.closed:
             return self._timed._answer(query)
-        if query.code == c.CL_EVENT_COMMAND_QUEUE and self._track and not self.closed:
-            if not (queue := self._track.handle):
+        if query.code == c.CL_EVENT_COMMAND_QUEUE and self._queue_state and not self.closed:
+            if not (queue := self._queue_state.handle):
                 raise ClosedError("this event's Queue has been closed")
             return ADOPTERS[query.ctype](self._api, queue)
         return super()._answer(query)
@@ -237,10 +248,10 @@ class Event(Counted, EventQueries, ProfilingQueries):
 class _Key:
     """Held by the wrappers of a user event: when it dies, nobody can set the event any more."""
 
-    __slots__ = ("__weakref__", "gate")
+    __slots__ = ("__weakref__", "user_event")
 
-    def __init__(self, gate: Gate) -> None:
-        self.gate = gate
+    def __init__(self, user_event: UserEventState) -> None:
+        self.user_event = user_event
 
 
 class UserEvent(Event):
@@ -253,40 +264,40 @@ class UserEvent(Event):
 
     def __init__(self, context: Context) -> None:
         check_context(context)
-        self._start(context._keeper, context._handle)
+        self._start(context._state, context._handle)
 
     @classmethod
-    def _in(cls, keeper: Keeper, context_handle: CData) -> Self:
+    def _in(cls, state: ContextState, context_handle: CData) -> Self:
         """One that the library sets."""
         self = object.__new__(cls)
-        self._start(keeper, context_handle)
-        self._key.gate.is_manual = False
+        self._start(state, context_handle)
+        self._key.user_event.is_manual = False
         return self
 
-    def _start(self, keeper: Keeper, context_handle: CData) -> None:
-        self._own(keeper, calls.create(keeper.api, "clCreateUserEvent", context_handle))
-        self._key = _Key(Gate(keeper, self._handle, context_handle))
-        self._dependency = self._key.gate
-        self._key.gate.fail_without(self._key)
+    def _start(self, state: ContextState, context_handle: CData) -> None:
+        self._own(state, calls.create(state.api, "clCreateUserEvent", context_handle))
+        self._key = _Key(UserEventState(state, self._handle, context_handle))
+        self._dependency = self._key.user_event
+        self._key.user_event.fail_without(self._key)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         self = super()._adopt(api, raw)
         if self.command_type != c.CL_COMMAND_USER:
             raise TypeError(f"{self!r} is not a user event")
-        assert isinstance(self._dependency, Gate)
+        assert isinstance(self._dependency, UserEventState)
         key = _LENT.get(self._raw)
-        self._key = key if key and key.gate is self._dependency else _Key(self._dependency)
+        self._key = key if key and key.user_event is self._dependency else _Key(self._dependency)
         return self
 
     def _for_watching(self) -> Self:
         other = self.new_ref()
-        other._key = _Key(self._key.gate)  # A callback must not keep it from being dropped.
+        other._key = _Key(self._key.user_event)  # A callback must not keep it from being dropped.
         return other
 
     def complete(self) -> None:
         """Let the commands that wait for this event go."""
-        self._key.gate.set(c.CL_COMPLETE)
+        self._key.user_event.set(c.CL_COMPLETE)
 
     def fail(self, status: int = FAILED_UPSTREAM) -> None:
         """End the event with a negative status. Whatever waits behind it then raises.
@@ -295,16 +306,18 @@ class UserEvent(Event):
         """
         if not -(2**31) <= status < 0:
             raise ValueError(f"a failure's status is a negative 32-bit int, not {status}")
-        gate = self._key.gate
-        while gate in self._keeper.gates and (ahead := self._keeper.ahead_of_gates()):
+        user_event = self._key.user_event
+        while user_event in self._state.queues.user_events and (
+            ahead := self._state.queues.ahead_of_user_events()
+        ):
             waiting.wait(self._api, ahead, None, 0.0, may_block=True)
-        gate.set(status)
+        user_event.set(status)
 
     def _answer(self, query: Query[Any]) -> Any:
         answer = super()._answer(query)
         is_status = query.code == c.CL_EVENT_COMMAND_EXECUTION_STATUS
-        return type(answer)(self._key.gate.status or answer) if is_status else answer
+        return type(answer)(self._key.user_event.status or answer) if is_status else answer
 
     def _lend(self) -> None:
         _LENT[self._raw] = self._key
-        self._key.gate.lend()
+        self._key.user_event.lend()

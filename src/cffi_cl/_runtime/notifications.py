@@ -9,8 +9,8 @@ from collections.abc import Callable
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._runtime.lifetime.deferred_release import on_death
-from cffi_cl._runtime.submission.poller import WATCHER
+from cffi_cl._runtime.lifetime.finalizers import on_death
+from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl._runtime.wrapper import Wrapper
 
 # By `user_data`, which is a serial number, so that a late call finds nothing and does no harm.
@@ -45,7 +45,7 @@ def _register(function: Callable[..., object]) -> CData:
 def _error_notifier() -> CData:
     def notify(message: CData, _details: CData, _size: int, user_data: CData) -> None:
         if handler := _functions.get(user_data):
-            WATCHER.run(functools.partial(handler, calls.text_of(ffi.string(message))))
+            POLLER.run(functools.partial(handler, calls.text_of(ffi.string(message))))
 
     return ffi.callback(ffi.typeof("clCreateContext_pointer").args[3], notify)
 
@@ -53,6 +53,6 @@ def _error_notifier() -> CData:
 @functools.cache
 def _destruction_notifier(function: str) -> CData:
     def notify(_handle: CData, user_data: CData) -> None:
-        WATCHER.run(_functions.pop(user_data))
+        POLLER.run(_functions.pop(user_data))
 
     return ffi.callback(ffi.typeof(f"{function}_pointer").args[1], notify)

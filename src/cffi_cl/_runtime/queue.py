@@ -7,20 +7,20 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import CommandQueueQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._process.interrupts import Block
 from cffi_cl._runtime.context import Context, Member, check_context
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
 from cffi_cl._runtime.properties import Properties, PropertyList
 from cffi_cl._runtime.submission import waiting
-from cffi_cl._runtime.submission.queue_state import Track
-from cffi_cl._runtime.submission.submitter import MARKER, Lane, lanes_of
+from cffi_cl._runtime.submission.queue_state import QueueState
+from cffi_cl._runtime.submission.submitter import MARKER, Submitter
 from cffi_cl._runtime.wrapper import Refusal, closed, token_of
 
 if TYPE_CHECKING:
@@ -40,10 +40,8 @@ class Queue(Member, CommandQueueQueries):
     _CTYPE = "cl_command_queue"
     _NOUN = "CommandQueue"
     _CONTEXT_QUERY = ("clGetCommandQueueInfo", c.CL_QUEUE_CONTEXT)
-    __slots__ = ("_lane",)
-    _lane: Lane
-    _arrays: Any = None
-    """What `cffi_cl.array` keeps for it."""
+    __slots__ = ("_submitter",)
+    _submitter: Submitter
 
     def __init__(
         self,
@@ -61,8 +59,8 @@ class Queue(Member, CommandQueueQueries):
             device = None
         flags = c.CL_QUEUE_PROFILING_ENABLE * bool(profiling) | _OUT_OF_ORDER * bool(out_of_order)
         self._open(context, device, flags, properties)
-        self._start_lane(in_order=not out_of_order)
-        if self._keeper.unwaited_write:
+        self._start_submitter(in_order=not out_of_order)
+        if self._state.queues.unwaited_write:
             self._follow_other_queues()
 
     @classmethod
@@ -70,7 +68,7 @@ class Queue(Member, CommandQueueQueries):
         """A queue for the library's own transfers, which need follow no other queue."""
         self = object.__new__(cls)
         self._open(context, None, 0, None)
-        self._start_lane(in_order=True)
+        self._start_submitter(in_order=True)
         return self
 
     @classmethod
@@ -97,7 +95,7 @@ class Queue(Member, CommandQueueQueries):
         self._open(context, device, flags, sized)
         if default:
             self._keep_as_default()
-        self._handle = self._keeper.outlasting(self._handle)
+        self._handle = self._state.deferred.outlasting(self._handle)
         return self
 
     def _open(self, context: Context, device: Device | None, flags: int, more: Properties) -> None:
@@ -114,78 +112,84 @@ class Queue(Member, CommandQueueQueries):
         else:
             self._create(context, "clCreateCommandQueue", (device._handle, flags))
         self.device = device
-        self._lane = _ON_DEVICE
+        self._submitter = _ON_DEVICE
 
-    def _start_lane(self, in_order: bool) -> None:
-        keeper, device = self._keeper, self.device
-        place = keeper.places.setdefault(device._raw, object())
+    def _start_submitter(self, in_order: bool) -> None:
+        state, device = self._state, self.device
+        place = state.queues.places.setdefault(device._raw, object())
         poll = waiting.CPU_POLL_SECONDS if device.kind == "cpu" else waiting.GPU_POLL_SECONDS
-        track = Track(
-            self._api, self._handle, keeper.events, keeper.restrictions, place, in_order, poll
+        queue_state = QueueState(
+            self._api,
+            self._handle,
+            state.handles.events,
+            state.queues.restrictions,
+            place,
+            in_order,
+            poll,
         )
-        track.is_brittle = not in_order and device._is_intels_cpu
-        self._use_lane(Lane(keeper, self._context._handle, device, track))
+        queue_state.is_brittle = not in_order and quirks.FAILED_EVENT_CRASHES in device.quirks
+        self._use_submitter(Submitter(state, self._context._handle, device, queue_state))
 
-    def _use_lane(self, lane: Lane) -> None:
-        self._lane = self._keeper.shared[self._raw] = lane
-        lane.queues.add(self)
+    def _use_submitter(self, submitter: Submitter) -> None:
+        self._submitter = self._state.submitters[self._raw] = submitter
+        submitter.wrappers.add(self)
 
     def _follow_other_queues(self) -> None:
         """A lone queue's small writes return early, and must seem finished to this one too."""
-        keeper = self._keeper
-        if (events := keeper.unwaited_write) is True:
-            for lane in lanes_of(keeper):  # These markers too tell the host that commands ended.
-                lane.settle()
-            tracks = [t for t in list(keeper.tracks) if t is not self._lane.track]
-            markers = filter(None, [track.marker() for track in tracks])
-            events = keeper.unwaited_write = [Event._retained(keeper, m) for m in markers]
+        state = self._state
+        if (events := state.queues.unwaited_write) is True:
+            for (
+                submitter
+            ) in state.live_submitters():  # These markers too tell the host that commands ended.
+                submitter.return_svm()
+            queue_states = [t for t in list(state.queues) if t is not self._submitter.queue_state]
+            markers = filter(None, [queue_state.marker() for queue_state in queue_states])
+            events = state.queues.unwaited_write = [Event._retained(state, m) for m in markers]
         if pending := [event for event in events or () if not event.done]:
-            self._lane.barrier(pending)
+            self._submitter.barrier(pending)
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
         self = super()._adopt(api, raw)
-        self._lane = _ON_DEVICE
-        if lane := self._keeper.shared.get(self._raw):
-            self._use_lane(lane)
+        self._submitter = _ON_DEVICE
+        if submitter := self._state.submitters.get(self._raw):
+            self._use_submitter(submitter)
         elif self.properties & c.CL_QUEUE_ON_DEVICE:
-            self._handle = self._keeper.outlasting(self._handle)
+            self._handle = self._state.deferred.outlasting(self._handle)
         else:
-            self._start_lane(in_order=not self.properties & _OUT_OF_ORDER)
+            self._start_submitter(in_order=not self.properties & _OUT_OF_ORDER)
             self._lend()
         return self
 
     def close(self) -> None:
-        lane, self._lane = self._lane, closed("Queue")
-        if self._arrays:  # It and its plans refer to each other.
-            self._arrays.clear()
-        if isinstance(lane, Lane):
-            lane.settle()
-            lane.queues.pop(id(self), None)
-            # The lane goes on with another wrapper's reference, so that this one is given back.
-            for other in lane.queues.members():
-                if lane.track.handle == other._raw:
-                    lane.track.handle = other._handle
+        submitter, self._submitter = self._submitter, closed("Queue")
+        if isinstance(submitter, Submitter):
+            submitter.return_svm()
+            submitter.wrappers.pop(id(self), None)
+            # It goes on with another wrapper's reference, so that this one is given back.
+            for other in submitter.wrappers.members():
+                if submitter.queue_state.handle == other._raw:
+                    submitter.queue_state.handle = other._handle
         super().close()
 
     def flush(self) -> None:
         """Send the commands so far to the device, without waiting."""
-        self._lane.track.flush()
+        self._submitter.queue_state.flush()
 
     def finish(self, timeout: float | None = None) -> None:
         """Wait for every command so far.
 
         Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the commands running.
         """
-        self._lane.finish(timeout)
+        self._submitter.finish(timeout)
 
     def enqueue_marker(self, *, wait_for: WaitFor = ()) -> Event:
         """An event that ends after `wait_for`, or after every command so far."""
-        return self._lane.enqueue(MARKER, (), wait_for)
+        return self._submitter.enqueue(MARKER, (), wait_for)
 
     def enqueue_barrier(self, *, wait_for: WaitFor = ()) -> Event:
         """As `enqueue_marker`, and no later command starts before it has ended."""
-        return self._lane.barrier(wait_for)
+        return self._submitter.barrier(wait_for)
 
     def make_default(self) -> None:
         """Make this device-side queue the one that `get_default_queue()` gives."""
@@ -194,25 +198,28 @@ class Queue(Member, CommandQueueQueries):
         self._keep_as_default()
 
     def _keep_as_default(self) -> None:
-        keeper, device = self._keeper, self.device._raw
-        keeper.retire(keeper.default_queues.get(device), 0)
-        keeper.default_queues[device] = keeper.retain(self._NOUN, self._raw)
+        state, device = self._state, self.device._raw
+        state.deferred.retire(state.default_queues.get(device), 0)
+        state.default_queues[device] = state.handles.retain(self._NOUN, self._raw)
 
     def profile(self) -> AbstractContextManager[Profile]:
         """Time each command of a `with` block on the device. Waits at the start and at the end."""
         from cffi_cl._runtime.submission.profile import profiled  # Most programs never need it.
 
-        return Block(functools.partial(profiled, self._lane), resumes=False)
+        return Block(functools.partial(profiled, self._submitter), resumes=False)
 
     def _lend(self) -> None:
-        if isinstance(self._lane, Lane):
-            self._lane.track.is_lent = True
-            self._lane.settle()
+        if isinstance(self._submitter, Submitter):
+            self._submitter.queue_state.is_lent = True
+            self._submitter.return_svm()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        index, in_order = self._context.devices.index(self.device), self._lane.track.in_order
+        index, in_order = (
+            self._context.devices.index(self.device),
+            self._submitter.queue_state.in_order,
+        )
         profiling = bool(self.properties & c.CL_QUEUE_PROFILING_ENABLE)
-        token = token_of(self._lane.queues)
+        token = token_of(self._submitter.wrappers)
         return reduced("Queue", token, self._context, index, profiling, not in_order)
 
     def _describe(self) -> str:
@@ -226,11 +233,11 @@ def _listed(more: Properties, flags: int) -> CData:
     return (listed.add(c.CL_QUEUE_PROPERTIES, flags) if flags else listed).to_c()
 
 
-def lane_of(queue: object, keeper: Keeper | None, what: str) -> Lane:
-    """The lane of a queue that is given to a command on `what`, an object of this keeper."""
+def submitter_of(queue: object, state: ContextState | None, what: str) -> Submitter:
+    """The submitter of a queue that is given to a command on `what`, an object of this context."""
     if not isinstance(queue, Queue):
         raise TypeError(f"the first argument must be a Queue, not {type(queue).__name__}")
-    lane = queue._lane
-    if lane.keeper is not keeper:
+    submitter = queue._submitter
+    if submitter.context_state is not state:
         raise ValueError(f"the queue belongs to another context than the {what}")
-    return lane
+    return submitter

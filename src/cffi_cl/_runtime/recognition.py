@@ -10,8 +10,8 @@ import os
 from typing import Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
-from cffi_cl._driver.native import NVIDIA, Native, device_handles, dispatch_table_of
+from cffi_cl._driver import calls, quirks
+from cffi_cl._driver.native import Native, device_handles, dispatch_table_of
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl.errors import Error
@@ -50,8 +50,8 @@ def is_of_kind(api: Native, ctype: str, pointer: CData) -> bool:
         return (
             max(answers(c.CL_DEVICE_PARTITION_MAX_SUB_DEVICES), default=0) > 1 and is_nothing_else()
         )
-    if ctype == "cl_command_queue" and NVIDIA in answers(c.CL_DEVICE_VENDOR_ID):
-        return is_nothing_else()  # It checks the kind in every query but a queue's.
+    if ctype == "cl_command_queue" and quirks.UNCHECKED_QUEUE_QUERIES in api.quirks:
+        return is_nothing_else()
     return ctype != "cl_platform_id" and witness.is_a(ctype, pointer)
 
 

@@ -9,15 +9,15 @@ from cffi_cl._driver.discovery import installed
 from cffi_cl._driver.native import platform_handles
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._runtime.device import DEVICE_TYPES, Device, Platform, root
-from cffi_cl._runtime.start_up import start_drivers
+from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.platform import DEVICE_TYPES, Platform, root
 from cffi_cl.errors import DeviceNotFound
 
 
 def platforms(implementation: Implementation | None = None) -> list[Platform]:
     """The installed platforms, or those of an Implementation, which then sees every call."""
     if implementation is None:
-        return [root(Platform, native.front, native.platform) for native in start_drivers()]
+        return [root(Platform, native.front, native.platform) for native in installed().natives]
     return [Platform._adopt(implementation, handle) for handle in platform_handles(implementation)]
 
 

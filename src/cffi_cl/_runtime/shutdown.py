@@ -5,84 +5,102 @@ import ctypes
 import math
 import sys
 import threading
+import time
 
-from cffi_cl._driver.discovery import installed
-from cffi_cl._driver.native import POCL
+from cffi_cl._driver import quirks
 from cffi_cl._process import exit, fork
+from cffi_cl._runtime.context_state import STATES, ContextState, all_states, clear_caches
 from cffi_cl._runtime.lifetime import handles
-from cffi_cl._runtime.lifetime.deferred_release import KEEPERS, WILLS, Keeper, all_keepers
-from cffi_cl._runtime.submission.poller import WATCHER
+from cffi_cl._runtime.lifetime.deferred_release import DROPPED_QUEUES
+from cffi_cl._runtime.lifetime.finalizers import FINALIZERS
+from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl.errors import Error
 
 _PROMPT_SECONDS = 0.25
 
 
-def _drain(seconds: float) -> list[Keeper]:
+def _drain(seconds: float) -> list[ContextState]:
     """Wait for the commands that no user event holds. Returns the contexts that are still busy."""
     busy = []
-    for keeper in all_keepers():
+    for state in all_states():
         with contextlib.suppress(Error):
-            busy += [] if keeper.drain(seconds) else [keeper]
+            busy += [] if state.queues.drain(seconds) else [state]
     return busy
 
 
 def _wait() -> None:
-    if KEEPERS and sys.version_info[:2] == (3, 12):  # It starts no thread for an atexit handler.
-        WATCHER.start()
-    gates = [gate for keeper in all_keepers() for gate in list(keeper.gates)]
+    if STATES and sys.version_info[:2] == (3, 12):  # It starts no thread for an atexit handler.
+        POLLER.start()
+    user_events = [
+        user_event for state in all_states() for user_event in list(state.queues.user_events)
+    ]
     while True:
         _drain(math.inf)
-        WATCHER.wait_for_callbacks()
+        POLLER.wait_for_callbacks()
         # A callback may have let more commands go.
-        if len(gates) == len(gates := [gate for gate in gates if gate.status is None]):
+        if len(user_events) == len(
+            user_events := [user_event for user_event in user_events if user_event.status is None]
+        ):
             return
 
 
 def _end() -> None:
     exit.close_to_daemon_threads()
-    for keeper in all_keepers():
-        for track in list(keeper.tracks):
-            track.direct = False
+    for state in all_states():
+        for queue_state in list(state.queues):
+            queue_state.direct = False
     seconds = _PROMPT_SECONDS if exit.is_prompt() else math.inf
-    busy, is_building = all_keepers(), True
+    busy, is_building = all_states(), True
     with contextlib.suppress(KeyboardInterrupt):
         busy = _drain(seconds)
         is_building = not exit.wait_for_long_calls(seconds)
     if busy or is_building:
-        _give_up()
+        _give_up(all_states() if is_building else busy)
     _abandon()
 
 
-def _give_up() -> None:
+def _give_up(busy: list[ContextState]) -> None:
     message = "cffi_cl: exiting while OpenCL commands or builds are still running"
-    # Intel's runtime waits for them in its own exit handler, and PoCL tears its compiler down.
-    names = [native._name for native in installed().natives if native.has_context]
-    if any(name.startswith((POCL, "Intel")) for name in names) and exit.skip_c_handlers():
+    if (
+        any(quirks.EXIT_HANDLER_NEEDS_IDLE in state.quirks for state in busy)
+        and exit.skip_c_handlers()
+    ):
         message += "; the exit handlers of C libraries are skipped, as this driver needs"
     print(f"{message}.", file=sys.stderr)
 
 
-def _abandon() -> list[Keeper]:
+def _abandon() -> list[ContextState]:
     """Never release or free anything that exists now."""
-    WATCHER.stop()
+    POLLER.stop()
     handles.abandon_all()
-    keepers = all_keepers()
+    states = all_states()
     # A reference that nothing ever drops: the driver may go on touching the host's memory.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((keepers, WILLS.copy())))
-    WILLS.clear()
-    return keepers
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((states, FINALIZERS.copy())))
+    FINALIZERS.clear()
+    return states
+
+
+def release_unused(seconds: float) -> None:
+    """Release all that nobody holds any more, as far as that takes no longer than `seconds`."""
+    deadline = time.monotonic() + seconds
+    POLLER.catch_up(seconds)
+    while DROPPED_QUEUES and time.monotonic() < deadline:
+        time.sleep(1e-3)
+    clear_caches()
+    for state in all_states():
+        state.deferred.after_wait()
 
 
 def _in_child() -> None:
-    if not KEEPERS:
+    if not STATES:
         handles.abandon_all()
-        WATCHER.__init__()  # type: ignore[misc]
+        POLLER.__init__()  # type: ignore[misc]
         return
-    for keeper in _abandon():
-        for track in keeper.tracks:
+    for state in _abandon():
+        for queue_state in state.queues:
             # Launchers hold the driver's functions; this sends them the way that raises.
-            track.place, track.is_lent = None, True
-            track.lock = threading.RLock()
+            queue_state.place, queue_state.is_lent = None, True
+            queue_state.lock = threading.RLock()
 
 
 def install() -> None:

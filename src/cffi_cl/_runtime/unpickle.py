@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 
 from cffi_cl._runtime.context import Context
-from cffi_cl._runtime.defaults import default_queue, home_context, home_queue
-from cffi_cl._runtime.device import Device, Identity, Platform
+from cffi_cl._runtime.defaults import default_queue, shared_context, shared_queue
+from cffi_cl._runtime.device import Device, Identity
+from cffi_cl._runtime.platform import Platform
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.selection import devices, platforms
 from cffi_cl._runtime.wrapper import find_open
@@ -45,10 +46,10 @@ def _context(token: bytes, identities: list[Identity]) -> Context:
     found = tuple(filter(None, map(_find, identities)))
     if len(found) < len(identities) or os.environ.get("CFFI_CL_DEVICE"):
         return default_queue().context
-    return home_context(found)
+    return shared_context(found)
 
 
 def queue(token: bytes, owner: Context, index: int, profiling: bool, out_of_order: bool) -> Queue:
     if isinstance(original := find_open(token), Queue):
         return original
-    return home_queue(owner, owner.devices[index % len(owner.devices)], profiling, out_of_order)
+    return shared_queue(owner, owner.devices[index % len(owner.devices)], profiling, out_of_order)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import operator
 import os
 import weakref
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
+from cffi_cl._base.containers import Attachments
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._driver.discovery import installed
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.info import ADOPTERS, Informative
-from cffi_cl._runtime.lifetime.weak_set import Roster
+from cffi_cl._runtime.lifetime.weak_set import WeakSet
 from cffi_cl.errors import ClosedError
 
-Wrappers = Roster[Any]
+Wrappers = WeakSet[Any]
 """All those of one OpenCL object."""
 
 _PICKLED: weakref.WeakValueDictionary[bytes, Wrappers] = weakref.WeakValueDictionary()
@@ -153,8 +155,15 @@ class Counted(Wrapper):
     _NOUN: ClassVar[str]
     """What follows `clRetain` and `clRelease`."""
 
+    @cached_property
+    def _attached(self) -> Attachments:
+        """The caches that higher layers keep for this wrapper. Closing it clears them."""
+        return Attachments()
+
     def close(self) -> None:
         """Give up the reference. This never waits, and pending commands are unharmed."""
+        for cache in list(vars(self).get("_attached", {}).values()):
+            cache.clear()  # It may be in a cycle.
         for name in vars(self).copy().keys() - {"_api", "_raw"}:
             if hasattr(type(self), name):
                 vars(self).pop(name, None)

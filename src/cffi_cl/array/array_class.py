@@ -15,7 +15,7 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl._memory.storage import Storage
 from cffi_cl._pickled import reduced
-from cffi_cl._runtime.lifetime.deferred_release import with_room
+from cffi_cl._runtime.context_state import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import (
     dtypes,

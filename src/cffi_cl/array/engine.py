@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from cffi_cl._driver.native import NVIDIA, OCLGRIND
+from cffi_cl._driver import quirks
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
@@ -52,8 +52,7 @@ class Programs(dict[str, Program]):
         # No warnings: PoCL prints their count, and about generated code they tell users nothing.
         self._options = ["-w"]
         self._inline = "static inline __attribute__((always_inline))"
-        if context.platform.name == OCLGRIND:
-            # It cannot interpret what inlining makes of a function that returns a struct.
+        if quirks.NO_INLINED_STRUCTS in context._quirks:
             self._inline = "static"
             self._options.append("-fno-inline")
         if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
@@ -71,7 +70,7 @@ class Programs(dict[str, Program]):
 
 class Engine:
     def __init__(self, queue: Queue) -> None:
-        if not queue._lane.track.in_order:
+        if not queue._submitter.queue_state.in_order:
             raise ValueError("arrays need an in-order queue: each operation follows the last")
         context = queue.context
         self.queue = queue
@@ -82,8 +81,8 @@ class Engine:
         self.shared: dict[object, int] = {}
         """By token, the identity of each buffer that the host can see without asking."""
         self._forms: dict[tuple[Any, ...], Form] = {}
-        self._programs: Programs = vars(context).setdefault("_arrays", Programs(context))
-        context._keeper.spares.add(self)
+        self._programs = context._attached.attach(Programs(context))
+        context._state.caches.add(self)
 
     def clear(self) -> None:
         """Let go of all that can be made again."""
@@ -138,8 +137,7 @@ class Engine:
     def kernel(self, source: str, name: str, local_size: Ints) -> Kernel:
         """Call it through `fitting`."""
         kernel, device = self._programs[source][name], self.queue.device
-        # NVIDIA reports 256 whatever the kernel, and no array kernel asks it for more.
-        is_known = math.prod(local_size) == 1 or device.vendor_id == NVIDIA
+        is_known = math.prod(local_size) == 1 or quirks.UNDERSTATED_GROUP_SIZE in device.quirks
         if not is_known and math.prod(local_size) > kernel.work_group_info(device).size:
             raise _GroupTooLarge
         return kernel
@@ -175,8 +173,7 @@ def engine_of(device: Queue | None) -> Engine:
             f"device= takes a Queue, not {type(device).__name__}; "
             "make one with cl.Queue(device=cl.select_device(...))"
         )
-    engine: Engine = device._arrays or vars(device).setdefault("_arrays", Engine(device))
-    return engine
+    return device._attached.find(Engine) or device._attached.attach(Engine(device))
 
 
 def default_device() -> Queue:

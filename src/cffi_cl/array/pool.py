@@ -120,14 +120,14 @@ class MemoryPool:
 
     def _lend(self, owner: Elements) -> None:
         """Make an array's block, which other queues may use, come back only after those."""
-        keeper, buffer = self._context._keeper, owner._buffer
+        state, buffer = self._context._state, owner._buffer
         give_back = self._shelf(buffer.nbytes).give_back
 
         def after_use(ended: Lease) -> None:
-            if len(keeper.tracks) == 1:
+            if len(state.queues) == 1:
                 give_back(ended)
             else:
-                keeper.retire(Loan().begin(ended.buffer, give_back), ended.buffer.nbytes)
+                state.deferred.retire(Loan().begin(ended.buffer, give_back), ended.buffer.nbytes)
 
         with self._lending:
             if isinstance(owner._holder, Lease):

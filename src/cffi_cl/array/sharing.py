@@ -13,7 +13,6 @@ from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
-from cffi_cl._runtime.submission.submitter import lanes_of
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import Array, Role, byte_range, owner_of, stop_deferring
 from cffi_cl.array.engine import Engine, engine_of
@@ -40,7 +39,7 @@ def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Ar
 def _only_queue(buffer: Buffer) -> Queue:
     """Work on any other queue would not wait for what is pending on the buffer."""
     queues: list[Queue] = [
-        q for lane in lanes_of(buffer._keeper) for q in lane.queues.members()[:1]
+        q for submitter in buffer._state.live_submitters() for q in submitter.wrappers.members()[:1]
     ]
     if len(queues) != 1:
         raise ValueError(

@@ -8,12 +8,12 @@ import numpy as np
 
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._runtime.lifetime.deferred_release import with_room
+from cffi_cl._runtime.context_state import with_room
 from cffi_cl.array import dtypes
 from cffi_cl.array.elements import OPEN_TRACES, Array, settle
 from cffi_cl.array.engine import Engine
 
-HostArray = host_arrays.Array
+HostArray = host_arrays.HostArray
 
 
 def host_data(data: Any, dtype: DType | None = None) -> HostArray:

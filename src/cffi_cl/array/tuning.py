@@ -1,13 +1,14 @@
 """How work is cut up on each kind of device.
 
 A GPU wants neighbouring work-items on neighbouring elements. A CPU wants one work-item to loop
-over a long run, except that Intel's compiler vectorises across work-items and not along loops.
+over a long run, unless its compiler vectorises across work-items and not along loops.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from cffi_cl._driver import quirks
 from cffi_cl._runtime.device import Device
 
 
@@ -21,11 +22,11 @@ class Tuning(NamedTuple):
     @classmethod
     def of(cls, device: Device) -> Tuning:
         is_cpu = device.kind == "cpu"
-        is_intel = device._is_intels_cpu
+        in_loops = is_cpu and quirks.VECTORISES_WORK_ITEMS not in device.quirks
         most = min(device.max_work_group_size, *device.max_work_item_sizes[:2], 256)
-        most = 256 if is_cpu and not is_intel else most  # Each of its groups is one work-item.
+        most = 256 if in_loops else most  # Each of its groups is one work-item.
         group = 1 << most.bit_length() - 1
-        return cls(is_cpu, is_cpu and not is_intel, group, min(device.local_mem_size, 32 << 10))
+        return cls(is_cpu, in_loops, group, min(device.local_mem_size, 32 << 10))
 
     def index_type(self, reach: int) -> str:
         """A GPU's 32-bit arithmetic is faster. The margin is for sums that overshoot an edge."""

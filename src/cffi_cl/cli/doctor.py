@@ -9,14 +9,15 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 from typing import Any
 
+from cffi_cl._driver import registry
 from cffi_cl._driver.libraries import INSTALL_ADVICE
 from cffi_cl._version import __version__
-from cffi_cl.cli import registry
 
 _NVIDIA = "libnvidia-opencl.so.1"
-_VARIABLES = ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", *registry.VARIABLES)
+_VARIABLES = ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", "CFFI_CL_QUIRKS", *registry.VARIABLES)
 _LOADER_CURE = """Drivers are registered, but there is no loader to reach them. Install one:
   Debian, Ubuntu:  apt install ocl-icd-libopencl1
   Fedora:          dnf install ocl-icd
@@ -140,6 +141,8 @@ class Doctor:
             problem = self._problem("kernel", position)
             is_default = position == found["default"]
             _report(not problem, f"{position} {name}{', the default' * is_default}", problem)
+            if quirks := ", ".join(found["quirks"][position]):
+                print(textwrap.indent(textwrap.fill(f"quirks: {quirks}", 80), " " * 9))
             working += not problem
             if problem:
                 other = " Until then, choose another with CFFI_CL_DEVICE." * is_default

@@ -33,6 +33,7 @@ def survey() -> dict[str, Any]:
             [a.role, a.path, a.outcome, a.library is not None] for a in installed().attempts
         ],
         "devices": {place: f"{d.name.strip()} ({d.platform.name})" for place, d in devices.items()},
+        "quirks": {place: sorted(d.quirks) for place, d in devices.items()},
         "empty_platforms": [p.name for p in cl.platforms() if not p.devices()],
     }
     try:

@@ -12,7 +12,7 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import address_of
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.prototypes import HANDLES
-from cffi_cl._runtime.lifetime.deferred_release import settle
+from cffi_cl._runtime.shutdown import release_unused
 from cffi_cl.errors import Error
 from cffi_cl.proxy.forwarding import Proxy
 from cffi_cl.proxy.prototypes import prototype_of
@@ -57,7 +57,7 @@ class LeakChecker(Proxy):
     def live(self) -> list[Live]:
         """The handles with references left, once the library has released what it was about to."""
         if self._live:
-            settle(_SETTLE_SECONDS)
+            release_unused(_SETTLE_SECONDS)
         return list(self._live.copy().values())
 
     def call(self, name: str, *arguments: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Sub-buffers for NVIDIA's driver, which crashes on releasing one that overlaps a later one.
+"""Sub-buffers for a driver that crashes on releasing one that overlaps a later one.
 
-The driver is only ever given sub-buffers that are equal or apart. Any other is an *excerpt*: a
+The driver is only ever given sub-buffers that are equal or apart. Any other is a copy: a
 buffer of its own, copied from its parent before each command. After one that may write, a kernel
 brings back only the bytes that changed, so that what others wrote to the range meanwhile stays.
 """
@@ -18,15 +18,15 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import on_death
+from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.queue import Queue
-from cffi_cl._runtime.submission.submitter import MARKER, Lane, as_events
+from cffi_cl._runtime.submission.submitter import MARKER, Submitter, as_events
 from cffi_cl.errors import UnsupportedError
 
 Span = tuple[int, int]
 
 CURE = (
-    "On NVIDIA's driver such a one is a copy. Close the other before making it, "
+    "On this driver such a one is a copy. Close the other before making it, "
     "or use the whole buffer and an offset"
 )
 _MERGE = """
@@ -41,11 +41,12 @@ class Claim:
     """While it lives, the driver may have a sub-buffer over its range."""
 
 
-class Claims:
+class SubBufferRanges:
     """The ranges of a context's sub-buffers, by parent and in order."""
 
     def __init__(self) -> None:
         self._spans: dict[CData, list[Span]] = {}
+        self.copies = weakref.WeakValueDictionary[tuple[CData, int, int], SubBufferCopy]()
         self._ended: deque[tuple[CData, Span]] = deque()
 
     def take(self, root: CData, span: Span) -> Claim | None:
@@ -68,111 +69,116 @@ class Claims:
 
 
 def claim(context: Context, root: Storage, offset: int, nbytes: int) -> Claim | None:
-    """A range for a sub-buffer of the driver's, or None if it must be an excerpt."""
-    keeper = context._keeper
-    if (root.root, offset, nbytes) in keeper.shared:
+    """A range for a sub-buffer of the driver's, or None if it must be a copy."""
+    state = context._state
+    claims = state.attached[SubBufferRanges]
+    if (root.root, offset, nbytes) in claims.copies:
         return None
     if not root.is_placed:
         _bring_to_device(context, root)
 
     def attempt() -> Claim | None:
-        with keeper.shuttling:
-            claims: Claims = keeper.claims or Claims()
-            keeper.claims = claims
-            if not keeper.postpones_releases():
+        with state.coherence_lock:
+            if not state.handles.is_postponing:
                 claims.forget_ended()
             return claims.take(root.root, (offset, offset + nbytes))
 
-    if (taken := attempt()) or keeper.postpones_releases():
+    if (taken := attempt()) or state.handles.is_postponing:
         return taken
-    keeper.release_retired(math.inf)  # The other may have been dropped.
+    state.deferred.release_all(math.inf)  # The other may have been dropped.
     return attempt()
 
 
-class Excerpt:
-    """A `Shuttle` between a range of a buffer and another buffer."""
+class SubBufferCopy:
+    """A `Mover` between a range of a buffer and another buffer."""
 
     def __init__(self, context: Context, parent: Storage, offset: int, nbytes: int) -> None:
-        keeper = context._keeper
+        state = context._state
         self.parent, self.offset, self._nbytes = parent, offset, nbytes
         self.handle, self._before = handles = [
-            keeper.create("MemObject", "clCreateBuffer", context._handle, 0, nbytes, NULL)
+            state.create("MemObject", "clCreateBuffer", context._handle, 0, nbytes, NULL)
             for _ in range(2)
         ]
-        on_death(self, keeper.retire, handles, 2 * nbytes)
-        self._merge = keeper.create("Kernel", "clCreateKernel", _merging(context), b"merge")
+        on_death(self, state.deferred.retire, handles, 2 * nbytes)
+        self._merge = state.create("Kernel", "clCreateKernel", _merging(context), b"merge")
         values = [new("cl_mem[]", [handle]) for handle in (parent.handle, *handles)]
         values += [new("cl_ulong[]", [number]) for number in (offset, nbytes)]
         for index, value in enumerate(values):
-            call(keeper.api, "clSetKernelArg", self._merge, index, ffi.sizeof(value), value)
+            call(state.api, "clSetKernelArg", self._merge, index, ffi.sizeof(value), value)
         self._last: list[Event] = []
         # While it lives, commands take their queue's lock, and so none comes between its moves.
-        keeper.restrict(weakref.ref(self, keeper.restrictions.pop))
+        state.queues.restrict(weakref.ref(self, state.queues.restrictions.pop))
 
     @staticmethod
-    def of(context: Context, parent: Storage, offset: int, nbytes: int) -> Excerpt:
+    def of(context: Context, parent: Storage, offset: int, nbytes: int) -> SubBufferCopy:
         """Equal ranges have one, so that a kernel sees them as the same memory."""
-        shared, key = context._keeper.shared, (parent.root, offset, nbytes)
-        excerpt: Excerpt = shared.get(key) or shared.setdefault(
-            key, Excerpt(context, parent, offset, nbytes)
+        shared, key = (
+            context._state.attached[SubBufferRanges].copies,
+            (parent.root, offset, nbytes),
         )
-        return excerpt
+        return shared.get(key) or shared.setdefault(
+            key, SubBufferCopy(context, parent, offset, nbytes)
+        )
 
-    def send(self, lane: Lane, after: list[Event], written: bool) -> list[Event]:
+    def send(self, submitter: Submitter, after: list[Event], written: bool) -> list[Event]:
         arguments = (self.parent.handle, self.handle, self.offset, 0, self._nbytes)
-        after = [lane.enqueue("clEnqueueCopyBuffer", arguments, after + self.pending())]
+        after = [submitter.enqueue("clEnqueueCopyBuffer", arguments, after + self.pending())]
         if written:
             arguments = (self.handle, self._before, 0, 0, self._nbytes)
-            after = [lane.enqueue("clEnqueueCopyBuffer", arguments, after)]
+            after = [submitter.enqueue("clEnqueueCopyBuffer", arguments, after)]
         return after
 
     def pending(self) -> list[Event]:
         """Commands on other queues take turns with the one copy."""
         return [event for event in self._last if not event.done]
 
-    def fetch(self, lane: Lane, after: list[Event], written: bool) -> Event | None:
+    def fetch(self, submitter: Submitter, after: list[Event], written: bool) -> Event | None:
         items = min(-(-self._nbytes // 256) * 256, _MOST_ITEMS)
         launch = ("clEnqueueNDRangeKernel", (self._merge, 1, NULL, [items], NULL))
-        event = lane.enqueue(*launch, after, "sub-buffer") if written else None
-        self._last = [event or lane.enqueue(MARKER, (), after)]
+        event = submitter.enqueue(*launch, after, "sub-buffer") if written else None
+        self._last = [event or submitter.enqueue(MARKER, (), after)]
         return event
 
 
+class _MergeProgram(list[CData]):
+    """A context's, once it has been built."""
+
+
 def _merging(context: Context) -> CData:
-    if context._merging is None:
+    if not (built := context._attached[_MergeProgram]):
         text = new("char[]", _MERGE.encode())
         arguments = ("clCreateProgramWithSource", context._handle, 1, [text], NULL)
-        program = context._keeper.create("Program", *arguments)
+        program = context._state.create("Program", *arguments)
         call(context._api, "clBuildProgram", program, 0, NULL, b"", NULL, NULL)
-        context._merging = program
-    return context._merging
+        built.append(program)
+    return built[0]
 
 
 def _bring_to_device(context: Context, root: Storage) -> None:
     """Until a buffer is there, what is written to a sub-buffer is lost when that is released."""
     with Queue._private(context) as queue:
-        queue._lane.submit("clEnqueueMigrateMemObjects", (1, [root.handle], 0))
+        queue._submitter.submit("clEnqueueMigrateMemObjects", (1, [root.handle], 0))
         queue.finish()
     root.is_placed = True
 
 
 def original(storage: Storage, offset: int, wait_for: WaitFor) -> tuple[Storage, int, WaitFor]:
     """Where some bytes of a buffer really are, and what a transfer of them waits for."""
-    if type(excerpt := storage.shuttle) is not Excerpt:
+    if type(copy := storage.mover) is not SubBufferCopy:
         return storage, offset, wait_for
-    return excerpt.parent, excerpt.offset + offset, as_events(wait_for) + excerpt.pending()
+    return copy.parent, copy.offset + offset, as_events(wait_for) + copy.pending()
 
 
 def check_has_handle(storage: Storage) -> None:
-    if type(storage.shuttle) is Excerpt:
+    if type(storage.mover) is SubBufferCopy:
         raise UnsupportedError(f"this memory is a sub-buffer that overlaps another. {CURE}.")
 
 
 def check_apart(uses: list[tuple[Storage, bool]]) -> None:
     """Refuse a launch that would see one range of memory as two."""
     for ours, is_written in uses:
-        for theirs, are_written in uses if type(ours.shuttle) is Excerpt else ():
-            is_shared = theirs.shuttle is not ours.shuttle and (is_written or are_written)
+        for theirs, are_written in uses if type(ours.mover) is SubBufferCopy else ():
+            is_shared = theirs.mover is not ours.mover and (is_written or are_written)
             if is_shared and ours.overlaps(0, ours.nbytes, theirs, 0, theirs.nbytes):
                 raise UnsupportedError(
                     "two arguments share memory that the kernel may write, and one is a "

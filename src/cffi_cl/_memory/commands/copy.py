@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL, query_value
 from cffi_cl._generated.constants import CL_MEM_CONTEXT, CL_MEM_FLAGS, CL_MEM_HOST_WRITE_ONLY
 from cffi_cl._memory.commands.command import Command
-from cffi_cl._memory.storage import Storage, kind_of
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death
+from cffi_cl._memory.storage import Storage, allocation_flags, kind_of
+from cffi_cl._runtime.context_state import ContextState
+from cffi_cl._runtime.lifetime.finalizers import on_death
 
 _COPY = "clEnqueueCopyBuffer"
 
 
 def copy_command(
-    keeper: Keeper,
+    state: ContextState,
     source: Storage,
     source_offset: int,
     dest: Storage,
@@ -27,7 +29,7 @@ def copy_command(
     ):
         step = (_COPY, (source.handle, dest.handle, source_offset, dest_offset, nbytes))
         return Command([step], [source], [dest])
-    between = scratch(keeper, source, nbytes)
+    between = scratch(state, source, nbytes)
     steps = [
         (_COPY, (source.handle, between.handle, source_offset, 0, nbytes)),
         (_COPY, (between.handle, dest.handle, 0, dest_offset, nbytes)),
@@ -35,12 +37,9 @@ def copy_command(
     return Command(steps, [source], [dest, between])
 
 
-def located(keeper: Keeper, buffer: Storage) -> tuple[Storage, int]:
-    """The buffer and offset by which to name one in a rectangle copy or an image copy.
-
-    Given a sub-buffer there, PoCL 3.1 crashes.
-    """
-    if keeper.avoids_sub_buffers and buffer.owner and not buffer.shuttle:
+def located(state: ContextState, buffer: Storage) -> tuple[Storage, int]:
+    """The buffer and offset by which to name one in a rectangle copy or an image copy."""
+    if quirks.SUB_BUFFER_IN_COPY in state.quirks and buffer.owner and not buffer.mover:
         return buffer.owner, buffer.offset
     return buffer, 0
 
@@ -50,19 +49,19 @@ def check_same_context(source: Storage, dest: Storage) -> None:
         raise ValueError("the destination belongs to another context than the source")
 
 
-def hides_from_host(keeper: Keeper, storage: Storage) -> bool:
+def hides_from_host(state: ContextState, storage: Storage) -> bool:
     """Whether the host may write it but not read it, so that only a copy shows what it holds."""
-    flags = query_value(keeper.api, "clGetMemObjectInfo", "cl_ulong", storage.handle, CL_MEM_FLAGS)
+    flags = query_value(state.api, "clGetMemObjectInfo", "cl_ulong", storage.handle, CL_MEM_FLAGS)
     return bool(flags & CL_MEM_HOST_WRITE_ONLY)
 
 
-def scratch(keeper: Keeper, beside: Storage, nbytes: int) -> Storage:
+def scratch(state: ContextState, beside: Storage, nbytes: int) -> Storage:
     """Temporary device memory in the context of `beside`."""
-    api = keeper.api
+    api = state.api
     context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, CL_MEM_CONTEXT)
-    handle = keeper.create(
-        "MemObject", "clCreateBuffer", context, keeper.allocation_flags, nbytes, NULL
+    handle = state.create(
+        "MemObject", "clCreateBuffer", context, allocation_flags(state), nbytes, NULL
     )
-    storage = Storage(handle, kind_of(keeper.identity, "buffer"), nbytes, handle)
-    on_death(storage, keeper.retire, storage.handle, nbytes)
+    storage = Storage(handle, kind_of(state.identity, "buffer"), nbytes, handle)
+    on_death(storage, state.deferred.retire, storage.handle, nbytes)
     return storage

@@ -11,7 +11,7 @@ from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import C_NAMES, DType
 from cffi_cl._memory.host.packing import packers
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
+from cffi_cl._runtime.context_state import ContextState
 
 _LONGEST_PATTERN = 128
 _SEED_BYTES = 64 << 10
@@ -46,7 +46,7 @@ def shortest_period(pattern: bytes) -> bytes:
 
 
 def fill_command(
-    keeper: Keeper, storage: Storage, pattern: bytes, start: int, nbytes: int
+    state: ContextState, storage: Storage, pattern: bytes, start: int, nbytes: int
 ) -> Command:
     """Repeats a pattern over a range. Its steps hold no pointer into the host's memory."""
     if not nbytes:
@@ -66,8 +66,8 @@ def fill_command(
     steps: list[Step]
     if room < size:
         done = min(nbytes, size * (_SEED_BYTES // size or 1))
-        written.append(seed := scratch(keeper, storage, done))
-        steps = [*fill_command(keeper, seed, pattern, 0, done).steps]
+        written.append(seed := scratch(state, storage, done))
+        steps = [*fill_command(state, seed, pattern, 0, done).steps]
         steps.append((_COPY, (seed.handle, memory, 0, start, done)))
     elif part == size:
         done = nbytes if nbytes <= room else room - room % size

@@ -11,7 +11,7 @@ from cffi_cl._memory.commands import splitting
 from cffi_cl._memory.commands.command import Command, Step
 from cffi_cl._memory.commands.copy import copy_command, located, scratch
 from cffi_cl._memory.storage import Storage
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
+from cffi_cl._runtime.context_state import ContextState
 
 
 class End(NamedTuple):
@@ -24,29 +24,31 @@ class End(NamedTuple):
     """For a 1D array of which only the first layer can be copied to or from a buffer."""
 
 
-def copy_pixels(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -> Command:
+def copy_pixels(
+    state: ContextState, source: End, dest: End, size: list[int], pixel: int
+) -> Command:
     """`pixel` is the size of one in bytes."""
     nbytes = math.prod(size) * pixel
     if not nbytes:
         return Command(())
     if isinstance(source.at, int) and isinstance(dest.at, int):
-        return copy_command(keeper, source.storage, source.at, dest.storage, dest.at, nbytes)
+        return copy_command(state, source.storage, source.at, dest.storage, dest.at, nbytes)
     ends, spares = [source, dest], []
     if _may_overlap(source, dest, size) or _is_beyond_reach(source, dest):
-        spares.append(scratch(keeper, source.storage, nbytes))
+        spares.append(scratch(state, source.storage, nbytes))
         ends.insert(1, End(spares[0], 0))
 
     def steps(first: End, second: End) -> list[Step]:
         image, buffer = (first, second) if isinstance(first.at, list) else (second, first)
         if isinstance(image.at, int) or isinstance(buffer.at, list) or not image.make_spare:
-            return [_step(keeper, first, second, size, pixel)]
+            return [_step(state, first, second, size, pixel)]
         spares.append(image.make_spare())
         via, row, listed = End(spares[-1], [0, 0, 0]), [size[0], 1, 1], []
         for k in range(size[1]):
             layer = End(image.storage, [image.at[0], image.at[1] + k, 0])
             part = End(buffer.storage, buffer.at + k * size[0] * pixel)
             start, end = (layer, part) if image is first else (part, layer)
-            listed += [_step(keeper, start, via, row, pixel), _step(keeper, via, end, row, pixel)]
+            listed += [_step(state, start, via, row, pixel), _step(state, via, end, row, pixel)]
         return listed
 
     every = [step for pair in itertools.pairwise(ends) for step in steps(*pair)]
@@ -68,8 +70,8 @@ def _is_beyond_reach(*ends: End) -> bool:
     return are_layered and any(end.storage.nbytes > splitting.REACH for end in ends)
 
 
-def _step(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -> Step:
-    (ours, start), (theirs, end) = _named(keeper, source), _named(keeper, dest)
+def _step(state: ContextState, source: End, dest: End, size: list[int], pixel: int) -> Step:
+    (ours, start), (theirs, end) = _named(state, source), _named(state, dest)
     handles = (ours.handle, theirs.handle)
     if isinstance(start, int) and isinstance(end, int):
         return "clEnqueueCopyBuffer", (*handles, start, end, math.prod(size) * pixel)
@@ -80,8 +82,8 @@ def _step(keeper: Keeper, source: End, dest: End, size: list[int], pixel: int) -
     return "clEnqueueCopyImage", (*handles, start, end, size)
 
 
-def _named(keeper: Keeper, end: End) -> tuple[Storage, int | list[int]]:
+def _named(state: ContextState, end: End) -> tuple[Storage, int | list[int]]:
     if isinstance(end.at, list):
         return end.storage, end.at
-    named, offset = located(keeper, end.storage)
+    named, offset = located(state, end.storage)
     return named, offset + end.at

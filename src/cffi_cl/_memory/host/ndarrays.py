@@ -15,12 +15,12 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.host.dtypes import DType, c_type_of, describe, device_dtype
 from cffi_cl._memory.host.dtypes import native as native
 from cffi_cl._memory.host.packing import packers
-from cffi_cl._runtime.lifetime.deferred_release import with_room
+from cffi_cl._runtime.context_state import with_room
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = "NDArray[Any]"
+HostArray: TypeAlias = "NDArray[Any]"
 Shape: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
 
 BYTE = np.dtype(np.uint8)
@@ -28,17 +28,17 @@ PAGE = 4096
 pointer_to = ffi.from_buffer
 
 
-def empty(shape: Any, dtype: DTypeLike) -> Array:
+def empty(shape: Any, dtype: DTypeLike) -> HostArray:
     """As `np.empty`, but the pools are emptied before it fails."""
     return with_room(np.empty, shape, dtype)
 
 
-def converted(array: Array, dtype: DType) -> Array:
+def converted(array: HostArray, dtype: DType) -> HostArray:
     """A contiguous copy."""
     return with_room(array.astype, dtype, "C", "unsafe", False)
 
 
-def as_array(host: object) -> tuple[Array, bool]:
+def as_array(host: object) -> tuple[HostArray, bool]:
     """A view of host memory, never a copy, and whether it has a type or is mere bytes."""
     typed = True
     if type(host) is np.ndarray:
@@ -64,7 +64,7 @@ def as_array(host: object) -> tuple[Array, bool]:
     return array, typed
 
 
-def source_for(host: object, dtype: DType | None) -> Array:
+def source_for(host: object, dtype: DType | None) -> HostArray:
     """Data to be copied into memory of a dtype. Lists are converted; arrays must be of it."""
     if type(host) is np.ndarray and host.dtype is dtype:
         return host
@@ -73,14 +73,14 @@ def source_for(host: object, dtype: DType | None) -> Array:
     return matching(*as_array(host), dtype)
 
 
-def destination_for(out: object, dtype: DType | None) -> Array:
+def destination_for(out: object, dtype: DType | None) -> HostArray:
     array, typed = as_array(out)
     if not array.flags.writeable:
         raise ValueError("the destination is read-only")
     return matching(array, typed, dtype)
 
 
-def matching(array: Array, typed: bool, dtype: DType | None) -> Array:
+def matching(array: HostArray, typed: bool, dtype: DType | None) -> HostArray:
     if dtype is None or array.dtype is dtype:
         return array
     if not typed:
@@ -103,7 +103,7 @@ def check_same_dtype(source: DType | None, dest: DType | None) -> None:
         )
 
 
-def from_values(values: object, dtype: DType) -> Array:
+def from_values(values: object, dtype: DType) -> HostArray:
     """Python numbers as an array, refusing what a kernel's parameter of that type would."""
     if not dtype.names and (array := np.asarray(values)).size:
         ctype = c_type_of(dtype)
@@ -129,32 +129,32 @@ def dtype_of_copy(host: object, dtype: DTypeLike) -> DType:
     return native(wanted) if is_own else wanted
 
 
-def is_plain(array: Array) -> bool:
+def is_plain(array: HostArray) -> bool:
     """Whether its bytes are what a device should see."""
     dtype = array.dtype
     return array.flags.c_contiguous and (dtype.isbuiltin == 1 or native(dtype) is dtype)
 
 
-def is_window(array: Array) -> bool:
+def is_window(array: HostArray) -> bool:
     """Whether its rows are plain, with gaps between them: a rectangle of a larger picture."""
     return array.ndim > 1 and array.strides[0] >= array[:1].nbytes and is_plain(array[:1])
 
 
-def start_of(array: Array) -> CData:
+def start_of(array: HostArray) -> CData:
     """A pointer to the first element of an array that is plain or a window."""
     return pointer_to(array if array.flags.c_contiguous else array[:1])
 
 
-def plain(array: Array) -> Array:
+def plain(array: HostArray) -> HostArray:
     return array if is_plain(array) else converted(array, native(array.dtype))
 
 
-def bytes_of(array: Array) -> Array:
+def bytes_of(array: HostArray) -> HostArray:
     """A contiguous array's memory as flat bytes."""
     return array.reshape(-1).view(BYTE)
 
 
-def address_range(array: Array) -> tuple[int, int]:
+def address_range(array: HostArray) -> tuple[int, int]:
     if not array.flags.c_contiguous:
         return np.lib.array_utils.byte_bounds(array)
     start = address_of(pointer_to(array))
@@ -192,7 +192,7 @@ def _extents(shape: Any) -> tuple[int, ...]:
     return (operator.index(shape),)
 
 
-def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
+def aligned_empty(shape: Shape, dtype: DTypeLike) -> HostArray:
     """An uninitialised array on a page boundary: wrapped, it suits every vector type."""
     extents, element = host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
@@ -219,11 +219,11 @@ class Foreign:
             "version": 3,
         }
 
-    def as_array(self, shape: tuple[int, ...], dtype: DType) -> Array:
+    def as_array(self, shape: tuple[int, ...], dtype: DType) -> HostArray:
         return np.ndarray(shape, dtype, np.asarray(self))
 
 
-def base_of(array: Array) -> object:
+def base_of(array: HostArray) -> object:
     """What owns an array's memory."""
     base: object = array
     while isinstance(base, np.ndarray):
@@ -231,7 +231,7 @@ def base_of(array: Array) -> object:
     return base
 
 
-def pieces(array: Array, start: int, stop: int) -> Iterator[Array]:
+def pieces(array: HostArray, start: int, stop: int) -> Iterator[HostArray]:
     """Views that hold the elements `start:stop` of an array in C order, however it is strided."""
     if array.flags.c_contiguous or array.ndim == 1:
         yield array.reshape(-1)[start:stop]

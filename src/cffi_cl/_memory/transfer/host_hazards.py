@@ -9,22 +9,22 @@ that a search takes no longer for there being many others.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory.host.ndarrays import Array, address_range
-from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._memory.host.ndarrays import HostArray, address_range
+from cffi_cl._runtime.context_state import ContextState
+from cffi_cl._runtime.event import Event, WaitFor
+from cffi_cl._runtime.lifetime.weak_set import WeakSet
+from cffi_cl._runtime.submission.submitter import Submitter, as_events
 
 Span = tuple[int, int]
 
 _MOST_COMPARED = 64
 _serials = itertools.count()
-_scales: set[int] = set()
 
 
 class Download(NamedTuple):
@@ -34,75 +34,100 @@ class Download(NamedTuple):
     source: object
 
 
-def note_download(lane: Lane, span: Span, event: Event, source: object = None) -> None:
-    table, scale = lane.keeper.downloads, (span[1] - span[0]).bit_length()
-    _scales.add(scale)
-    for _ in range(2 * bool(table)):  # More leave than come, so it stays small.
-        with contextlib.suppress(RuntimeError, StopIteration):  # Another thread got there.
-            oldest, entries = next(iter(table.items()))
-            if all(entry.event.done for entry in entries):
-                table.pop(oldest, None)
+class _Filed(list[Download]):
+    """It is retired, and so leaves the table once its downloads have ended."""
+
+
+class HostHazards:
+    """One context's."""
+
+    def __init__(self) -> None:
+        self.downloads = weakref.WeakValueDictionary[tuple[int, int], _Filed]()
+        self.scales: set[int] = set()
+        self.owners, self.borrowers = WeakSet[HostArray](), WeakSet[HostArray]()
+        """The arrays that commands write: those that own their memory, and the others."""
+        self.counted = WeakSet[HostArray]()
+        """The arrays whose size has been counted as retired."""
+
+
+def note_download(submitter: Submitter, span: Span, event: Event, source: object = None) -> None:
+    hazards, scale = submitter.context_state.attached[HostHazards], (span[1] - span[0]).bit_length()
+    hazards.scales.add(scale)
     key = (scale, span[0] >> scale)
-    others = [entry for entry in table.pop(key, ()) if entry.span != span and not entry.event.done]
-    table[key] = (*others, Download(next(_serials), span, event, source))
+    others = [d for d in hazards.downloads.get(key, ()) if d.span != span and not d.event.done]
+    filed = hazards.downloads[key] = _Filed(
+        [*others, Download(next(_serials), span, event, source)]
+    )
+    submitter.context_state.deferred.retire(filed, 0)
 
 
-def pending_downloads(lane: Lane, span: Span) -> list[Download]:
+def has_downloads(submitter: Submitter) -> bool:
+    hazards = submitter.context_state.attached[HostHazards]
+    return bool(hazards.scales and hazards.downloads)
+
+
+def pending_downloads(submitter: Submitter, span: Span) -> list[Download]:
     """The unfinished downloads into a range of host memory, oldest first."""
-    table, (start, stop) = lane.keeper.downloads, span
-    places = [(scale, range((start >> scale) - 1, (stop >> scale) + 1)) for scale in _scales.copy()]
+    hazards, (start, stop) = submitter.context_state.attached[HostHazards], span
+    table = hazards.downloads
+    places = [(s, range((start >> s) - 1, (stop >> s) + 1)) for s in hazards.scales.copy()]
     if sum(len(units) for _, units in places) < len(table):
-        filed = [table.get((scale, unit), ()) for scale, units in places for unit in units]
+        filed = [table.get((scale, unit)) for scale, units in places for unit in units]
     else:
-        filed = list(table.copy().values())
-    overlapping = [d for d in itertools.chain(*filed) if d.span[0] < stop and start < d.span[1]]
-    return sorted(pending for pending in overlapping if not pending.event.done)
+        filed = [held() for held in table.valuerefs()]
+    near = itertools.chain(*filter(None, filed))
+    return sorted(d for d in near if d.span[0] < stop and start < d.span[1] and not d.event.done)
 
 
-def after_downloads(lane: Lane, span: Span, wait_for: list[Event]) -> list[Event]:
+def after_downloads(submitter: Submitter, source: HostArray, wait_for: WaitFor) -> WaitFor:
     """A wait list that also holds an upload until earlier downloads into its source have landed."""
-    return wait_for + [lane.relay(pending.event) for pending in pending_downloads(lane, span)]
+    if not (source.size and has_downloads(submitter)):
+        return wait_for
+    pending = pending_downloads(submitter, address_range(source))
+    return as_events(wait_for) + [submitter.relay(download.event) for download in pending]
 
 
-def note_arrival(lane: Lane, array: Array, event: Event) -> None:
+def note_host_write(submitter: Submitter, array: HostArray, event: Event) -> None:
     """Note the event of a command that writes an array."""
-    if array.size and lane.device.kind != "cpu":
-        note_download(lane, address_range(array), event.new_ref())
+    if array.size and not submitter.device.shares_host_memory:
+        note_download(submitter, address_range(array), event.new_ref())
 
 
-def note_written(keeper: Keeper, array: Array) -> None:
+def note_written(state: ContextState, array: HostArray) -> None:
     """Note that commands write an array, so that a copy of it must not be taken ahead of them."""
-    whole = _whole_of(array)
-    if id(whole) not in (roster := keeper.written_hosts[whole.flags.owndata]):
-        roster.add(whole)
+    hazards, whole = state.attached[HostHazards], _whole_of(array)
+    if id(whole) not in (known := hazards.owners if whole.flags.owndata else hazards.borrowers):
+        known.add(whole)
 
 
-def is_first_use(keeper: Keeper, array: Array) -> bool:
+def is_first_use(state: ContextState, array: HostArray) -> bool:
     """Whether its size counts as retired. Using the same memory again takes no more of it."""
-    if is_first := id(whole := _whole_of(array)) not in keeper.counted_hosts:
-        keeper.counted_hosts.add(whole)
+    counted = state.attached[HostHazards].counted
+    if is_first := id(whole := _whole_of(array)) not in counted:
+        counted.add(whole)
     return is_first
 
 
-def may_change(lane: Lane, array: Array) -> bool:
+def may_change(submitter: Submitter, array: HostArray) -> bool:
     """Whether a pending command may yet write an array."""
-    borrowers, owners = lane.keeper.written_hosts
-    if not (borrowers or owners) or lane.keeper.is_idle():
+    hazards = submitter.context_state.attached[HostHazards]
+    if not (hazards.borrowers or hazards.owners) or submitter.context_state.queues.is_idle():
         return False
     whole = _whole_of(array)
-    if id(whole) in owners:
+    if id(whole) in hazards.owners:
         return True
     # Only addresses tell whose memory an array has borrowed, as through DLPack.
-    for roster in [borrowers] if whole.flags.owndata else [borrowers, owners]:
-        if roster and (
-            len(roster) > _MOST_COMPARED
-            or any(np.may_share_memory(array, other) for other in roster.members())
-        ):
-            return True
-    return False
+    return any(
+        len(known) > _MOST_COMPARED
+        or any(np.may_share_memory(array, other) for other in known.members())
+        for known in (
+            [hazards.borrowers] if whole.flags.owndata else [hazards.borrowers, hazards.owners]
+        )
+        if known
+    )
 
 
-def _whole_of(array: Array) -> Array:
+def _whole_of(array: HostArray) -> HostArray:
     """The array that it is a view of, which lives at least as long."""
     base: object = array.base
     while isinstance(base := base.obj if type(base) is memoryview else base, np.ndarray):

@@ -11,6 +11,7 @@ import itertools
 import os
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator
 
@@ -18,13 +19,13 @@ import numpy as np
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.ndarrays import Array
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.pinned import Pinned, PinnedPart
 from cffi_cl._process import threads
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import on_death
-from cffi_cl._runtime.lifetime.weak_set import Roster
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.lifetime.finalizers import on_death
+from cffi_cl._runtime.lifetime.weak_set import WeakSet
+from cffi_cl._runtime.submission.submitter import Submitter
 
 # Threads take turns with the GIL at each call, so fewer, larger blocks beat more threads.
 BLOCK_BYTES = 4 << 20
@@ -32,13 +33,18 @@ MOST_BLOCKS = 16
 _MOST_THREADS = 8
 _PINNED_MAPPINGS = (1 << 20, 64 << 20)
 
+_BY_CONTEXT: weakref.WeakValueDictionary[object, Staging] = weakref.WeakValueDictionary()
+"""The queues that have used one keep it, since it keeps the context."""
+
 
 class Block:
     event: Event | None = None
     """The transfer that may still be using it."""
 
-    def allocate(self, lane: Lane) -> Block:
-        self._memory = Pinned(lane.keeper, lane.context_handle, lane.device, BLOCK_BYTES)
+    def allocate(self, submitter: Submitter) -> Block:
+        self._memory = Pinned(
+            submitter.context_state, submitter.context_handle, submitter.device, BLOCK_BYTES
+        )
         self.bytes = np.asarray(self._memory)
         self.pointer = self._memory.pointer
         return self
@@ -50,17 +56,18 @@ class Staging:
     def __init__(self) -> None:
         self._free: list[Block] = []
         self._mapped: deque[Pinned] = deque(maxlen=1)
-        self._made: Roster[Block] = Roster()
+        self._made: WeakSet[Block] = WeakSet()
 
     @staticmethod
-    def of(lane: Lane) -> Staging:
-        if lane.staging is None:
-            lane.staging = lane.keeper.shared.setdefault(Staging, Staging())
-            lane.keeper.spares.add(lane.staging)
-        staging: Staging = lane.staging
+    def of(submitter: Submitter) -> Staging:
+        if not (staging := submitter.attached.find(Staging)):
+            staging = submitter.attached.attach(
+                _BY_CONTEXT.setdefault(submitter.context_state.identity, Staging())
+            )
+            submitter.context_state.caches.add(staging)
         return staging
 
-    def _take(self, lane: Lane) -> Block | None:
+    def _take(self, submitter: Submitter) -> Block | None:
         """A block, or None if all are in use."""
         with contextlib.suppress(IndexError):
             block = self._free.pop()
@@ -71,15 +78,15 @@ class Staging:
         self._made.add(block := Block())
         with contextlib.suppress(MemoryError):  # The transfer can do without.
             if len(self._made) <= MOST_BLOCKS:
-                return block.allocate(lane)
+                return block.allocate(submitter)
         return None
 
     @contextlib.contextmanager
-    def lend(self, lane: Lane, count: int) -> Iterator[list[Block]]:
+    def lend(self, submitter: Submitter, count: int) -> Iterator[list[Block]]:
         """Up to that many blocks. After an interrupt they are dropped: `event` may be missing."""
         blocks: list[Block] = []
         try:
-            while len(blocks) < count and (block := self._take(lane)):
+            while len(blocks) < count and (block := self._take(submitter)):
                 blocks.append(block)
             yield blocks
         except Exception:
@@ -87,7 +94,7 @@ class Staging:
             raise
         self._free += blocks
 
-    def for_mapping(self, lane: Lane, nbytes: int) -> Array:
+    def for_mapping(self, submitter: Submitter, nbytes: int) -> HostArray:
         """Bytes to map a buffer through: pinned, if that pays. The last such block is kept."""
         if not _PINNED_MAPPINGS[0] <= nbytes <= _PINNED_MAPPINGS[1]:
             return ndarrays.empty(nbytes, ndarrays.BYTE)
@@ -97,7 +104,9 @@ class Staging:
             block = None
         try:
             if block is None or block.nbytes < nbytes:
-                block = Pinned(lane.keeper, lane.context_handle, lane.device, nbytes)
+                block = Pinned(
+                    submitter.context_state, submitter.context_handle, submitter.device, nbytes
+                )
         except MemoryError:
             return ndarrays.empty(nbytes, ndarrays.BYTE)
         # It comes back once no view is left, and no transfer holds one.
@@ -110,12 +119,16 @@ class Staging:
         self._free.clear()
 
 
-def read_small(lane: Lane, memory: CData, offset: int, out: Array, wait_for: WaitFor) -> bool:
+def read_small(
+    submitter: Submitter, memory: CData, offset: int, out: HostArray, wait_for: WaitFor
+) -> bool:
     """Read through one block, if there is one: NVIDIA's own staging takes twice as long."""
-    with Staging.of(lane).lend(lane, 1) as blocks:
+    with Staging.of(submitter).lend(submitter, 1) as blocks:
         for block in blocks:
             arguments = (memory, False, offset, out.nbytes, block.pointer)
-            block.event = lane.enqueue("clEnqueueReadBuffer", arguments, lane.before_wait(wait_for))
+            block.event = submitter.enqueue(
+                "clEnqueueReadBuffer", arguments, submitter.before_wait(wait_for)
+            )
             block.event.wait()
             block.event = None
             out[...] = np.ndarray(out.shape, ndarrays.native(out.dtype), block.bytes)
@@ -126,9 +139,9 @@ class Transfer:
     """One large copy. Each thread fills or empties one block while its other is in flight."""
 
     def __init__(
-        self, lane: Lane, memory: CData, offset: int, array: Array, to_device: bool
+        self, submitter: Submitter, memory: CData, offset: int, array: HostArray, to_device: bool
     ) -> None:
-        self._lane, self._memory, self._offset, self._array = lane, memory, offset, array
+        self._submitter, self._memory, self._offset, self._array = submitter, memory, offset, array
         self._to_device = to_device
         self._dtype = ndarrays.native(array.dtype)
         self._threads = min(_MOST_THREADS, os.cpu_count() or 1, array.nbytes // BLOCK_BYTES or 1)
@@ -140,8 +153,8 @@ class Transfer:
     def run(self, wait_for: WaitFor) -> bool:
         """Wait for earlier commands, then copy. Returns False if no block could be had."""
         # First, so that no thread ever waits long, and all of them stop at once when told to.
-        self._lane.catch_up(wait_for)
-        with Staging.of(self._lane).lend(self._lane, 2 * self._threads) as blocks:
+        self._submitter.catch_up(wait_for)
+        with Staging.of(self._submitter).lend(self._submitter, 2 * self._threads) as blocks:
             if blocks:
                 self._share_out([blocks[i : i + 2] for i in range(0, len(blocks), 2)])
         return bool(blocks)
@@ -201,7 +214,7 @@ class Transfer:
         nbytes = min(self._chunk, self._array.size - start) * size
         arguments = (self._memory, False, self._offset + start * size, nbytes, block.pointer)
         function = "clEnqueueWriteBuffer" if self._to_device else "clEnqueueReadBuffer"
-        block.event = self._lane.enqueue(function, arguments)
+        block.event = self._submitter.enqueue(function, arguments)
 
     def _land(self, block: Block, start: int) -> None:
         if event := block.event:
@@ -211,7 +224,7 @@ class Transfer:
             for piece, staged in self._pairs(block, start):
                 np.copyto(piece, staged)
 
-    def _pairs(self, block: Block, start: int) -> Iterator[tuple[Array, Array]]:
+    def _pairs(self, block: Block, start: int) -> Iterator[tuple[HostArray, HostArray]]:
         """Each piece of a chunk of the array, and its place in the block."""
         used = 0
         for piece in ndarrays.pieces(

@@ -12,8 +12,8 @@ import re
 import zlib
 from collections.abc import Sequence
 
+from cffi_cl._driver import quirks
 from cffi_cl._driver.folders import is_private, user_cache
-from cffi_cl._driver.native import OCLGRIND, POCL
 from cffi_cl._program.build.source import Source
 from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
@@ -23,8 +23,6 @@ _LAYOUT = 4
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")
-# Through these, the environment changes what drivers compile.
-_DRIVER_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_")
 
 
 def folder() -> str | None:
@@ -58,18 +56,27 @@ def evict(limit: int) -> None:
             os.remove(path)
 
 
+def obstacle(source: Source, devices: Sequence[Device]) -> str:
+    """Why a program cannot be cached; empty if it can."""
+    if quirks.NEEDS_SOURCE in devices[0].quirks:
+        return "the driver needs the source"
+    if not folder():
+        return "the cache is turned off"
+    return "" if source.includes[1] else "not all that it includes can be found"
+
+
 class Entry:
     """The place of one program, for some devices."""
 
     def __init__(self, where: str, source: Source, devices: Sequence[Device]) -> None:
         self._folder = where
-        self._is_pocl = devices[0].platform.name == POCL
+        self._is_costly = quirks.BINARY_COMPILES_ALL in devices[0].quirks
         drivers = [
             (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
             for d in devices
         ]
         variables = sorted(
-            item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)
+            item for item in os.environ.items() if item[0].startswith(quirks.BUILD_VARIABLES)
         )
         self._key = f"{(__version__, _LAYOUT, drivers, variables)!a}{source.identity}\n".encode()
         self._path = os.path.join(
@@ -78,11 +85,7 @@ class Entry:
 
     @classmethod
     def of(cls, source: Source, devices: Sequence[Device]) -> Entry | None:
-        # Oclgrind needs the source to say where a kernel went wrong.
-        if devices[0].platform.name == OCLGRIND or not source.includes[1]:
-            return None
-        where = folder()
-        return cls(where, source, devices) if where else None
+        return None if obstacle(source, devices) else cls(folder() or "", source, devices)
 
     def load(self) -> bytes | None:
         try:
@@ -99,14 +102,14 @@ class Entry:
     def is_due(self, kernels: int) -> bool:
         """Count a build, and say whether the program is now worth storing.
 
-        Asked for a binary, PoCL first compiles every kernel, used or not. That takes longer than
-        its own cache does, so it pays only for a program that keeps coming back.
+        Asked for a binary, a driver may first compile every kernel, used or not. That takes
+        longer than its own cache does, so it pays only for a program that recurs.
         """
         try:
             os.makedirs(self._folder, 0o700, exist_ok=True)
             if not is_private(self._folder):
                 return False
-            if not self._is_pocl or kernels <= 2:
+            if not self._is_costly or kernels <= 2:
                 return os.access(self._folder, os.W_OK)
             with open(f"{self._path}.builds", "ab", opener=_owner_only) as tally:
                 tally.write(b".")

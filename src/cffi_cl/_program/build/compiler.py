@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated import constants as c
 from cffi_cl._process.exit import interruptibly
 from cffi_cl._program.build.diagnostics import build_error
@@ -24,13 +23,11 @@ ARGUMENT_INFO = "-cl-kernel-arg-info"
 PADDING = "cffi_cl_padding"
 
 _LASTING_OPTIONS = ("-w", "-Werror")
-"""NVIDIA's compiler keeps these for the rest of the process, so it is never given them."""
 _SILENCE = '#pragma clang diagnostic ignored "-Weverything"\n'
 _WIDE_GLOBAL_SIZE = (
     "#define get_global_size(axis) __extension__ ({ uint cffi_cl_axis = (axis); "
     "get_num_groups(cffi_cl_axis) * get_local_size(cffi_cl_axis); })\n"
 )
-"""NVIDIA's own multiplies in 32 bits, and is wrong from 2^31 work-items on."""
 _WARNING = r"(?m)^(\S.*?:\d+:\d+): warning:"
 
 _USERS_FAULTS = (
@@ -45,7 +42,7 @@ _USERS_FAULTS = (
 
 def create(context: Context, function: str, *arguments: Any) -> CData:
     """An owned program from a `clCreateProgram*` function."""
-    return context._keeper.create("Program", function, context._handle, *arguments)
+    return context._state.create("Program", function, context._handle, *arguments)
 
 
 def from_binaries(context: Context, binaries: Sequence[bytes]) -> CData:
@@ -69,11 +66,12 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
     macros, text = _padded(context, source)
-    if context._is_nvidias and "get_global_size" in source.code:
+    if quirks.NARROW_GLOBAL_SIZE in context._quirks and "get_global_size" in source.code:
         macros += _WIDE_GLOBAL_SIZE
     asked = [*source.options, *["-w"] * bool(suffix)]
-    is_strict = context._is_nvidias and "-Werror" in asked
-    if context._is_nvidias and "-w" in asked:
+    do_options_last = quirks.LASTING_OPTIONS in context._quirks
+    is_strict = do_options_last and "-Werror" in asked
+    if do_options_last and "-w" in asked:
         macros += _SILENCE
     elif is_strict:  # Its cache must miss: a hit has no warnings.
         suffix = f"#define CFFI_CL_BUILD_{os.urandom(8).hex()}\n"
@@ -100,12 +98,11 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
 
 def link(context: Context, programs: Sequence[CData], options: Sequence[str]) -> CData:
     status = calls.new("cl_int *")
-    # PoCL forgets the arguments' types unless it is asked again here; Intel rejects the option.
-    asks_again = context._is_pocls
+    asks_again = quirks.LINK_FORGETS_ARGUMENTS in context._quirks
     joined = _joined(context, [*options, *[ARGUMENT_INFO] * asks_again])
     inputs = (len(programs), list(programs))
     raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)
-    program = context._keeper.own("Program", raw) if raw else None
+    program = context._state.handles.own("Program", raw) if raw else None
     _conclude(context, program, status[0], "clLinkProgram", None, {})
     return program
 
@@ -122,11 +119,8 @@ def log_of(context: Context, program: CData) -> str:
 
 @contextlib.contextmanager
 def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]]:
-    """The text that goes before the user's, or else options that stand for it.
-
-    Oclgrind quotes lines by their place in the text, so there the user's lines must come first.
-    """
-    if context.platform.name != OCLGRIND:
+    """The text that goes before the user's, or else options that stand for it."""
+    if quirks.NEEDS_SOURCE not in context._quirks:
         yield source.prelude, []
         return
     import tempfile  # Slow to import, and seldom needed.
@@ -137,12 +131,9 @@ def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]
 
 
 def _padded(context: Context, source: Source) -> tuple[str, str]:
-    """Macros and text that give each kernel without parameters one, which signatures leave out.
-
-    Asked for argument info, NVIDIA's compiler writes invalid code for a kernel that has none.
-    """
+    """Macros and text that give each kernel without parameters one, which signatures leave out."""
     macros, text = "", source.text
-    if not context._is_nvidias:
+    if quirks.EMPTY_PARAMETER_LIST not in context._quirks:
         return macros, text
     code = re.sub(r"(?m)^\s*#.*", ";", source.code)
     empty = r"\s*\(\s*(?:void\s*)?\)"
@@ -161,7 +152,7 @@ def _from_text(context: Context, text: bytes) -> CData:
 
 
 def _joined(context: Context, options: Sequence[str]) -> bytes:
-    withheld = _LASTING_OPTIONS if context._is_nvidias else ()
+    withheld = _LASTING_OPTIONS if quirks.LASTING_OPTIONS in context._quirks else ()
     return " ".join(option for option in options if option not in withheld).encode()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from cffi_cl._driver import quirks
 from cffi_cl._program.build.source import Source, clean
 from cffi_cl.errors import BuildError
 
@@ -14,7 +15,7 @@ _LOCATION = re.compile(
 _NOISE = re.compile(
     r"Device .* failed to build the program|Compilation (started|failed)$"
     r"|\d+ (error|warning)s? .*generated"
-    r"|\(\): Warning: Function \S+ is a kernel, so overriding noinline"  # NVIDIA's, for any kernel
+    f"|{quirks.COMPILER_NOISE}"
 )
 
 

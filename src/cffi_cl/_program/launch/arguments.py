@@ -81,7 +81,9 @@ def check(parameter: Parameter, value: Any, context: object) -> Storage | bytes 
             )
         return packers_for(parameter.ctype).pack(value)
     if form == "hidden":
-        raise TypeError("has a typedef that PoCL mishandles. Spell out the image or sampler type")
+        raise TypeError(
+            "has a typedef that this driver mishandles. Spell out the image or sampler type"
+        )
     if form == "local":
         return check_local(parameter.ctype, value)
     storage = _storage(parameter, value)
@@ -108,7 +110,7 @@ def _storage(parameter: Parameter, value: Any) -> Storage:
         storage: Storage = value._argument
         return storage
     if isinstance(value, Queue) and value.properties & CL_QUEUE_ON_DEVICE:
-        return Storage(value._handle, kind_of(value._keeper.identity, "queue_t"))
+        return Storage(value._handle, kind_of(value._state.identity, "queue_t"))
     if isinstance(value, np.ndarray) and parameter.form == "pointer":
         return storage_of(value)
     cure = "Pass cl.NULL for a null pointer" if value is None else f"It takes {_wanted(parameter)}"

@@ -14,9 +14,9 @@ from cffi_cl._program.launch.instance import Instance
 from cffi_cl._program.launch.launcher import Checked, Launcher, Sizes
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.submission.submitter import Submitter
 
 
 class Binding:
@@ -42,26 +42,26 @@ class Binding:
             sum(a.nbytes for a in self._checked if type(a) is LocalMemory)
         )
 
-    def command_for(self, lane: Lane) -> Command:
-        place = lane.track.place
+    def command_for(self, submitter: Submitter) -> Command:
+        place = submitter.queue_state.place
         if place not in self._commands:
-            instance = self.launcher.new_instance(lane.device)
-            checked = self.launcher.on_device(lane, self._checked)
+            instance = self.launcher.new_instance(submitter.device)
+            checked = self.launcher.on_device(submitter, self._checked)
             command = self.launcher.prepare(instance, checked, self._sizes, self._indirect)
-            if command.steps and not any(s.shuttle for s in (*command.reads, *command.writes)):
+            if command.steps and not any(s.mover for s in (*command.reads, *command.writes)):
                 self.ready[place] = instance
             self._commands[place] = command
         return self._commands[place]
 
     def launch(self, queue: Queue | Recorder, wait_for: WaitFor, with_event: bool) -> Event | None:
-        keeper, what = self.launcher.keeper, f"kernel {self.launcher.signature.name}"
+        state, what = self.launcher.context_state, f"kernel {self.launcher.signature.name}"
         if isinstance(queue, Recorder) and not with_event:
-            queue._record(self.command_for(queue._lane_in(keeper, what)), wait_for)
+            queue._record(self.command_for(queue._submitter_in(state, what)), wait_for)
             return None
-        lane = lane_of(queue, keeper, what)
+        submitter = submitter_of(queue, state, what)
         if with_event:
-            return self.command_for(lane).enqueue(lane, wait_for)
-        self.command_for(lane).submit(lane, wait_for)
+            return self.command_for(submitter).enqueue(submitter, wait_for)
+        self.command_for(submitter).submit(submitter, wait_for)
         return None
 
 

@@ -11,7 +11,7 @@ from cffi_cl._driver.calls import NULL
 from cffi_cl._generated import constants as c
 from cffi_cl._memory.commands.command import Step
 from cffi_cl._runtime.properties import PropertyList
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.submission.submitter import Submitter
 from cffi_cl.errors import IncompatibleCommandQueueKhr, InvalidOperation
 
 _EXTENSION = "cl_khr_command_buffer"
@@ -20,9 +20,9 @@ _STABLE_SIGNATURES = Version.of(0, 9, 5)
 _PIPELINES = Version.of(0, 9, 8)
 
 
-def record_natively(lane: Lane, steps: Sequence[Step]) -> CData:
+def record_natively(submitter: Submitter, steps: Sequence[Step]) -> CData:
     """An owned, finalized command buffer, or None if the driver cannot make one of these."""
-    api, device = lane.keeper.api, lane.device
+    api, device = submitter.context_state.api, submitter.device
     if _EXTENSION not in device.extensions or device.opencl_version < (3, 0):
         return None
     theirs = next(e.version for e in device.extensions_with_version if e.name == _EXTENSION)
@@ -36,9 +36,9 @@ def record_natively(lane: Lane, steps: Sequence[Step]) -> CData:
         properties.add(c.CL_COMMAND_BUFFER_FLAGS_KHR, c.CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR)
     try:
         raw = calls.create(
-            api, "clCreateCommandBufferKHR", 1, [lane.track.handle], properties.to_c()
+            api, "clCreateCommandBufferKHR", 1, [submitter.queue_state.handle], properties.to_c()
         )
-        buffer = lane.keeper.own("CommandBufferKHR", raw)
+        buffer = submitter.context_state.handles.own("CommandBufferKHR", raw)
         previous: list[int] = []
         for function, arguments in steps:
             point = calls.new("cl_sync_point_khr *")

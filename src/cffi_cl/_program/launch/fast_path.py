@@ -49,9 +49,9 @@ def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
     ):
         instance = None
         try:
-            lane = queue._lane
-            track = lane.track
-            idle = idle_at[track.place]
+            submitter = queue._submitter
+            queue_state = submitter.queue_state
+            idle = idle_at[queue_state.place]
             instance = idle.pop()
             kernel, tokens, values = instance.kernel, instance.tokens, instance.values
 {steps}
@@ -64,7 +64,7 @@ def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
             dimensions, offsets, sizes, groups = instance.geometry
         except MISSES:
             dimensions = 0
-        if not dimensions or extra or not track.direct:
+        if not dimensions or extra or not queue_state.direct:
             if instance is not None:
                 idle.append(instance)
             given = [a for a in ({names} *extra,) if a is not UNSET]
@@ -96,12 +96,12 @@ _BOUND = """
 def make(slowly, ready, enqueue, name):
     def launch(queue, *, wait_for=()):
         try:
-            lane = queue._lane
-            track = lane.track
-            instance = ready[track.place]
+            submitter = queue._submitter
+            queue_state = submitter.queue_state
+            instance = ready[queue_state.place]
         except MISSES:
             instance = None
-        if instance is None or not track.direct:
+        if instance is None or not queue_state.direct:
             return slowly(queue, wait_for, {event})
         kernel = instance.kernel
         dimensions, offsets, sizes, groups = instance.geometry
@@ -111,22 +111,22 @@ def make(slowly, ready, enqueue, name):
 """
 
 _WITH_EVENT = """
-        result = lane.enqueue(LAUNCH, (kernel, *instance.geometry), wait_for, name)"""
-# Lane.submit, written out: the call to it would cost a tenth of a launch.
+        result = submitter.enqueue(LAUNCH, (kernel, *instance.geometry), wait_for, name)"""
+# Submitter.submit, written out: the call to it would cost a tenth of a launch.
 _WITHOUT_EVENT = """
         result = None
         if wait_for:
-            lane.submit(LAUNCH, instance.launch_arguments(), wait_for, name)
+            submitter.submit(LAUNCH, instance.launch_arguments(), wait_for, name)
         else:
-            track.last = None
+            queue_state.last = None
             try:
                 if status := enqueue(
-                    track.handle, kernel, dimensions, offsets, sizes, groups, 0, NULL, NULL
+                    queue_state.handle, kernel, dimensions, offsets, sizes, groups, 0, NULL, NULL
                 ):
-                    arguments = (track.handle, *instance.launch_arguments(), 0, NULL, NULL)
-                    lane.retry(status, LAUNCH, enqueue, arguments)
+                    arguments = (queue_state.handle, *instance.launch_arguments(), 0, NULL, NULL)
+                    submitter.retry(status, LAUNCH, enqueue, arguments)
             finally:
-                track.last = None"""
+                queue_state.last = None"""
 
 
 def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: bool) -> Any:
@@ -136,7 +136,7 @@ def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: 
         packers_for(parameter.ctype) if form == "value" else setters
         for parameter, form, setters in zip(parameters, forms, launcher.setters, strict=True)
     ]
-    api = launcher.keeper.api
+    api = launcher.context_state.api
     functions = (launcher.set_local_memory, api.function("clSetKernelArg"), api.function(LAUNCH))
     make = _kernel_maker(tuple(forms), with_event)
     function = make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
@@ -147,7 +147,7 @@ def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: 
 def bound_function(
     launcher: Launcher, slowly: Callable[..., Any], ready: dict[object, Any], with_event: bool
 ) -> Any:
-    enqueue = launcher.keeper.api.function(LAUNCH)
+    enqueue = launcher.context_state.api.function(LAUNCH)
     return _bound_maker(with_event)(slowly, ready, enqueue, launcher.signature.name)
 
 

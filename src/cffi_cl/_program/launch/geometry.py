@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._driver.calls import NULL
-from cffi_cl._driver.native import NVIDIA
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._runtime.device import Device
@@ -36,10 +35,10 @@ class Limits:
         self.checked: dict[tuple[Any, Any, Any], Geometry] = {}
         """Sizes as users gave them, for launches that come back to the same few."""
         self._name, self._device = name, device
-        self._counts_in_ints = is_nvidias = device.vendor_id == NVIDIA
+        self._counts_in_ints = quirks.INT_LAUNCH_SIZES in device.quirks
         self._promised_group = ask(c.CL_KERNEL_WORK_GROUP_SIZE, "size_t")[0]
-        # NVIDIA answers 256 for kernels that run at 1,024, and refuses cleanly what does not.
-        self._group = device.max_work_group_size if is_nvidias else self._promised_group
+        is_understated = quirks.UNDERSTATED_GROUP_SIZE in device.quirks
+        self._group = device.max_work_group_size if is_understated else self._promised_group
         self._items = device.max_work_item_sizes
         required = tuple(ask(c.CL_KERNEL_COMPILE_WORK_GROUP_SIZE, "size_t"))
         self._required = required if any(required) else None
@@ -72,7 +71,7 @@ class Limits:
     def _within_ints(
         self, sizes: list[int], groups: Sequence[int], starts: list[int]
     ) -> Sequence[int]:
-        """The local size of a launch whose ids NVIDIA's driver gets right. Others are refused.
+        """The local size of a launch whose ids the driver gets right. Others are refused.
 
         Its offsets and numbers of groups are ints, and it makes long y and z axes out of offsets.
         """

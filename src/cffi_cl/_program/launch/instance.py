@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from cffi_cl._base.containers import remember
 from cffi_cl._base.implementation import CData
 from cffi_cl._program.launch.geometry import Geometry, Limits
 
@@ -62,8 +63,6 @@ class Instance:
             self.geometry = self.limits.geometry(*given)
             return
         if not geometry:
-            if len(checked) > _MOST_GEOMETRIES:
-                checked.clear()
-            geometry = checked[given] = self.limits.geometry(*given)
+            geometry = remember(checked, given, self.limits.geometry(*given), _MOST_GEOMETRIES)
         self.geometry = geometry
         self.global_size, self.local_size, self.global_offset = given

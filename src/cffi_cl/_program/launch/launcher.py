@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cffi_cl._base.containers import remember
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
-from cffi_cl._driver.native import NVIDIA
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.aliasing import merge_overlaps
@@ -20,11 +20,11 @@ from cffi_cl._program.launch.arguments import LocalMemory
 from cffi_cl._program.launch.geometry import Limits
 from cffi_cl._program.launch.instance import STALE, Instance
 from cffi_cl._program.signature import Signature
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
-from cffi_cl._runtime.queue import Queue, lane_of
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.queue import Queue, submitter_of
+from cffi_cl._runtime.submission.submitter import Submitter
 from cffi_cl.errors import ClosedError, check
 
 LAUNCH = "clEnqueueNDRangeKernel"
@@ -41,8 +41,10 @@ _MOST_KINDS = 1024
 
 
 class Launcher:
-    def __init__(self, keeper: Keeper, program: CData, signature: Signature, ragged: bool) -> None:
-        self.keeper = keeper
+    def __init__(
+        self, state: ContextState, program: CData, signature: Signature, ragged: bool
+    ) -> None:
+        self.context_state = state
         self.signature = signature
         self.idle: Idle = {}
         self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
@@ -55,19 +57,21 @@ class Launcher:
     def launch(
         self, queue: Queue, values: Sequence[Any], sizes: Sizes, wait_for: WaitFor, with_event: bool
     ) -> Event | None:
-        lane = lane_of(queue, self.keeper, f"kernel {self.signature.name}")
-        checked = self.on_device(lane, self.check(values))
-        pool = self._pool_for(lane.device, checked)
-        idle = pool.setdefault(lane.track.place, []) if lane.track.place else []
+        submitter = submitter_of(queue, self.context_state, f"kernel {self.signature.name}")
+        checked = self.on_device(submitter, self.check(values))
+        pool = self._pool_for(submitter.device, checked)
+        idle = (
+            pool.setdefault(submitter.queue_state.place, []) if submitter.queue_state.place else []
+        )
         try:
             instance = idle.pop()
         except IndexError:
-            instance = self.new_instance(lane.device)
+            instance = self.new_instance(submitter.device)
         try:
             command = self.prepare(instance, checked, sizes)
-            event = command.enqueue(lane, wait_for) if with_event else None
+            event = command.enqueue(submitter, wait_for) if with_event else None
             if not with_event:
-                command.submit(lane, wait_for)
+                command.submit(submitter, wait_for)
         except Exception:  # After an interrupt it is dropped: what is set on it is unknown.
             idle.append(instance)
             raise
@@ -75,8 +79,7 @@ class Launcher:
         return event
 
     def _pool_for(self, device: Device, checked: Checked) -> Idle:
-        # NVIDIA's driver goes on checking an SVM pointer after a buffer has taken its place.
-        if device.vendor_id == NVIDIA and (
+        if quirks.STALE_SVM_ARGUMENT in device.quirks and (
             shared := [
                 i for i, a in enumerate(checked) if type(a) is Storage and a.kind.form == "svm"
             ]
@@ -94,7 +97,7 @@ class Launcher:
         checked = []
         try:
             for parameter, value in zip(signature.parameters, values, strict=True):
-                checked.append(arguments.check(parameter, value, self.keeper.identity))
+                checked.append(arguments.check(parameter, value, self.context_state.identity))
         except (TypeError, ValueError, OverflowError, ClosedError) as error:
             where = f"{signature.name}() argument {len(checked) + 1}, `{parameter.declaration}`,"
             what = (
@@ -103,13 +106,13 @@ class Launcher:
             raise type(error)(f"{where} {what}.") from None
         return checked
 
-    def on_device(self, lane: Lane, checked: Checked) -> Checked:
+    def on_device(self, submitter: Submitter, checked: Checked) -> Checked:
         """The arguments, with stand-ins for wrapped ones that overlap where they are copied."""
         uses = self._uses(checked)
-        if not any(storage.shuttle for storage, _ in uses):
+        if not any(storage.mover for storage, _ in uses):
             return checked
         check_apart(uses)
-        stand_ins = merge_overlaps(lane, uses)
+        stand_ins = merge_overlaps(submitter, uses)
         return [stand_ins.get(a, a) if isinstance(a, Storage) else a for a in checked]
 
     def _uses(self, checked: Checked) -> list[tuple[Storage, bool]]:
@@ -122,12 +125,12 @@ class Launcher:
 
     def new_instance(self, device: Device) -> Instance:
         signature = self.signature
-        kernel = self.keeper.create(
+        kernel = self.context_state.create(
             "Kernel", "clCreateKernel", self._program, signature.name.encode()
         )
-        if not signature.parameters and device.vendor_id == NVIDIA:
-            # It may have been given a parameter: see `building._padded`.
-            self.keeper.api.clSetKernelArg(kernel, 0, 4, bytes(4))
+        if not signature.parameters and quirks.EMPTY_PARAMETER_LIST in device.quirks:
+            # It may have been given a parameter: see `compiler._padded`.
+            self.context_state.api.clSetKernelArg(kernel, 0, 4, bytes(4))
         if device._raw not in self._limits:
             limits = Limits(device, kernel, signature.name, self._may_be_ragged)
             limits.check_local_memory(0)
@@ -175,25 +178,23 @@ class Launcher:
     def _set(self, instance: Instance, index: int, token: object, size: int, data: CData) -> None:
         if instance.tokens[index] != token:
             instance.tokens[index] = None
-            calls.call(self.keeper.api, "clSetKernelArg", instance.kernel, index, size, data)
+            calls.call(self.context_state.api, "clSetKernelArg", instance.kernel, index, size, data)
             instance.tokens[index] = token
 
     def _set_object(self, instance: Instance, index: int, storage: Storage) -> None:
         function = _POINTER_SETTERS.get(storage.kind.form, "clSetKernelArg")
-        setter = self.keeper.api.function(function)
+        setter = self.context_state.api.function(function)
         if function != "clSetKernelArg":
             setter = _taking_a_pointer(setter)
         instance.tokens[index] = None
         check(setter(instance.kernel, index, POINTER_BYTES, storage.pointer), function)
-        if not storage.shuttle:
+        if not storage.mover:
             instance.tokens[index] = storage.pointer
-            if len(table := self.setters[index]) > _MOST_KINDS:
-                table.clear()
-            table[storage.kind] = setter
+            remember(self.setters[index], storage.kind, setter, _MOST_KINDS)
 
     def _declare(self, instance: Instance, indirect: Sequence[Storage]) -> None:
         """Tell the driver of shared memory that the kernel reaches through stored pointers."""
-        api = self.keeper.api
+        api = self.context_state.api
         declare = functools.partial(calls.call, api, "clSetKernelExecInfo", instance.kernel)
         for form in {storage.kind.form for storage in indirect}:
             pointers = calls.new("void *[]", [s.handle for s in indirect if s.kind.form == form])

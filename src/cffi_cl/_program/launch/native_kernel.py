@@ -9,8 +9,7 @@ import weakref
 from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
-from cffi_cl._driver.native import POCL
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
@@ -18,7 +17,7 @@ from cffi_cl._memory.commands import mapping
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._runtime.event import Event, WaitFor
-from cffi_cl._runtime.queue import Queue, lane_of
+from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.dependencies import Dependency, raising
 from cffi_cl._runtime.submission.submitter import as_events
 from cffi_cl._runtime.submission.waiting import IN_NATIVE_KERNELS
@@ -38,11 +37,11 @@ def enqueue_native(
     """
     if not callable(function) or not all(isinstance(buffer, Buffer) for buffer in buffers):
         raise TypeError("enqueue_native() takes a queue, a function, and Buffers")
-    lane = lane_of(queue, getattr(queue, "_keeper", None), "function")
+    submitter = submitter_of(queue, getattr(queue, "_state", None), "function")
     for buffer in buffers:
-        buffer._lane(queue)
-    able = lane.device.execution_capabilities & c.CL_EXEC_NATIVE_KERNEL
-    lane.device.require(able and lane.device.shares_host_memory, "native kernels")
+        buffer._submitter(queue)
+    able = submitter.device.execution_capabilities & c.CL_EXEC_NATIVE_KERNEL
+    submitter.device.require(able and submitter.device.shares_host_memory, "native kernels")
     storages = [buffer._argument for buffer in buffers]
     layouts = [(buffer.shape, buffer.dtype or ndarrays.BYTE) for buffer in buffers]
     outcome = Dependency(is_source=True)
@@ -63,12 +62,11 @@ def enqueue_native(
     serial = next(_serials)
     # The driver copies this block, and puts each buffer's address in place of its handle.
     contents = handles = [storage.handle for storage in storages]
-    if lane.device.platform.name == POCL:
-        # It does so in an order of its own, and crashes if there are sub-buffers.
+    if quirks.NATIVE_ARGUMENT_ORDER in submitter.device.quirks:
         is_hidden = any(buffer.flags & c.CL_MEM_HOST_NO_ACCESS for buffer in buffers)
-        lane.device.require(not is_hidden, "native kernels on CL_MEM_HOST_NO_ACCESS buffers")
+        submitter.device.require(not is_hidden, "native kernels on CL_MEM_HOST_NO_ACCESS buffers")
         wait_for = as_events(wait_for)
-        found = [mapping.address_of(lane, storage, wait_for) for storage in storages]
+        found = [mapping.address_of(submitter, storage, wait_for) for storage in storages]
         contents, handles = [address for address, _ in found], []
         wait_for += [event for _, event in found]
     head = [ffi.cast("void *", n) for n in (serial, len(contents))]
@@ -79,12 +77,12 @@ def enqueue_native(
     _pending[serial] = run
     command = Command([step], (), storages, getattr(function, "__name__", ""))
     try:
-        event = command.enqueue(lane, wait_for)
+        event = command.enqueue(submitter, wait_for)
     finally:  # If an interrupt cuts this short, the command does nothing.
-        lane.keeper.retire(run, 0)
+        submitter.context_state.deferred.retire(run, 0)
     if event._dependency:
         outcome.follow(event._dependency)
-    lane.track.depend_on(outcome)
+    submitter.queue_state.depend_on(outcome)
     event._dependency = outcome
     return event
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._memory.host.dtypes import parse_type
@@ -44,26 +44,27 @@ def read_signatures(
     listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
     drafts = {}
     for name in filter(None, calls.text_of(listed).split(";")):
-        kernel = context._keeper.create("Kernel", "clCreateKernel", program, name.encode())
+        kernel = context._state.create("Kernel", "clCreateKernel", program, name.encode())
         drafts[name] = _draft(api, kernel)
     # A kernel that macros make or conditions repeat may be any unit's.
-    homes = {
+    units_of = {
         name: [unit for unit in units if len(units) > 1 and _body(unit.source, name)] or units
         for name in drafts
     }
     answers = {}
     for unit in units:
-        own = [name for name in drafts if unit in homes[name]]
+        own = [name for name in drafts if unit in units_of[name]]
         questions = list({q: None for name in own for _, q in drafts[name] if q})
         if len(units) > 1:  # A probe that fails is slow, and PoCL prints a line for it.
             questions = [q for q in questions if q.name.split()[-1] in unit.source.code]
         answers[unit] = ask_compiler(context, unit, questions) if questions else {}
 
     def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
-        found = {_resolved(draft, answers[u].get(question), u.source, name) for u in homes[name]}
+        found = {_resolved(draft, answers[u].get(question), u.source, name) for u in units_of[name]}
         parameter = found.pop() if len(found := found - {draft}) == 1 else draft
         is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
-        return parameter._replace(form="hidden") if is_hidden and context._is_pocls else parameter
+        is_hidden = is_hidden and quirks.HIDDEN_TYPEDEFS in context._quirks
+        return parameter._replace(form="hidden") if is_hidden else parameter
 
     return {n: Signature(n, tuple(completed(n, *d) for d in drafts[n])) for n in drafts}
 

@@ -112,11 +112,11 @@ def _run(
 ) -> dict[Question | None, CType | str]:
     api = context._api
     program = unit.build_with(_probe_source(questions, with_fields))
-    kernel = context._keeper.create("Kernel", "clCreateKernel", program, b"cffi_cl_probe")
+    kernel = context._state.create("Kernel", "clCreateKernel", program, b"cffi_cl_probe")
     blank = np.zeros(len(questions), _REPORT)
     with Queue._private(context) as queue, Buffer.copy_of(context, blank) as out:
         calls.call(api, "clSetKernelArg", kernel, 0, ffi.sizeof("cl_mem"), out._argument.pointer)
-        queue._lane.submit("clEnqueueNDRangeKernel", (kernel, 1, calls.NULL, [1], calls.NULL))
+        queue._submitter.submit("clEnqueueNDRangeKernel", (kernel, 1, calls.NULL, [1], calls.NULL))
         reports = out.read(queue)
     answers: dict[Question | None, CType | str] = {}
     for question, report in zip(questions, reports, strict=True):

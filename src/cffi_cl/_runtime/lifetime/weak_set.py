@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 _Member = TypeVar("_Member")
 
 
-class Roster(dict[int, "weakref.ref[_Member]"], Generic[_Member]):
+class WeakSet(dict[int, "weakref.ref[_Member]"], Generic[_Member]):
     """Goes by identity, the oldest first. No Python code runs when a member dies."""
 
     def add(self, member: _Member) -> None:

@@ -26,7 +26,7 @@ _STALL_SECONDS = 0.05
 _Watch = tuple[Callable[[], bool], Callable[[], object]]
 
 
-class _Watcher:
+class _Poller:
     def __init__(self) -> None:
         self._inbox: SimpleQueue[_Watch] = SimpleQueue()
         self._callbacks: deque[tuple[object, Callable[[], object]]] = deque()
@@ -136,4 +136,4 @@ def _is_ready(is_ready: Callable[[], bool]) -> bool:
         return reported(is_ready) is not False
 
 
-WATCHER = _Watcher()
+POLLER = _Poller()

@@ -13,7 +13,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._process.interrupts import Cleanups
 from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.submission.submitter import MARKER, Lane, receipt
+from cffi_cl._runtime.submission.submitter import MARKER, Submitter, receipt
 from cffi_cl._runtime.submission.trace_format import TraceWriter
 
 
@@ -81,25 +81,39 @@ class Profiler:
     last: Event
     """The event that has the times of the last command."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._keeper, self._in_order = lane.keeper, lane.track.in_order
+    def __init__(self, submitter: Submitter) -> None:
+        self._state, self._in_order = submitter.context_state, submitter.queue_state.in_order
         self.commands: list[tuple[str, str, Event]] = []
         self._markers: list[CData] = []
         self._twin = None
-        query = ("clGetCommandQueueInfo", "cl_ulong", lane.track.handle, c.CL_QUEUE_PROPERTIES)
-        if not (flags := calls.query_value(lane.keeper.api, *query)) & c.CL_QUEUE_PROFILING_ENABLE:
-            where = (lane.context_handle, lane.device._handle, flags | c.CL_QUEUE_PROFILING_ENABLE)
-            self._twin = lane.keeper.create("CommandQueue", "clCreateCommandQueue", *where)
+        query = (
+            "clGetCommandQueueInfo",
+            "cl_ulong",
+            submitter.queue_state.handle,
+            c.CL_QUEUE_PROPERTIES,
+        )
+        if (
+            not (flags := calls.query_value(submitter.context_state.api, *query))
+            & c.CL_QUEUE_PROFILING_ENABLE
+        ):
+            where = (
+                submitter.context_handle,
+                submitter.device._handle,
+                flags | c.CL_QUEUE_PROFILING_ENABLE,
+            )
+            self._twin = submitter.context_state.create(
+                "CommandQueue", "clCreateCommandQueue", *where
+            )
 
     def enqueue(
         self, call: Callable[..., int], function: str, label: str, queue: CData, *arguments: Any
     ) -> int:
         """Takes the place of `call`, a `clEnqueue*` function."""
-        api, (*own, count, waited, out) = self._keeper.api, arguments
+        api, (*own, count, waited, out) = self._state.api, arguments
         if self._twin:
             if self._in_order:
                 calls.call(api, MARKER, queue, count, waited, before := receipt())
-                self._markers.append(ffi.gc(before[0], self._keeper.events))
+                self._markers.append(ffi.gc(before[0], self._state.handles.events))
                 count, waited = 1, before
             calls.call(api, "clFlush", queue)
             timed = receipt()
@@ -108,7 +122,9 @@ class Profiler:
                 self._rejoin(queue, timed, out)
             except BaseException:  # Later commands must not pass it.
                 self._rejoin(queue, timed, out)
-                self._markers += [ffi.gc(e[0], self._keeper.events) for e in (timed, out) if e[0]]
+                self._markers += [
+                    ffi.gc(e[0], self._state.handles.events) for e in (timed, out) if e[0]
+                ]
                 raise
         elif not (status := call(queue, *arguments)):
             calls.call(api, "clRetainEvent", (timed := out)[0])
@@ -118,29 +134,29 @@ class Profiler:
 
     def _note(self, function: str, label: str, handle: CData) -> Event:
         event = object.__new__(Event)
-        event._own(self._keeper, handle)
+        event._own(self._state, handle)
         self.commands.append((function, label, event))
         return event
 
     def _rejoin(self, queue: CData, timed: CData, out: CData) -> None:
         if timed[0] and not out[0]:
-            calls.call(self._keeper.api, "clFlush", self._twin)
-            calls.call(self._keeper.api, MARKER, queue, 1, timed, out)
+            calls.call(self._state.api, "clFlush", self._twin)
+            calls.call(self._state.api, MARKER, queue, 1, timed, out)
 
 
-def profiled(lane: Lane, cleanups: Cleanups) -> Iterator[Profile]:
-    track = lane.track
-    if track.profiler:
+def profiled(submitter: Submitter, cleanups: Cleanups) -> Iterator[Profile]:
+    queue_state = submitter.queue_state
+    if queue_state.profiler:
         raise ValueError("this queue is being profiled already")
-    lane.finish()
-    profiler, profile = Profiler(lane), Profile()
-    cleanups.append(functools.partial(_stop, lane, profiler))
-    with track.lock:
-        track.direct, track.profiler = False, profiler
+    submitter.finish()
+    profiler, profile = Profiler(submitter), Profile()
+    cleanups.append(functools.partial(_stop, submitter, profiler))
+    with queue_state.lock:
+        queue_state.direct, queue_state.profiler = False, profiler
     yield profile
-    lane.settle()
-    _stop(lane, profiler)
-    lane.finish()
+    submitter.return_svm()
+    _stop(submitter, profiler)
+    submitter.finish()
     origin = min((event.command_start for _, _, event in profiler.commands), default=0)
     for function, label, event in profiler.commands:
         start, end = event.command_start - origin, event.command_end - origin
@@ -149,9 +165,9 @@ def profiled(lane: Lane, cleanups: Cleanups) -> Iterator[Profile]:
         profile.spans.append(Span(name, kind, start * 1e-9, (end - start) * 1e-9))
 
 
-def _stop(lane: Lane, profiler: Profiler) -> None:
-    lane.keeper.retire(profiler, 0)
-    with lane.track.lock:
-        if lane.track.profiler is profiler:
-            lane.track.profiler = None
-    lane.track.refresh()
+def _stop(submitter: Submitter, profiler: Profiler) -> None:
+    submitter.context_state.deferred.retire(profiler, 0)
+    with submitter.queue_state.lock:
+        if submitter.queue_state.profiler is profiler:
+            submitter.queue_state.profiler = None
+    submitter.queue_state.refresh()

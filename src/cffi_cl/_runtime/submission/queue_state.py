@@ -14,14 +14,16 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._process import exit
 from cffi_cl._runtime.lifetime.handles import Releaser
 from cffi_cl._runtime.submission.dependencies import Dependency, Failure, behind
-from cffi_cl._runtime.submission.waiting import status_of
+from cffi_cl._runtime.submission.waiting import status_of, wait
 from cffi_cl.errors import check
 
 if TYPE_CHECKING:
+    from cffi_cl._runtime.event import Event
     from cffi_cl._runtime.submission.profile import Profiler
+    from cffi_cl._runtime.submission.user_events import UserEventState
 
 
-class Track:
+class QueueState:
     """The state of a queue. It outlasts the `Queue` while commands are pending.
 
     The queue is idle when `last is finished`. A command with an event sets `last` to a new mark
@@ -83,10 +85,9 @@ class Track:
         """While it has a dependency, each command's event and own dependency. PoCL 3.1 aborts
         when a failure reaches a command whose event nobody holds."""
         self._trimming = threading.RLock()
-        """Not `lock`, whose holder may be blocked in the driver until the poller fails a gate."""
+        """Not `lock`, whose holder may be blocked in the driver until the poller acts."""
         self.profiler: Profiler | None = None
         self.restrictions = restrictions
-        """What in the context, such as an open mapping, makes each command take the whole way."""
         self.direct = not restrictions
         """Whether a command may go with no event and no check but its own."""
 
@@ -152,3 +153,60 @@ class Track:
     def running(self) -> list[CData]:
         """The events in `held` of all commands that no user event holds."""
         return [event for event, node in self.held.copy() if not (node and node.unmet)]
+
+
+class QueueStates(dict[QueueState, None]):
+    """Those of one context's queues."""
+
+    unwaited_write: list[Event] | bool | None = None
+    """A lone queue's small writes return early. This lists events after the last of them, or is
+    True if there is none yet: what else could see the memory must follow it."""
+
+    def __init__(self) -> None:
+        self.user_events: dict[UserEventState, None] = {}
+        """The unset user events that commands wait for."""
+        self.restrictions: dict[object, None] = {}
+        """While there is any, such as an open mapping, no command is direct."""
+        self.places: dict[CData, object] = {}
+
+    def ahead_of_user_events(self) -> CData:
+        """The event of a command that is still running, on a queue that a user event holds."""
+        for queue_state in list(self):
+            if queue_state.is_held and (event := queue_state.first_running()):
+                queue_state.flush()
+                return event
+        return None
+
+    def may_never_end(self) -> bool:
+        """Whether a command waits for a user event that only the user's program can set."""
+        return any(
+            user_event.is_manual and user_event.status is None
+            for user_event in self.user_events.copy()
+        )
+
+    def restrict(self, reason: object) -> None:
+        """Send every command the whole way, until `reason` leaves `restrictions`."""
+        self.restrictions[reason] = None
+        for queue_state in list(self):
+            queue_state.direct = False
+
+    def is_idle(self) -> bool:
+        for queue_state in list(self):  # noqa: SIM110  A loop is three times as fast.
+            if not queue_state.is_idle:
+                return False
+        return True
+
+    def drain(self, seconds: float) -> bool:
+        """Wait for each queue that no user event holds. Returns whether all of those ended."""
+        try:
+            for queue_state in list(self):
+                if queue_state.is_held and self.may_never_end():
+                    if events := queue_state.running():
+                        queue_state.flush()
+                else:
+                    events = [marker] if (marker := queue_state.marker()) else []
+                for event in events:
+                    wait(queue_state.api, event, seconds, queue_state.poll_seconds, may_block=False)
+        except TimeoutError:
+            return False
+        return True

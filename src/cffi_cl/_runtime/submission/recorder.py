@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.event import WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper
-from cffi_cl._runtime.submission.submitter import Lane
+from cffi_cl._runtime.submission.submitter import Submitter
 
 
 class Recorder:
-    _target: Lane
+    _target: Submitter
     """That of the queue whose context and device the commands are checked against."""
     _commands: list[Any]
     _is_open: bool
 
-    def _lane_in(self, keeper: Keeper, what: str) -> Lane:
-        if self._target.keeper is not keeper:
+    def _submitter_in(self, state: ContextState, what: str) -> Submitter:
+        if self._target.context_state is not state:
             raise ValueError(f"the recording belongs to another context than the {what}")
         return self._target
 

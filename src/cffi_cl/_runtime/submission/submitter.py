@@ -7,11 +7,12 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from cffi_cl._base.containers import Attachments
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL, new
-from cffi_cl._driver.native import OCLGRIND
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.constants import (
     CL_COMPLETE,
@@ -19,16 +20,20 @@ from cffi_cl._generated.constants import (
     CL_OUT_OF_HOST_MEMORY,
 )
 from cffi_cl._process.exit import refuse_daemon_threads
+from cffi_cl._runtime.context_state import ContextState, reclaim
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, UserEvent, WaitFor
-from cffi_cl._runtime.lifetime.deferred_release import Keeper, on_death, reclaim
-from cffi_cl._runtime.lifetime.weak_set import Roster
+from cffi_cl._runtime.lifetime.finalizers import on_death
+from cffi_cl._runtime.lifetime.weak_set import WeakSet
 from cffi_cl._runtime.submission.dependencies import Dependency, behind, raising
-from cffi_cl._runtime.submission.poller import WATCHER
-from cffi_cl._runtime.submission.queue_state import Track
-from cffi_cl._runtime.submission.user_events import Gate
+from cffi_cl._runtime.submission.poller import POLLER
+from cffi_cl._runtime.submission.queue_state import QueueState
+from cffi_cl._runtime.submission.user_events import UserEventState
 from cffi_cl._runtime.submission.waiting import status_of
 from cffi_cl.errors import check
+
+if TYPE_CHECKING:
+    from cffi_cl._runtime.queue import Queue
 
 _EVENT_POINTER = ffi.typeof("cl_event *")
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
@@ -36,38 +41,43 @@ _MARKS = (MARKER, BARRIER)
 
 
 def receipt() -> CData:
-    """For `Lane.enqueue`. Its item is not null once the driver has taken the command."""
+    """For `Submitter.enqueue`. Its item is not null once the driver has taken the command."""
     return new(_EVENT_POINTER)
 
 
-class Lane:
-    """A queue's way to the driver. Only its `Queue`, calls in progress and `owed` hold it."""
+class OnDevice(Protocol):
+    def fetch(self, submitter: Submitter, after: list[Event], written: bool) -> object: ...
+
+
+class Submitter:
+    """A queue's way to the driver. Only its `Queue`, calls in progress and coarse SVM hold it."""
 
     __slots__ = (
         "__weakref__",
         "_barrier",
+        "attached",
         "context_handle",
+        "context_state",
         "device",
-        "keeper",
-        "owed",
-        "queues",
-        "staging",
-        "track",
+        "queue_state",
+        "svm_on_device",
+        "wrappers",
     )
 
-    def __init__(self, keeper: Keeper, context_handle: CData, device: Device, track: Track) -> None:
-        self.keeper = keeper
+    def __init__(
+        self, state: ContextState, context_handle: CData, device: Device, queue_state: QueueState
+    ) -> None:
+        self.context_state = state
         self.context_handle = context_handle
         self.device = device
-        self.track = track
-        self.queues: Roster[Any] = Roster()
-        self.staging: Any = None
-        self.owed: dict[weakref.ref[Any], None] = {}
-        """The shuttles whose memory must be the host's again before any later event ends."""
+        self.queue_state = queue_state
+        self.wrappers: WeakSet[Queue] = WeakSet()
+        self.attached = Attachments()
+        self.svm_on_device: dict[weakref.ref[OnDevice], None] = {}
+        """The coarse SVM that must be the host's again before any later event ends."""
         self._barrier: Event | None = None
-        keeper.tracks[track] = None
-        keeper.unmarked += 1
-        on_death(self, keeper.depart, track)
+        state.queues[queue_state] = None
+        on_death(self, state.deferred.retire_queue, queue_state)
 
     def submit(
         self,
@@ -75,31 +85,33 @@ class Lane:
         arguments: tuple[Any, ...],
         wait_for: WaitFor = None,
         label: str = "",
-        settles: bool = True,
+        returns_svm: bool = True,
     ) -> None:
         """Enqueue a command. `arguments` are those between the queue and the wait list."""
-        track = self.track
-        if wait_for or not track.direct:
-            self.enqueue(function, arguments, wait_for, label, settles=settles)
+        queue_state = self.queue_state
+        if wait_for or not queue_state.direct:
+            self.enqueue(function, arguments, wait_for, label, returns_svm=returns_svm)
             return
-        arguments = (track.handle, *arguments, 0, NULL, NULL)
-        call = getattr(track.api, function)
-        track.last = None  # Before, in case of an interrupt, and after, in case of another thread.
+        arguments = (queue_state.handle, *arguments, 0, NULL, NULL)
+        call = getattr(queue_state.api, function)
+        queue_state.last = (
+            None  # Before, in case of an interrupt, and after, in case of another thread.
+        )
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
         finally:
-            track.last = None
+            queue_state.last = None
 
     def submit_all(self, calls: list[tuple[Any, ...]], functions: list[str]) -> None:
-        """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct track."""
-        self.track.last = None
+        """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct queue."""
+        self.queue_state.last = None
         try:
             for index, status in enumerate(itertools.starmap(operator.call, calls)):
                 if status:
                     self.retry(status, functions[index], calls[index][0], calls[index][1:])
         finally:
-            self.track.last = None
+            self.queue_state.last = None
 
     def enqueue(
         self,
@@ -109,40 +121,40 @@ class Lane:
         label: str = "",
         through: Callable[..., int] | None = None,
         out: CData = None,
-        settles: bool = True,
+        returns_svm: bool = True,
     ) -> Event:
         """Enqueue a command, and return its event.
 
         `through` adapts a function of another shape. `out`, from `receipt()`, shows whether the
-        driver took the command even if this is interrupted. `settles` is false for the commands
-        of memory that is owed.
+        driver took the command even if this is interrupted. `returns_svm` is false for the commands
+        of coarse SVM itself.
         """
-        if self.owed and settles:
-            self.settle()
-        track = self.track
-        call, out = through or getattr(track.api, function), out or new(_EVENT_POINTER)
-        if wait_for and track.in_order:
+        if self.svm_on_device and returns_svm:
+            self.return_svm()
+        queue_state = self.queue_state
+        call, out = through or getattr(queue_state.api, function), out or new(_EVENT_POINTER)
+        if wait_for and queue_state.in_order:
             wait_for = self._not_implied(wait_for)
-        covers_all = track.in_order or (not wait_for and function in _MARKS)
-        if wait_for or not track.direct:
+        covers_all = queue_state.in_order or (not wait_for and function in _MARKS)
+        if wait_for or not queue_state.direct:
             return self._enqueue_behind(function, call, arguments, wait_for, label, out, covers_all)
-        return self._put(function, call, (track.handle, *arguments, 0, NULL, out), covers_all)
+        return self._put(function, call, (queue_state.handle, *arguments, 0, NULL, out), covers_all)
 
     def _put(
         self, function: str, call: Callable[..., int], arguments: tuple[Any, ...], covers_all: bool
     ) -> Event:
-        track, out = self.track, arguments[-1]
+        queue_state, out = self.queue_state, arguments[-1]
         event = object.__new__(Event)
-        event._track = track
-        track.last = event._mark = mark = out if covers_all else None
+        event._queue_state = queue_state
+        queue_state.last = event._mark = mark = out if covers_all else None
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
         finally:
             # Another thread may have left memory on the device meanwhile: that is not idle.
-            if track.last is not mark or self.owed:
-                track.last = None
-        event._own(self.keeper, out[0])
+            if queue_state.last is not mark or self.svm_on_device:
+                queue_state.last = None
+        event._own(self.context_state, out[0])
         return event
 
     def _enqueue_behind(
@@ -157,61 +169,64 @@ class Lane:
     ) -> Event:
         """The whole way, for a command with a wait list or a queue that is not direct."""
         refuse_daemon_threads()
-        track, events = self.track, as_events(wait_for)
-        if not covers_all and (track.profiler or function in _MARKS):
+        queue_state, events = self.queue_state, as_events(wait_for)
+        if not covers_all and (queue_state.profiler or function in _MARKS):
             # PoCL lets such a barrier replace an earlier one, and Intel lets such a marker pass it.
             events += [last] if (last := self._barrier) and not last.done else []
-        with track.lock:
+        with queue_state.lock:
             handles, own = self._wait_list(events)
-            if own and self.keeper.unwaited_write is True:
-                # A later marker would also wait for the gate, which the write does not.
-                self.keeper.unwaited_write = [self.enqueue(MARKER, (), settles=False)]
-            track.refresh()
+            if own and self.context_state.queues.unwaited_write is True:
+                # A later marker would also wait for the user event, which the write does not.
+                self.context_state.queues.unwaited_write = [
+                    self.enqueue(MARKER, (), returns_svm=False)
+                ]
+            queue_state.refresh()
             if own:
-                track.depend_on(own)
-            dependency = track.dependency if covers_all else behind([own, track.barrier])
+                queue_state.depend_on(own)
+            dependency = (
+                queue_state.dependency if covers_all else behind([own, queue_state.barrier])
+            )
             if function == BARRIER:
-                track.barrier = dependency
-            if profiler := track.profiler if function not in _MARKS else None:
+                queue_state.barrier = dependency
+            if profiler := queue_state.profiler if function not in _MARKS else None:
                 call = functools.partial(profiler.enqueue, call, function, label)
-            arguments = (track.handle, *arguments, len(handles), handles or NULL, out)
+            arguments = (queue_state.handle, *arguments, len(handles), handles or NULL, out)
             event = self._put(function, call, arguments, covers_all)
             event._dependency = dependency
             if profiler:
                 event._timed = profiler.last
-            if track.dependency:
-                track.held.append((event._handle, dependency))
-                track.first_running()  # More leave than come.
+            if queue_state.dependency:
+                queue_state.held.append((event._handle, dependency))
+                queue_state.first_running()  # More leave than come.
         return event
 
-    def may_owe(self) -> bool:
+    def may_keep_svm(self) -> bool:
         """Whether the host could not tell when a command with no event ends."""
-        track = self.track
-        return track.direct and track.in_order and not track.is_lent
+        queue_state = self.queue_state
+        return queue_state.direct and queue_state.in_order and not queue_state.is_lent
 
-    def settle(self) -> None:
-        """Enqueue the return of what is owed."""
-        if self.owed:
-            with self.keeper.shuttling:
-                for reference in self.owed.copy():
-                    if shuttle := reference():
-                        shuttle.fetch(self, [], True)
+    def return_svm(self) -> None:
+        """Enqueue the return of coarse SVM to the host."""
+        if self.svm_on_device:
+            with self.context_state.coherence_lock:
+                for reference in self.svm_on_device.copy():
+                    if mover := reference():
+                        mover.fetch(self, [], True)
 
     def barrier(self, wait_for: WaitFor) -> Event:
         event = self.enqueue(BARRIER, (), wait_for)
-        if not self.track.in_order:
+        if not self.queue_state.in_order:
             self._barrier = event.new_ref()
         return event
 
     def run_briefly(self, function: str, arguments: tuple[Any, ...]) -> None:
         """Make a blocking call on an idle queue, which it leaves idle."""
-        handle, call = self.track.handle, getattr(self.track.api, function)
+        handle, call = self.queue_state.handle, getattr(self.queue_state.api, function)
         arguments = (handle, *arguments, 0, NULL, NULL)
         if status := call(*arguments):
             self.retry(status, function, call, arguments)
         if "Write" in function:  # That returns once the host's data is read, maybe not yet stored.
-            check(self.track.api.clFinish(handle), "clFinish")
-            self.keeper.unmarked += 1
+            check(self.queue_state.api.clFinish(handle), "clFinish")
 
     def retry(
         self, status: int, function: str, call: Callable[..., int], arguments: tuple[Any, ...]
@@ -229,19 +244,21 @@ class Lane:
         On an out-of-order queue it follows all earlier commands, unless told what to follow.
         """
         self._fence_others()
-        if self.track.in_order:
+        if self.queue_state.in_order:
             return wait_for
         return as_events(wait_for) or [self.enqueue(MARKER, ())]
 
     def _fence_others(self) -> None:
         """Make the coming wait enough to free what is retired, though it leaves no idle context."""
-        if self.track.is_lent or len(self.keeper.tracks) > 1:
-            self.keeper.fence()
+        if self.queue_state.is_lent or len(self.context_state.queues) > 1:
+            self.context_state.deferred.fence()
 
     def finish(self, timeout: float | None = None) -> None:
-        track = self.track
-        if track.last is track.finished and not (track.is_lent or track.dependency):
-            self.keeper.after_wait()
+        queue_state = self.queue_state
+        if queue_state.last is queue_state.finished and not (
+            queue_state.is_lent or queue_state.dependency
+        ):
+            self.context_state.deferred.after_wait()
         else:
             self._fence_others()
             self.enqueue(MARKER, ()).wait(timeout)
@@ -258,7 +275,7 @@ class Lane:
 
         If `event` fails, or `action` raises, so does whatever waits behind this.
         """
-        relay, watched = UserEvent._in(self.keeper, self.context_handle), event.new_ref()
+        relay, watched = UserEvent._in(self.context_state, self.context_handle), event.new_ref()
 
         def pass_on() -> None:
             failure = watched._failure()
@@ -268,13 +285,13 @@ class Lane:
                     action()
             except Exception as error:
                 failure = raising(error)
-            relay._key.gate.set(CL_COMPLETE, failure)
+            relay._key.user_event.set(CL_COMPLETE, failure)
 
-        if self.device.platform.name == OCLGRIND:  # No other thread gets in while it flushes.
+        if quirks.RUNS_IN_FLUSH in self.device.quirks:  # No other thread gets in meanwhile.
             watched.wait()
             pass_on()
         else:
-            watched._when_done(functools.partial(WATCHER.run, pass_on))
+            watched._when_done(functools.partial(POLLER.run, pass_on))
         return relay
 
     def _not_implied(self, wait_for: WaitFor) -> WaitFor:
@@ -282,36 +299,38 @@ class Lane:
         if type(wait_for) is not list:
             return wait_for
         for event in wait_for:
-            if type(event) is not Event or event._track is not self.track or event._dependency:
+            if (
+                type(event) is not Event
+                or event._queue_state is not self.queue_state
+                or event._dependency
+            ):
                 return wait_for
             event._handle  # noqa: B018  Raises if it is closed.
         return None
 
     def _wait_list(self, events: list[Event]) -> tuple[list[CData], Dependency | None]:
         """Their handles, and what they depend on."""
-        track, handles, dependencies = self.track, [], []
+        queue_state, handles, dependencies = self.queue_state, [], []
         for event in events:
             handle, dependency = event._handle, event._dependency
-            if event._keeper is not self.keeper:
+            if event._state is not self.context_state:
                 raise ValueError("wait_for holds an event of another context than the queue's")
-            if isinstance(dependency, Gate) and not event._track:
+            if isinstance(dependency, UserEventState) and not event._queue_state:
                 dependency.hold_commands()
-            if event._track and event._track is not track:
-                event._track.flush()
+            if event._queue_state and event._queue_state is not queue_state:
+                event._queue_state.flush()
             dependencies.append(dependency)
             # PoCL 3.1 would hold a command that waits for a failed event, and its queue, for ever.
             if dependency and (failure := dependency.failure):
-                if event._track is not track or not (track.dependency and track.dependency.failure):
-                    track.refresh(reported=failure)
+                if event._queue_state is not queue_state or not (
+                    queue_state.dependency and queue_state.dependency.failure
+                ):
+                    queue_state.refresh(reported=failure)
                     raise failure()
-                if track.in_order or status_of(track.api, handle) <= CL_COMPLETE:
+                if queue_state.in_order or status_of(queue_state.api, handle) <= CL_COMPLETE:
                     continue  # The next wait on the queue raises it.
             handles.append(handle)
         return handles, behind(dependencies)
-
-
-def lanes_of(keeper: Keeper) -> list[Lane]:
-    return [lane for held in keeper.shared.valuerefs() if isinstance(lane := held(), Lane)]
 
 
 def as_events(wait_for: WaitFor) -> list[Event]:

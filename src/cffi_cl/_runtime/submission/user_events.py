@@ -12,49 +12,50 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._process import threads
 from cffi_cl._runtime.submission.dependencies import Dependency, Failure
-from cffi_cl._runtime.submission.poller import WATCHER
+from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl._runtime.submission.waiting import status_of
 from cffi_cl.errors import Error, error_for
 
 if TYPE_CHECKING:
-    from cffi_cl._runtime.lifetime.deferred_release import Keeper
+    from cffi_cl._runtime.context_state import ContextState
 
 FAILED_UPSTREAM = c.CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 _LOCK_SECONDS = 0.5
 
-_WATCHED: dict[Gate, weakref.ref[Any]] = {}
+_WATCHED: dict[UserEventState, weakref.ref[Any]] = {}
 """Being global, it keeps the collector off the weak references."""
 
 
-class Gate(Dependency):
+class UserEventState(Dependency):
     status: int | None = None
     is_lent = False
     """Other code may end it, which only the driver can tell."""
     is_manual = True
     """Whether it waits for the user's program, and so may never end."""
 
-    def __init__(self, keeper: Keeper, handle: CData, context: CData = None) -> None:
+    def __init__(self, state: ContextState, handle: CData, context: CData = None) -> None:
         super().__init__(is_source=True)
-        self._keeper = keeper
+        self._state = state
         self._handle = handle
         self._context = context
         """NVIDIA's driver hangs when a context is released while a user event is unset."""
 
     def fail_without(self, owner: object) -> None:
         """Have it fail if `owner` dies while it is unset."""
-        _WATCHED[self] = WATCHER.after_death(owner, self._may_fail, self._fail_dropped)
+        _WATCHED[self] = POLLER.after_death(owner, self._may_fail, self._fail_dropped)
 
     def hold_commands(self) -> None:
         """Note that a command is about to wait for it."""
-        if self not in self._keeper.gates and self.poll() is None:
+        if self not in self._state.queues.user_events and self.poll() is None:
             if self.is_lent:
                 self._watch_driver()
-            self._keeper.enter_gate(self)
+            self._state.handles.postpone_for(self)
+            self._state.queues.user_events[self] = None
             if self.status is not None:  # Another thread has set it meanwhile.
-                self._keeper.leave_gate(self)
+                self._let_go()
 
     def lend(self) -> None:
-        if not self.is_lent and self in self._keeper.gates:
+        if not self.is_lent and self in self._state.queues.user_events:
             self._watch_driver()
         self.is_lent = True
 
@@ -62,7 +63,7 @@ class Gate(Dependency):
         """Its status, or None while it is unset."""
         handle = self._handle
         if self.is_lent and self.status is None:
-            status = status_of(self._keeper.api, handle)
+            status = status_of(self._state.api, handle)
             if status <= c.CL_COMPLETE:
                 self._end(status, None, tells_driver=False)
         return self.status
@@ -79,10 +80,10 @@ class Gate(Dependency):
     def _fail(self, status: int, failure: Failure | None) -> None:
         """PoCL 3.1 loses a command that is enqueued while a failure spreads, so none is."""
         with contextlib.ExitStack() as stack:
-            for track in list(self._keeper.tracks):
+            for queue_state in list(self._state.queues):
                 # Its holder may be blocked in the driver until this ends.
-                if track.lock.acquire(timeout=_LOCK_SECONDS):
-                    stack.callback(track.lock.release)
+                if queue_state.lock.acquire(timeout=_LOCK_SECONDS):
+                    stack.callback(queue_state.lock.release)
             if self.status is None:
                 self._end(status, failure, tells_driver=True)
 
@@ -103,30 +104,37 @@ class Gate(Dependency):
             raise
 
     def _deliver(self, status: int, tells_driver: bool) -> None:
-        keeper, handle = self._keeper, self._handle
-        is_brittle = status and any(t.is_brittle and t.dependency for t in list(keeper.tracks))
+        state, handle = self._state, self._handle
+        is_brittle = status and any(t.is_brittle and t.dependency for t in list(state.queues))
         if self.failure:  # First, so that a waiter who sees the driver's status finds ours.
             self.resolve()
         if tells_driver:
-            code = keeper.api.clSetUserEventStatus(handle, c.CL_COMPLETE if is_brittle else status)
-            if code and status_of(keeper.api, handle) > c.CL_COMPLETE:
+            code = state.api.clSetUserEventStatus(handle, c.CL_COMPLETE if is_brittle else status)
+            if code and status_of(state.api, handle) > c.CL_COMPLETE:
                 raise error_for(code, "clSetUserEventStatus")
         self.resolve()
-        keeper.leave_gate(self)
+        self._let_go()
         _WATCHED.pop(self, None)
         self._handle, self._context = ffi.cast("cl_event", handle), None  # No longer an owner.
 
+    def _let_go(self) -> None:
+        self._state.queues.user_events.pop(self, None)
+        if self._state.handles.is_postponing:
+            self._state.handles.catch_up()
+
     def _watch_driver(self) -> None:
-        WATCHER.when(lambda: self.poll() is not None, int)
+        POLLER.when(lambda: self.poll() is not None, int)
 
     def _may_fail(self) -> bool:
         handle = self._handle
         if self.poll() is not None:
             return True
         query = ("clGetEventInfo", "cl_uint", handle, c.CL_EVENT_REFERENCE_COUNT)
-        if self.is_lent and calls.query_value(self._keeper.api, *query) > 1:
+        if self.is_lent and calls.query_value(self._state.api, *query) > 1:
             return False
-        return not (self in self._keeper.gates and self._keeper.ahead_of_gates())
+        return not (
+            self in self._state.queues.user_events and self._state.queues.ahead_of_user_events()
+        )
 
     def _fail_dropped(self) -> None:
         if self.status is None:

@@ -65,6 +65,14 @@ def entries() -> list[Entry]:
     return [*found, Entry("OCL_ICD_VENDORS", chosen)]
 
 
+def libraries() -> list[str]:
+    """Those that a loader in this process may load. PyOpenCL's own has a folder of its own."""
+    folders = [
+        os.path.join(path, ".libs") for path in getattr(sys.modules.get("pyopencl"), "__path__", ())
+    ]
+    return [e.library for e in (*entries(), *(_read(p) for f in folders for p in _files_in(f)))]
+
+
 def _files_in(path: str) -> list[str]:
     """conda links the system's folder into its own."""
     return sorted(glob.glob(os.path.join(glob.escape(path), "*.icd"))) + sorted(

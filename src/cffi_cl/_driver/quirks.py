@@ -1,0 +1,235 @@
+"""Every driver fault and shortcut. This is the only code that knows a vendor.
+
+Other code asks `quirks.NAME in device.quirks`. `make regen` writes the table in docs/drivers.md.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from typing import Literal, NamedTuple, TypeAlias
+
+Kind: TypeAlias = Literal["workaround", "limit", "shortcut", "note"]
+"""A workaround is right on any driver, and a shortcut only on those listed. A limit takes
+something away. A note switches nothing: it is handled on every driver, or cannot be."""
+
+
+class Driver(NamedTuple):
+    name: str
+    platform: str
+    """How its platform's name starts. Vendor ids are the hardware's, and drivers share them."""
+    seen_in: tuple[str, ...]
+    only_cpus: bool = False
+    fixed_in: tuple[int, ...] = ()
+
+    def seen(self, *versions: str, fixed_in: tuple[int, ...] = ()) -> Driver:
+        return self._replace(seen_in=versions, fixed_in=fixed_in)
+
+
+class Quirk(NamedTuple):
+    symptom: str
+    cure: str
+    drivers: tuple[Driver, ...]
+    kind: Kind
+
+
+NVIDIA = Driver("NVIDIA", "NVIDIA CUDA", ("580",))
+POCL = Driver("PoCL", "Portable Computing Language", ("3.1", "7.1"))
+POCL_CPU = POCL._replace(only_cpus=True)
+INTEL_CPU = Driver("Intel CPU", "Intel(R) OpenCL", ("2026.2",), only_cpus=True)
+OCLGRIND = Driver("Oclgrind", "Oclgrind", ("21.10",))
+
+BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
+"""Through these, the environment changes what is compiled."""
+COMPILER_NOISE = r"\(\): Warning: Function \S+ is a kernel, so overriding noinline"
+CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")
+"""The distribution behind the [cpu] extra, and the names of its library."""
+
+TABLE: dict[str, Quirk] = {}
+
+
+def _add(name: str, symptom: str, cure: str, *drivers: Driver, kind: Kind = "workaround") -> str:
+    TABLE[name] = Quirk(symptom, cure, drivers, kind)
+    return name
+
+
+# fmt: off
+
+# The process
+
+SMALL_STACKS = _add(
+    "small_stacks", "A work-group's private memory lies on one thread's stack.",
+    "With glibc and no limit on address space, its threads get 128 MiB, enough for 30 KiB a "
+    "work-item. Beyond that, pass a small `local_size`.", POCL)
+EXIT_HANDLER_NEEDS_IDLE = _add(
+    "exit_handler_needs_idle", "Its exit handler hangs or crashes while a kernel or a build runs.",
+    "A [prompt exit](errors.md#exit) skips C exit handlers.", POCL, INTEL_CPU, kind="limit")
+SPACE_IN_PATH = _add(
+    "space_in_path", "It does not load from a path with a space.",
+    "It is loaded through hard links in `cffi_cl/drivers` in the user's cache folder, which must "
+    "be on the same file system.", INTEL_CPU)
+RUNS_IN_FLUSH = _add(
+    "runs_in_flush", "It runs commands inside `clFlush`, and does not survive two threads.",
+    "Threads take turns, and waits cannot be interrupted.", OCLGRIND, kind="limit")
+
+# Queues and events
+
+FAILED_EVENT_CRASHES = _add(
+    "failed_event_crashes", "An out-of-order queue crashes when a user event fails.",
+    "The driver is told that it completed, and waits raise all the same.", INTEL_CPU)
+UNCHECKED_QUEUE_QUERIES = _add(
+    "unchecked_queue_queries", "A queue's queries take any object, and the others check theirs.",
+    "`Queue.from_int_ptr` rules the other kinds out.", NVIDIA, kind="shortcut")
+_add(
+    "barrier_ignored", "Out of order, a marker or barrier with a wait list ignores an earlier "
+    "barrier.", "`Queue` adds that to the list.", POCL, INTEL_CPU, kind="note")
+_add(
+    "runs_after_failure", "It runs the commands behind a failed user event.",
+    "Waiting for them still raises.", INTEL_CPU, kind="note")
+_add(
+    "calls_block", "Releasing memory waits for the whole device, and a launch blocks while "
+    "thousands are pending.", "Dropped buffers are released at a later wait or allocation, which "
+    "then lasts until the device is idle.", NVIDIA, kind="note")
+
+# Memory
+
+LATE_ALLOCATION = _add(
+    "late_allocation", "It allocates when a command first needs the memory, and crashes if there "
+    "is none.", "Buffers and images get `ALLOC_HOST_PTR`, which allocates at once.", POCL_CPU)
+LARGE_TRANSFERS_BLOCK = _add(
+    "large_transfers_block", "Enqueueing a large transfer waits for earlier commands, deaf to "
+    "Ctrl-C.", "A user event holds it back until they have ended.", NVIDIA)
+COPIES_ON_CALLER = _add(
+    "copies_on_caller", "A blocking transfer on an idle queue runs on the calling thread.",
+    "`read` and `write` use that.", INTEL_CPU, kind="shortcut")
+OVERLAPPING_SUB_BUFFERS = _add(
+    "overlapping_sub_buffers", "Overlapping sub-buffers lose writes and crash on release. So do "
+    "those of a buffer that has never been on the device.", "The first sub-buffer moves its "
+    "parent there, and [some are copies](#overlapping-sub-buffers).", NVIDIA)
+SUB_BUFFER_IN_COPY = _add(
+    "sub_buffer_in_copy", "It crashes on a sub-buffer in a rectangle copy or an image copy.",
+    "The copy names the parent.", POCL.seen("3.1"))
+MIGRATION_CRASHES = _add(
+    "migration_crashes", "Migrating a sub-buffer, or anything behind a user event, crashes or "
+    "loses data.", "`migrate` and `enqueue_svm_migrate` do nothing.", NVIDIA)
+FIRST_LAYER_ONLY = _add(
+    "first_layer_only", "It copies only the first layer between a buffer and a 1D image array.",
+    "Each layer takes two commands.", NVIDIA)
+NO_IMAGE_OVER_SUB_BUFFER = _add(
+    "no_image_over_sub_buffer", "It cannot put an image over a sub-buffer.",
+    "That raises `UnsupportedError`.", POCL, kind="limit")
+WEAK_SUB_DEVICES = _add(
+    "weak_sub_devices", "It crashes on a sub-device's image commands, and cannot build for a "
+    "sub-device's own parts.", "Those raise `UnsupportedError`.", POCL, kind="limit")
+_add(
+    "large_commands", "A fill hangs at 2^31 bytes, and writes elsewhere past that offset. "
+    "Rectangles and copies between image arrays go wrong past 2^32.",
+    "Such commands are split, and copies do what lies beyond.", NVIDIA, kind="note")
+
+# Builds
+
+LASTING_OPTIONS = _add(
+    "lasting_options", "It keeps `-w` and `-Werror` for every later build of the process.",
+    "`Program` gets their effect without passing them.", NVIDIA)
+EMPTY_PARAMETER_LIST = _add(
+    "empty_parameter_list", "It miscompiles a kernel with no parameters when asked for argument "
+    "info.", "The kernel gets an unused `int`, which other libraries see.", NVIDIA)
+NARROW_GLOBAL_SIZE = _add(
+    "narrow_global_size", "`get_global_size` is wrong from 2^31 on.",
+    "Programs built from source get a macro that is right.", NVIDIA, kind="shortcut")
+LINK_FORGETS_ARGUMENTS = _add(
+    "link_forgets_arguments", "Linking loses argument info, unless it is asked for again.",
+    "The link asks for it, which other drivers refuse.", POCL, kind="shortcut")
+BUILT_INS_NEED_BUILD = _add(
+    "built_ins_need_build", "Built-in kernels need a build, unlike the specification's.",
+    "They are built.", POCL, kind="shortcut")
+BINARY_COMPILES_ALL = _add(
+    "binary_compiles_all", "It compiles every kernel before it gives a binary.",
+    "A program of *n* kernels is cached on its *n*/2-th build.", POCL)
+BINARY_LOSES_VARIABLES = _add(
+    "binary_loses_variables", "Once asked for a binary, it never initialises program-scope "
+    "variables.", "The binary comes from a second build.", POCL.seen("7.1"))
+NEEDS_SOURCE = _add(
+    "needs_source", "It quotes a kernel's faults by their place in the source text.",
+    "Programs are not cached, and defines go in a header.", OCLGRIND, kind="limit")
+HIDDEN_TYPEDEFS = _add(
+    "hidden_typedefs", "It mishandles an image or sampler parameter behind a typedef.",
+    "Launching it raises.", POCL, kind="limit")
+_add(
+    "shared_variables", "It offers no program-scope variables, yet builds them, and programs of "
+    "one source share theirs.", "", POCL.seen("3.1"), kind="note")
+_add("link_error_exits", "A link error ends the process.", "", OCLGRIND, kind="note")
+
+# Launches
+
+INT_LAUNCH_SIZES = _add(
+    "int_launch_sizes", "Offsets, numbers of work-groups, and ids after the first dimension end "
+    "at 2^31.", "A launch beyond that raises `UnsupportedError`.", NVIDIA, kind="limit")
+UNDERSTATED_GROUP_SIZE = _add(
+    "understated_group_size", "It reports a work-group limit of 256 for kernels that run at "
+    "1,024.", "The device's limit counts.", NVIDIA, kind="shortcut")
+STALE_SVM_ARGUMENT = _add(
+    "stale_svm_argument", "It goes on checking an SVM argument after a buffer has replaced it.",
+    "Such launches use a `cl_kernel` of their own.", NVIDIA)
+NATIVE_ARGUMENT_ORDER = _add(
+    "native_argument_order", "A native kernel gets its buffers in another order, and crashes on "
+    "sub-buffers.", "It is given mapped addresses.", POCL)
+RECORDED_SAMPLER = _add(
+    "recorded_sampler", "A command buffer crashes on a launch that takes a sampler.",
+    "Such a recording replays launches.", POCL.seen("7.1"))
+_add(
+    "shared_struct_arguments", "The work-items of a group share a struct that is passed by value.",
+    "To change it in a kernel, copy it first.", POCL, kind="note")
+
+# Arrays
+
+VECTORISES_WORK_ITEMS = _add(
+    "vectorises_work_items", "It vectorises across work-items, and not along loops.",
+    "Array kernels give each element a work-item.", INTEL_CPU, kind="shortcut")
+NO_INLINED_STRUCTS = _add(
+    "no_inlined_structs", "It cannot run an inlined function that returns a struct.",
+    "Array kernels are built without inlining.", OCLGRIND, kind="shortcut")
+_add(
+    "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
+    "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",
+    "Arrays avoid them; your own kernels do not.", POCL, kind="note")
+
+# fmt: on
+
+
+def of_driver(platform: str, version: str = "", is_cpu: bool | None = None) -> frozenset[str]:
+    """The quirks in force. A platform alone has no `driver_version`, and no type."""
+    number = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    found = {
+        name
+        for name, quirk in TABLE.items()
+        for driver in quirk.drivers
+        if platform.startswith(driver.platform) and quirk.kind != "note"
+        if not (driver.only_cpus and is_cpu is False)
+        if not (driver.fixed_in and number >= driver.fixed_in)
+    }
+    added, removed = _switches(os.environ.get("CFFI_CL_QUIRKS", ""))
+    return frozenset((found | added) - removed)
+
+
+def of_library(path: str) -> frozenset[str]:
+    """Those that matter before a driver is loaded, when only its file's name is known."""
+    name = os.path.basename(path).lower()
+    driver = POCL if "pocl" in name else INTEL_CPU if name.startswith(CPU_EXTRA[1]) else None
+    return of_driver(driver.platform if driver else "")
+
+
+@functools.cache
+def _switches(setting: str) -> tuple[set[str], set[str]]:
+    known = {name: {name} for name, quirk in TABLE.items() if quirk.kind != "note"}
+    known["workarounds"] = {name for name, quirk in TABLE.items() if quirk.kind == "workaround"}
+    switches: dict[str, set[str]] = {"+": set(), "-": set()}
+    for word in setting.replace(",", " ").split():
+        if word[0] not in switches or word[1:] not in known:
+            raise ValueError(
+                f"CFFI_CL_QUIRKS has {word!r}. It takes +name and -name, with commas between "
+                f"them, and the names are {', '.join(sorted(known))}"
+            )
+        switches[word[0]] |= known[word[1:]]
+    return switches["+"], switches["-"]
