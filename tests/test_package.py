@@ -43,7 +43,7 @@ def test_every_core_function_has_a_pythonic_route():
     for kind in CLASSES:
         if issubclass(kind, Counted):
             routed |= {f"clRetain{kind._NOUN}", f"clRelease{kind._NOUN}"}
-    files = [*PACKAGE.glob("_[mpr]*/*.py"), PACKAGE / "_driver/native.py"]
+    files = [*PACKAGE.glob("_[mpr]*/**/*.py"), PACKAGE / "_driver/native.py"]
     for node in (node for file in files for node in ast.walk(ast.parse(file.read_text()))):
         if isinstance(node, ast.Attribute):
             routed.add(node.attr)

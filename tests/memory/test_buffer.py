@@ -377,6 +377,7 @@ def test_a_buffer_opens_as_a_file(queue):
         file.seek(0)
         shutil.copyfileobj(file, copy := io.BytesIO(), 1000)
         assert copy.getvalue() == saved.getvalue()
+        assert io.BufferedReader(buffer.open(queue)).read(6) == b"\x93NUMPY"
         file.seek(-8, io.SEEK_END)
         file.read(4)
         buffer.fill(queue, 10)

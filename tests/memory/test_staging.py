@@ -17,7 +17,7 @@ DATA = np.random.default_rng(0).integers(0, 2**31, 5_000_011, np.int32)
 
 
 class Pinning(Discrete):
-    pinned = 0
+    pinned, cured_quirks = 0, frozenset(["late_allocation"])
 
     def clCreateBuffer(self, context, flags, size, *rest):
         self.pinned += size * bool(flags & raw.CL_MEM_ALLOC_HOST_PTR)

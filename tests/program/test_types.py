@@ -172,7 +172,7 @@ def test_a_typedef_of_an_image_or_sampler_works_or_is_refused(queue, hidden):
     with pytest.raises(TypeError, match=r"argument [23]"):
         put(queue, x, deep, sampler, global_size=1)
     if "hidden_typedefs" in context.devices[0].quirks:
-        with pytest.raises(TypeError, match="typedef that PoCL mishandles"):
+        with pytest.raises(TypeError, match="typedef that this driver mishandles"):
             put(queue, x, flat, sampler, global_size=1)
     else:
         put(queue, x, flat, sampler, global_size=1)

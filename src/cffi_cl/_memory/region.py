@@ -26,6 +26,8 @@ from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.submission.submitter import Submitter
 
+_COPY = "clEnqueueCopyBuffer"
+
 _Side = tuple[int, tuple[int, ...]]
 """One side of a copy: its byte offset and its strides."""
 
@@ -159,7 +161,7 @@ class Region:
             return [
                 (function, (handle, False, where.first, where.nbytes, pointer + where.second))
                 if isinstance(where, _Run)
-                else (f"{function}Rect", (handle, False, *where, pointer))
+                else (f"clEnqueue{verb}BufferRect", (handle, False, *where, pointer))
                 for where in _rectangles(self._shape, self._itemsize, self._side, host, limits)
             ]
 
@@ -206,10 +208,7 @@ class Region:
         limits = (ours.nbytes, theirs.nbytes)
         handles = (ours.handle, theirs.handle)
         return [
-            (
-                "clEnqueueCopyBuffer" + ("" if isinstance(where, _Run) else "Rect"),
-                (*handles, *where),
-            )
+            (_COPY if isinstance(where, _Run) else "clEnqueueCopyBufferRect", (*handles, *where))
             for where in _rectangles(self._shape, self._itemsize, *sides, limits)
         ]
 

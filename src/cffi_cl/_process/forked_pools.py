@@ -4,13 +4,13 @@ A worker reports only what a task raises. If it raises while it unpickles the ta
 initializer, it dies, and `multiprocessing.Pool` waits for ever.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NoReturn
 
 from cffi_cl._base.errors import ForkError
+from cffi_cl._process import fork
 
 
 class Unusable:
@@ -80,5 +80,4 @@ def _in_child() -> None:
         pool.util.register_after_fork(pool, _guard_initializer)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)
+fork.in_child(_in_child)

@@ -10,7 +10,8 @@ import tempfile
 import weakref
 from typing import Any
 
-from cffi_cl._program.build.source import Source, with_paths
+from cffi_cl._program.build.c_text import with_paths
+from cffi_cl._program.build.source import Source
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
 from cffi_cl._runtime.context import Context

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.host.dtypes import DType, describe, is_identifier, struct_declaration
 from cffi_cl._pickled import reduced as pickled
-from cffi_cl._program.build.source import clean
+from cffi_cl._program.build.c_text import clean
 from cffi_cl.array import dtypes
 from cffi_cl.array.dtypes import c_name
 from cffi_cl.array.elements import Array

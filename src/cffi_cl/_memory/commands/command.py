@@ -61,49 +61,37 @@ class Command:
     ) -> Event | None:
         if not movers:
             return self._steps_after(submitter, as_events(wait_for), returns_svm=True)
-        sent: dict[Mover, bool] = {}
         # Another thread's commands must not come between ours.
         with submitter.context_state.coherence_lock, submitter.queue_state.lock:
-            try:
-                return self._between(movers, sent, submitter, as_events(wait_for), needs_event)
-            except BaseException as error:
-                # However far it came, the memory returns once that much has ended.
-                after = (
-                    []
-                    if submitter.queue_state.in_order
-                    else [submitter.enqueue(MARKER, (), returns_svm=False)]
-                )
-                _fetch(sent, submitter, after)
-                submitter.return_svm()
-                if isinstance(error, Error) and not submitter.queue_state.dependency:
-                    submitter.finish()  # The user has no event to wait for.
-                raise
+            return self._between(movers, submitter, as_events(wait_for), needs_event)
 
     def _between(
-        self,
-        movers: dict[Mover, bool],
-        sent: dict[Mover, bool],
-        submitter: Submitter,
-        after: list[Event],
-        needs_event: bool,
+        self, movers: dict[Mover, bool], submitter: Submitter, after: list[Event], needs_event: bool
     ) -> Event | None:
         coarse = [mover for mover in movers if type(mover) is CoarseSvm]
         # It stays on the device if the host cannot tell when the command ends.
-        stays = (
-            len(coarse) == len(movers) and not (needs_event or after) and submitter.may_keep_svm()
-        )
-        if not stays:
+        is_unseen = not (needs_event or after) and submitter.may_keep_svm()
+        if not (stays := is_unseen and len(coarse) == len(movers)):
             submitter.return_svm()
-        # Coarse SVM last, because any other command on the submitter returns it.
-        for mover in sorted(movers, key=coarse.__contains__):
-            after = mover.send(submitter, after, movers[mover])
-            sent[mover] = movers[mover]
-        if stays and not after:
-            for step in self.steps:
-                submitter.submit(*step, None, self.label, returns_svm=False)
-            return None
-        main = self._steps_after(submitter, after, returns_svm=False)
-        if last := _fetch(sent, submitter, [main]):
+        sent = {}
+        try:
+            # Coarse SVM last, because any other command on the queue returns it.
+            for mover in sorted(movers, key=coarse.__contains__):
+                after = mover.send(submitter, after, movers[mover])
+                sent[mover] = movers[mover]
+            if stays and not after:
+                for step in self.steps:
+                    submitter.submit(*step, None, self.label, returns_svm=False)
+                return None
+            main = self._steps_after(submitter, after, returns_svm=False)
+            last = _fetch(sent, submitter, [main])
+        except BaseException as error:
+            # However far it came, the memory returns once that much has ended.
+            _fetch(sent, submitter, [submitter.enqueue(MARKER, ())])
+            if isinstance(error, Error) and not submitter.queue_state.dependency:
+                submitter.finish()  # The user has no event to wait for.
+            raise
+        if last:
             last = last.new_ref()  # The mover may go on holding its own.
             last._timed = main
         return last or main

@@ -67,10 +67,13 @@ class Staging:
             submitter.context_state.caches.add(staging)
         return staging
 
-    def _take(self, submitter: Submitter) -> Block | None:
+    def take(self, submitter: Submitter) -> Block | None:
         """A block, or None if all are in use."""
-        with contextlib.suppress(IndexError):
+        try:
             block = self._free.pop()
+        except IndexError:
+            pass
+        else:
             if not block.event or block.event.done:
                 return block
             self._free.insert(0, block)  # Its last transfer met an error.
@@ -81,17 +84,8 @@ class Staging:
                 return block.allocate(submitter)
         return None
 
-    @contextlib.contextmanager
-    def lend(self, submitter: Submitter, count: int) -> Iterator[list[Block]]:
-        """Up to that many blocks. After an interrupt they are dropped: `event` may be missing."""
-        blocks: list[Block] = []
-        try:
-            while len(blocks) < count and (block := self._take(submitter)):
-                blocks.append(block)
-            yield blocks
-        except Exception:
-            self._free += blocks
-            raise
+    def give_back(self, *blocks: Block) -> None:
+        """Not after an interrupt, when `event` may be missing: then they are dropped."""
         self._free += blocks
 
     def for_mapping(self, submitter: Submitter, nbytes: int) -> HostArray:
@@ -123,16 +117,14 @@ def read_small(
     submitter: Submitter, memory: CData, offset: int, out: HostArray, wait_for: WaitFor
 ) -> bool:
     """Read through one block, if there is one: NVIDIA's own staging takes twice as long."""
-    with Staging.of(submitter).lend(submitter, 1) as blocks:
-        for block in blocks:
-            arguments = (memory, False, offset, out.nbytes, block.pointer)
-            block.event = submitter.enqueue(
-                "clEnqueueReadBuffer", arguments, submitter.before_wait(wait_for)
-            )
-            block.event.wait()
-            block.event = None
-            out[...] = np.ndarray(out.shape, ndarrays.native(out.dtype), block.bytes)
-    return bool(blocks)
+    staging = Staging.of(submitter)
+    if (block := staging.take(submitter)) is None:
+        return False
+    arguments = (memory, False, offset, out.nbytes, block.pointer)
+    submitter.enqueue("clEnqueueReadBuffer", arguments, submitter.before_wait(wait_for)).wait()
+    out[...] = np.ndarray(out.shape, ndarrays.native(out.dtype), block.bytes)
+    staging.give_back(block)
+    return True
 
 
 class Transfer:
@@ -154,9 +146,16 @@ class Transfer:
         """Wait for earlier commands, then copy. Returns False if no block could be had."""
         # First, so that no thread ever waits long, and all of them stop at once when told to.
         self._submitter.catch_up(wait_for)
-        with Staging.of(self._submitter).lend(self._submitter, 2 * self._threads) as blocks:
+        staging, blocks = Staging.of(self._submitter), list[Block]()
+        try:
+            while len(blocks) < 2 * self._threads and (block := staging.take(self._submitter)):
+                blocks.append(block)
             if blocks:
                 self._share_out([blocks[i : i + 2] for i in range(0, len(blocks), 2)])
+        except Exception:
+            staging.give_back(*blocks)
+            raise
+        staging.give_back(*blocks)
         return bool(blocks)
 
     def _share_out(self, pairs: list[list[Block]]) -> None:

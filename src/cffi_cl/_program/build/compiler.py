@@ -13,6 +13,7 @@ from cffi_cl._driver import calls, quirks
 from cffi_cl._driver.calls import NULL
 from cffi_cl._generated import constants as c
 from cffi_cl._process.exit import interruptibly
+from cffi_cl._program.build.c_text import padded
 from cffi_cl._program.build.diagnostics import build_error
 from cffi_cl._program.build.source import Source
 from cffi_cl._runtime.context import Context
@@ -20,7 +21,6 @@ from cffi_cl._runtime.device import Device
 from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
-PADDING = "cffi_cl_padding"
 
 _LASTING_OPTIONS = ("-w", "-Werror")
 _SILENCE = '#pragma clang diagnostic ignored "-Weverything"\n'
@@ -28,7 +28,7 @@ _WIDE_GLOBAL_SIZE = (
     "#define get_global_size(axis) __extension__ ({ uint cffi_cl_axis = (axis); "
     "get_num_groups(cffi_cl_axis) * get_local_size(cffi_cl_axis); })\n"
 )
-_WARNING = r"(?m)^(\S.*?:\d+:\d+): warning:"
+_WARNING = r"(?m)^(\S.*?:\d+:\d+: |(?=warning: \S.*?:\d+:\d+))warning:"
 
 _USERS_FAULTS = (
     c.CL_BUILD_PROGRAM_FAILURE,
@@ -65,7 +65,8 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
-    macros, text = _padded(context, source)
+    is_padded = quirks.EMPTY_PARAMETER_LIST in context._quirks
+    macros, text = padded(source.text, source.code) if is_padded else ("", source.text)
     if quirks.NARROW_GLOBAL_SIZE in context._quirks and "get_global_size" in source.code:
         macros += _WIDE_GLOBAL_SIZE
     asked = [*source.options, *["-w"] * bool(suffix)]
@@ -130,23 +131,6 @@ def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]
         yield "", ["-include", header.name]
 
 
-def _padded(context: Context, source: Source) -> tuple[str, str]:
-    """Macros and text that give each kernel without parameters one, which signatures leave out."""
-    macros, text = "", source.text
-    if quirks.EMPTY_PARAMETER_LIST not in context._quirks:
-        return macros, text
-    code = re.sub(r"(?m)^\s*#.*", ";", source.code)
-    empty = r"\s*\(\s*(?:void\s*)?\)"
-    for name in dict.fromkeys(re.findall(rf"kernel\b[^;{{}}]*?\bvoid\s+(\w+){empty}", code)):
-        declaration = rf"\bvoid\s+{name}{empty}"
-        if len(re.findall(rf"\b{name}\s*\(", code)) == len(re.findall(declaration, code)):
-            macros += f"#define {name}(...) {name}(int {PADDING})\n"
-        else:  # Another kernel calls it.
-            macros += f"#define {name}() {name}(0)\n"
-            text = re.sub(declaration, f"void ({name})(int {PADDING})", text)
-    return macros, text
-
-
 def _from_text(context: Context, text: bytes) -> CData:
     return create(context, "clCreateProgramWithSource", 1, [calls.new("char[]", text)], NULL)
 
@@ -171,7 +155,7 @@ def _conclude(
     for name, folder in folders.items():
         log = log.replace(name, folder)
     if source and "-Werror" in source.options:
-        log = re.sub(_WARNING, r"\1: error:", log)
+        log = re.sub(_WARNING, r"\1error:", log)
     if not log or status not in _USERS_FAULTS[:3]:
         log = f"{error_for(status, function)}\n{log}".strip()
     raise build_error(log, source, status, function)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from cffi_cl._driver import quirks
-from cffi_cl._program.build.source import Source, clean
+from cffi_cl._program.build.c_text import clean
+from cffi_cl._program.build.source import Source
 from cffi_cl.errors import BuildError
 
 _LOCATION = re.compile(

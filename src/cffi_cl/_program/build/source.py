@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import posixpath
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,17 +13,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cffi_cl._program.build.c_text import (
+    check_define,
+    clean,
+    included,
+    with_paths,
+    without_comments,
+)
+
 Options: TypeAlias = "str | Iterable[str]"
 Defines: TypeAlias = "Mapping[str, object] | None"
 Path: TypeAlias = "str | os.PathLike[str]"
 Folders: TypeAlias = "Path | Iterable[Path]"
 
 UNNAMED = "<source>"
-
-_INCLUDE = r"^\s*(?:#|%:)\s*include\s*"
-_HEADER = r'"[^"\n]+"|<[^>\n]+>'
-_MACRO = r"[A-Za-z_]\w*(\([\w\s,.]*\))?"
-_COMMENT_OR_STRING = r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
 
 
 class Source:
@@ -55,7 +57,7 @@ class Source:
         self.options: list[str] = []
         self._sort_options(split_options(options))
         for macro, body in self.defines.items():
-            _check_define(macro, body)
+            check_define(macro, body)
 
     def _sort_options(self, options: list[str]) -> None:
         """Take -D and -I out: no way of quoting them works on every driver."""
@@ -99,17 +101,9 @@ class Source:
         ]
         while pending:
             text, beside = pending.pop()
-            if "include" not in text and "\\\n" not in text:
-                continue
-            code = without_comments(text)
-            is_complete = is_complete and "__has_include" not in code
-            targets = re.findall(f"(?m){_INCLUDE}(.*)", code)
-            if not all(re.match(_HEADER, target) for target in targets):
-                is_complete = False
-                targets += re.findall(
-                    rf"(?m)^\s*#\s*define\s+\w+\s+({_HEADER})", self.macros + code
-                )
-            for target in [m[0] for target in targets if (m := re.match(_HEADER, target))]:
+            targets, is_whole = included(text, self.macros)
+            is_complete = is_complete and is_whole
+            for target in targets:
                 name, folders = target[1:-1], (*beside, *self.include_dirs, os.getcwd())
                 paths = [p for f in folders if os.path.isfile(p := os.path.join(f, name))]
                 is_complete = is_complete and bool(paths or name in self.headers)
@@ -195,34 +189,12 @@ class Source:
             yield names
 
 
-def with_paths(text: str, paths: Mapping[str, str]) -> str:
-    """The text, with other paths for some of the names that it includes or defines."""
-
-    def directive(found: re.Match[str]) -> str:
-        path = paths.get(name := found[2][1:-1]) or paths.get(posixpath.normpath(name))
-        return f'{found[1]}"{path}"' if path else found[0]
-
-    start = r"(?:#|%:)[ \t]*(?:include|define[ \t]+\w+)[ \t]*"
-    return re.sub(f"({start})({_HEADER})", directive, text) if paths else text
-
-
 def read_text(path: Path) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
             return file.read()
     except UnicodeDecodeError as error:
         raise ValueError(f"{os.fspath(path)} is not UTF-8 ({error}); save it as UTF-8") from None
-
-
-def clean(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("the source holds a NUL character, as UTF-16 read as UTF-8 does")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def without_comments(text: str) -> str:
-    joined = text.replace("\\\n", "")
-    return re.sub(_COMMENT_OR_STRING, lambda found: found[1] or " ", joined, flags=re.DOTALL)
 
 
 def split_options(options: Options) -> list[str]:
@@ -259,11 +231,3 @@ def _macro_body(value: object) -> str:
     if not math.isfinite(value):
         return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
     return repr(float(value)) + ("" if isinstance(value, float) else "f")
-
-
-def _check_define(macro: object, body: str) -> None:
-    if not isinstance(macro, str) or not re.fullmatch(_MACRO, macro, re.ASCII) or "\n" in macro:
-        raise ValueError(f"{macro!r} is not the name of a macro")
-    runs_on = body.rstrip().endswith(("\\", "??/")) or re.search(r"[\n\r\0]", body)
-    if runs_on or "/*" in re.sub(_COMMENT_OR_STRING, "", body):
-        raise ValueError(f"the value of {macro} must end on its own line, and {body!r} does not")

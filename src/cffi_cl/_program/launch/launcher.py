@@ -129,7 +129,7 @@ class Launcher:
             "Kernel", "clCreateKernel", self._program, signature.name.encode()
         )
         if not signature.parameters and quirks.EMPTY_PARAMETER_LIST in device.quirks:
-            # It may have been given a parameter: see `compiler._padded`.
+            # It may have been given a parameter: see `c_text.padded`.
             self.context_state.api.clSetKernelArg(kernel, 0, 4, bytes(4))
         if device._raw not in self._limits:
             limits = Limits(device, kernel, signature.name, self._may_be_ragged)

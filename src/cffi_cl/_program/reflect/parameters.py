@@ -11,7 +11,7 @@ from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._memory.host.dtypes import parse_type
-from cffi_cl._program.build.compiler import PADDING
+from cffi_cl._program.build import c_text
 from cffi_cl._program.build.source import Source
 from cffi_cl._program.reflect.type_probe import Question, ask_compiler
 from cffi_cl._program.signature import CType, Parameter, Signature
@@ -48,7 +48,8 @@ def read_signatures(
         drafts[name] = _draft(api, kernel)
     # A kernel that macros make or conditions repeat may be any unit's.
     units_of = {
-        name: [unit for unit in units if len(units) > 1 and _body(unit.source, name)] or units
+        name: [unit for unit in units if len(units) > 1 and c_text.body_of(unit.source.code, name)]
+        or units
         for name in drafts
     }
     answers = {}
@@ -73,7 +74,7 @@ def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question
     count = calls.query_value(api, "clGetKernelInfo", "cl_uint", kernel, c.CL_KERNEL_NUM_ARGS)
     try:
         drafts = [_parameter(api, kernel, index) for index in range(count)]
-        return [draft for draft in drafts if draft[0].name != PADDING]
+        return [draft for draft in drafts if draft[0].name != c_text.PADDING]
     except KernelArgInfoNotAvailable:
         return [(parameter, None) for parameter in Signature.unknown("", count).parameters]
 
@@ -126,39 +127,10 @@ def _resolved(
     parameter: Parameter, answer: CType | str | None, source: Source, kernel: str
 ) -> Parameter:
     if parameter.form == "image":
-        alias = re.escape(parameter.declaration.split()[-2])
-        named = set(re.findall(rf"\b(image\dd\w*_t)\s+{alias}\s*;", source.code))
+        named = c_text.image_types_named(source.code, parameter.declaration.split()[-2])
         parameter = parameter._replace(form=named.pop()) if len(named) == 1 else parameter
     if parameter.form.startswith("image"):
-        return parameter._replace(sampled_as=_sampled_as(source, kernel, parameter.name))
+        return parameter._replace(sampled_as=c_text.sampled_as(source.code, kernel, parameter.name))
     if isinstance(answer, str):
         return parameter._replace(form=answer)
     return parameter._replace(ctype=answer) if answer else parameter
-
-
-def _body(source: Source, kernel: str) -> str:
-    """The text between a kernel's braces, if it is written out exactly once."""
-    code = source.code
-    heads = list(re.finditer(rf"\b{re.escape(kernel)}\s*\([^;{{}}]*\)\s*\{{", code))
-    depth = 1
-    for brace in re.compile(r"[{}]").finditer(code, heads[0].end()) if len(heads) == 1 else ():
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return code[heads[0].end() : brace.end()]
-    return ""
-
-
-def _sampled_as(source: Source, kernel: str, name: str) -> str:
-    """The one `read_image` or `write_image` suffix that the source uses on an image, if any.
-
-    No query tells, and the wrong one for the image's format gives undefined numbers.
-    """
-    call = r"\b(?:read|write)_image(f|h|i|ui)\b"
-    body = _body(source, kernel)
-    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", body)
-    asked = re.findall(rf"\bget_image_\w+\s*\(\s*{re.escape(name)}\s*\)", body)
-    if asked and len(asked) == len(re.findall(rf"\b{re.escape(name)}\b", body)):
-        return ""  # Only its size or format is looked at.
-    suffixes = {suffix.replace("h", "f") for suffix in used or re.findall(call, source.code)}
-    is_certain = len(suffixes) == 1 and (used or "##" not in source.code)
-    return suffixes.pop() if is_certain else ""

@@ -16,6 +16,7 @@ from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import LANES, SCALARS
+from cffi_cl._program.build.c_text import has_union
 from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.queue import Queue
@@ -44,7 +45,7 @@ def ask_compiler(
 ) -> dict[Question | None, CType | str]:
     """Each type that could be found out: a `CType`, or the name of an opaque one."""
     # Initialising a union shows only its first member, which would rule the others out.
-    with_fields = not re.search(r"\bunion\b", unit.source.code)
+    with_fields = not has_union(unit.source.code)
     try:
         return _run(context, unit, questions, with_fields)
     except BuildError:

@@ -29,11 +29,13 @@ _Watch = tuple[Callable[[], bool], Callable[[], object]]
 class _Poller:
     def __init__(self) -> None:
         self._inbox: SimpleQueue[_Watch] = SimpleQueue()
-        self._callbacks: deque[tuple[object, Callable[[], object]]] = deque()
-        self._unfinished: set[object] = set()
+        self._callbacks: deque[list[Callable[[], object]]] = deque()
+        """Each in a list of its own, which is emptied once it has run."""
+        self._taking = threading.Lock()
         self._is_started = False
         self._only_one = threading.Lock()
-        self._runners: set[object] = set()
+        self._runners: dict[object, list[Callable[[], object]]] = {}
+        """With the callback that each is running."""
         self._last_progress = 0.0
         self._stopped = False
 
@@ -62,8 +64,7 @@ class _Poller:
         """Run a user's function, which may block or raise, on a thread of ours."""
         if not self._callbacks:
             self._last_progress = time.monotonic()
-        self._unfinished.add(ticket := object())
-        self._callbacks.append((ticket, callback))
+        self._callbacks.append([callback])
         self.when(lambda: True, self._staff)
 
     def catch_up(self, seconds: float) -> None:
@@ -76,8 +77,9 @@ class _Poller:
     def wait_for_callbacks(self) -> None:
         """Wait for those that are running or due, but not for any that become due meanwhile."""
         self.catch_up(threading.TIMEOUT_MAX)
-        unfinished = self._unfinished.copy()
-        while not unfinished.isdisjoint(self._unfinished) and self.start():
+        with self._taking:
+            due = [*self._callbacks.copy(), *self._runners.copy().values()]
+        while any(due) and self.start():
             time.sleep(1e-3)
 
     def stop(self) -> None:
@@ -114,18 +116,18 @@ class _Poller:
         is_stalled = time.monotonic() - self._last_progress > _STALL_SECONDS
         if self._callbacks and (is_stalled or not self._runners):
             self._last_progress = time.monotonic()
-            self._runners.add(runner := object())
+            self._runners[runner := object()] = []
             threads.in_background("callbacks", functools.partial(self._serve, runner))
 
     def _serve(self, runner: object) -> None:
         with contextlib.suppress(IndexError):
             while not self._stopped:
-                ticket, callback = self._callbacks.popleft()
-                reported(callback)
-                del callback
-                self._unfinished.discard(ticket)
+                with self._taking:
+                    callback = self._runners[runner] = self._callbacks.popleft()
+                reported(callback[0])
+                callback.clear()
                 self._last_progress = time.monotonic()
-        self._runners.discard(runner)
+        del self._runners[runner]
 
 
 def _is_ready(is_ready: Callable[[], bool]) -> bool:
