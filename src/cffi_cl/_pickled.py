@@ -14,9 +14,9 @@ _RESTORERS = {
     "Queue": ("_runtime.unpickle", "queue"),
     "Program": ("_program.unpickle", "program"),
     "Kernel": ("_program.unpickle", "kernel"),
-    "Array": ("array.arrival", "array"),
-    "Generator": ("array.arrival", "generator"),
-    "Snippets": ("array.arrival", "snippets"),
+    "Array": ("array._unpickle", "array"),
+    "Generator": ("array._unpickle", "generator"),
+    "Snippets": ("array._unpickle", "snippets"),
 }
 
 

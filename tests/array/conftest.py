@@ -2,7 +2,7 @@ from collections import deque
 
 import pytest
 
-from cffi_cl.array.pool import MemoryPool, Shelf
+from cffi_cl.array._core.pool import MemoryPool, Shelf
 from support import driver
 
 

@@ -28,8 +28,11 @@ from numpy import (
 )
 
 from cffi_cl.array import random
-from cffi_cl.array.array_class import Array
-from cffi_cl.array.creation import (
+from cffi_cl.array._core.dtypes import can_cast, finfo, iinfo, result_type
+from cffi_cl.array._core.engine import default_device, memory_pool
+from cffi_cl.array._core.pool import MemoryPool
+from cffi_cl.array._functions.array_object import Array
+from cffi_cl.array._functions.creation import (
     arange,
     array,
     asarray,
@@ -47,8 +50,15 @@ from cffi_cl.array.creation import (
     zeros,
     zeros_like,
 )
-from cffi_cl.array.dtypes import can_cast, finfo, iinfo, result_type
-from cffi_cl.array.elementwise import (
+from cffi_cl.array._functions.cumulative import (
+    cumprod,
+    cumsum,
+    cumulative_prod,
+    cumulative_sum,
+    flatnonzero,
+    nonzero,
+)
+from cffi_cl.array._functions.elementwise import (
     abs,
     absolute,
     acos,
@@ -142,14 +152,19 @@ from cffi_cl.array.elementwise import (
     trunc,
     where,
 )
-from cffi_cl.array.engine import default_device, memory_pool
-from cffi_cl.array.fusion import fuse
-from cffi_cl.array.indexing import take, take_along_axis
-from cffi_cl.array.inspection import Info
-from cffi_cl.array.joining import concat, diff, meshgrid, repeat, roll, stack, tile
-from cffi_cl.array.pool import MemoryPool
-from cffi_cl.array.products import dot, matmul, outer, tensordot, vdot, vecdot
-from cffi_cl.array.reductions import (
+from cffi_cl.array._functions.indexing import take, take_along_axis
+from cffi_cl.array._functions.inspection import Info
+from cffi_cl.array._functions.linear_algebra import dot, matmul, outer, tensordot, vdot, vecdot
+from cffi_cl.array._functions.manipulation import concat, diff, meshgrid, repeat, roll, stack, tile
+from cffi_cl.array._functions.sets import (
+    isin,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
+from cffi_cl.array._functions.statistical import (
     all,
     any,
     argmax,
@@ -163,18 +178,7 @@ from cffi_cl.array.reductions import (
     sum,
     var,
 )
-from cffi_cl.array.scans import (
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
-    flatnonzero,
-    nonzero,
-)
-from cffi_cl.array.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from cffi_cl.array.snippets import ElementwiseKernel, ReductionKernel, ScanKernel
-from cffi_cl.array.sorting import argsort, searchsorted, sort
-from cffi_cl.array.views import (
+from cffi_cl.array._functions.views import (
     broadcast_arrays,
     broadcast_to,
     diagonal,
@@ -191,6 +195,8 @@ from cffi_cl.array.views import (
     swapaxes,
     unstack,
 )
+from cffi_cl.array._fusion.decorator import fuse
+from cffi_cl.array._snippets import ElementwiseKernel, ReductionKernel, ScanKernel
 
 __array_api_version__ = "2025.12"
 __array_namespace_info__ = Info

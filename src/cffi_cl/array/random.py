@@ -16,18 +16,18 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Shape, layout
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array import dtypes
-from cffi_cl.array.dtypes import UINT64
-from cffi_cl.array.elements import Array
-from cffi_cl.array.elementwise import Operand, apply
-from cffi_cl.array.engine import engine_of
-from cffi_cl.array.evaluation import positions
-from cffi_cl.array.expression import Node, Nodes, Recipe, code, constant, recipe
-from cffi_cl.array.indexing import take
-from cffi_cl.array.layout import broadcast_shapes
-from cffi_cl.array.operations import call, cast, function
-from cffi_cl.array.planning import check_shapes
-from cffi_cl.array.sorting import argsort
+from cffi_cl.array._compiler.evaluation import positions
+from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, constant, recipe
+from cffi_cl.array._compiler.operations import call, cast, function
+from cffi_cl.array._compiler.planning import check_shapes
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.dtypes import UINT64
+from cffi_cl.array._core.engine import engine_of
+from cffi_cl.array._core.layout import broadcast_shapes
+from cffi_cl.array._functions.elementwise import Operand, apply
+from cffi_cl.array._functions.indexing import take
+from cffi_cl.array._functions.sorting import argsort
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -1,0 +1,134 @@
+"""Runs a recipe on operands: at once, or as part of the fused call that they belong to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any, NamedTuple
+
+from cffi_cl.array._compiler import planning
+from cffi_cl.array._compiler.expression import (
+    SCALAR_TYPES,
+    Node,
+    Recipe,
+    Store,
+    leaf,
+    memoized,
+    shaped_like,
+)
+from cffi_cl.array._compiler.fold_plans import plan_scan
+from cffi_cl.array._compiler.map_plans import allocator
+from cffi_cl.array._compiler.operations import converted
+from cffi_cl.array._compiler.rendering import Body
+from cffi_cl.array._core import transfer
+from cffi_cl.array._core.array import OPEN_TRACES, Array, apart
+from cffi_cl.array._core.dtypes import INT64
+from cffi_cl.array._core.engine import Engine, Plan, engine_of
+from cffi_cl.array._core.layout import Ints
+
+
+def engine_among(values: Sequence[Any]) -> Engine:
+    for value in values:
+        if isinstance(value, Array):
+            return value._engine
+    return engine_of(None)
+
+
+def operand(value: Any, engine: Engine) -> Any:
+    """An array or a number, for either of those or for the host's data."""
+    if isinstance(value, Array) or type(value) in SCALAR_TYPES:
+        return value
+    host = transfer.host_data(value)
+    return (
+        host[()]
+        if not host.ndim and host.dtype.type in SCALAR_TYPES
+        else transfer.upload(engine, host)
+    )
+
+
+def array_of(value: Any, *beside: Any) -> Array:
+    """An array, which for the host's data is a copy on the queue of those `beside` it."""
+    if isinstance(value, Array):
+        return value
+    return transfer.upload(engine_among(beside), transfer.host_data(value))
+
+
+def evaluate(how: Recipe, *values: Any) -> Any:
+    key: list[Any] = [how]
+    plans = None
+    for value in values:
+        if not isinstance(value, Array):
+            key.append(type(value))
+        elif trace := value._trace:
+            return trace.apply(how, values)
+        else:
+            key.append(form := value._form)
+            plans = form.plans
+    if plans and (plan := plans.get(tuple(key))):
+        return plan(*values)
+    return compute(how, *values)
+
+
+def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
+    """As `evaluate`, but never deferred. A recipe that gives a `Body` is scanned along `axis`."""
+    engine = engine_among(values)
+    real = [v._real() if isinstance(v, Array) else operand(v, engine) for v in values]
+    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in real])
+    key += (axis,) * bool(shape)
+    plan = engine.plans.get(key) or engine.remember(
+        key, lambda: _plan(engine, how, real, shape, axis)
+    )
+    return plan(*real)
+
+
+def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis: int) -> Plan:
+    wanted = how(*[leaf(slot, value) for slot, value in enumerate(values)])
+    forms = planning.forms_of(values)
+    if isinstance(wanted, Body):
+        engine = planning.engine_in(forms, engine)
+        made = [engine.form(e.value.dtype, shape) for e in wanted.emits if e.slot >= len(values)]
+        return (
+            allocator(made) if 0 in shape else plan_scan(engine, shape, axis, wanted, forms, made)
+        )
+    if isinstance(wanted, Store):
+        return planning.plan(engine, (), (wanted,), forms)
+    return planning.plan(engine, (wanted,) if isinstance(wanted, Node) else wanted, (), forms)
+
+
+class Assignment(NamedTuple):
+    """A recipe whose result goes into an array, which is then its first operand."""
+
+    deferred: Recipe
+    at_once: Recipe
+
+
+@memoized
+def assignment(how: Recipe, casting: str = "same_kind") -> Assignment:
+    def value(target: Node, *operands: Node) -> Node:
+        return shaped_like(converted(target.dtype, casting, how, *operands), target)
+
+    return Assignment(value, lambda target, *rest: Store(target.slot, value(target, *rest)))
+
+
+def store(how: Assignment, target: Array, *values: Any) -> Array:
+    """Put a recipe's result into `target`, as if every operand had been read first."""
+    if not isinstance(target, Array):
+        raise TypeError(f"out takes a device array, not {type(target).__name__}")
+    if trace := target._trace:
+        return trace.store(how, target, values)
+    operands = []
+    for value in values:
+        if value is not target and isinstance(value, Array):
+            if trace := value._trace:
+                return trace.store(how, target, values)
+            value = apart(value, target)
+        operands.append(value)
+    evaluate(how.at_once, target, *operands)
+    return target
+
+
+def positions(engine: Engine, shape: Ints, strides: Ints | None = None) -> Array:
+    """An operand that takes no memory: each element is its own offset, by default in C order."""
+    array = engine.form(INT64, shape, strides, "positions").over(None)
+    trace = OPEN_TRACES.get(get_ident())
+    return trace.stand_in(array) if trace else array

@@ -1,0 +1,219 @@
+"""Makes the Python function that allocates a kernel's results and launches it.
+
+Its text is made of positions only, like that of the launch functions under it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cffi_cl.array._compiler.expression import memoized
+from cffi_cl.array._compiler.rendering import Pattern, Rendering
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import OPEN_TRACES, Array, Form, settle
+from cffi_cl.array._core.engine import Engine, Plan, kernel_text
+from cffi_cl.array._core.layout import Axis, Ints
+
+_RUN = """
+def make(launch, queue, shared, wait_if_shared, sizes, groups, {fixed}):
+    def run({given}):
+        if OPEN_TRACES:
+            settle(({read}), ({written}))
+{allocations}
+        try:
+            launch(queue, {arguments} global_size=sizes, local_size=groups)
+        except OverflowError:
+            launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)
+        if shared:
+            wait_if_shared(({read}{written}))
+        return {results}
+    return run
+"""
+
+
+class Space(NamedTuple):
+    """The elements that a kernel visits. Strides are by slot."""
+
+    column: Axis
+    row: Axis
+    outer: Sequence[Axis]
+    """The fastest first."""
+
+
+class Template(NamedTuple):
+    """A kernel in `kernels/`, with the sizes chosen for one use."""
+
+    files: tuple[str, ...]
+    defines: Mapping[str, int]
+    arguments: Ints
+    global_size: Ints
+    local_size: Ints
+
+
+def launcher(
+    engine: Engine,
+    rendering: Rendering,
+    space: Space,
+    template: Template,
+    given: int,
+    made: Sequence[Form],
+) -> Plan:
+    """A function of the operands in the first `given` slots. It returns arrays for the rest."""
+    for dtype in rendering.dtypes:
+        engine.check(dtype)
+    strides, constants = [], [space.column.extent, space.row.extent]
+    for slot in rendering.arrays:
+        pair = [axis.strides[slot] for axis in space[:2]]
+        constants += [stride for stride in pair if stride not in (0, 1)]
+        column, row = (stride if stride in (0, 1) else None for stride in pair)
+        strides.append((column, row))
+    for number, axis in enumerate(space.outer, 1):
+        constants += [axis.extent] * (number < len(space.outer))
+        constants += [axis.strides[slot] for slot in rendering.arrays]
+    pattern = Pattern(_index_type(engine, space), len(space.outer), tuple(strides))
+    source = _source(rendering, pattern, _defines(template.defines), template.files)
+    kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size)
+    constants += template.arguments
+    return _maker(rendering, given, len(made), len(constants))(
+        kernel.__call__,
+        engine.queue,
+        engine.shared,
+        engine.wait_if_shared,
+        template.global_size,
+        template.local_size,
+        *[form.empty for form in made],
+        *constants,
+        *[scalar.detail for scalar in rendering.scalars],
+    )
+
+
+def _index_type(engine: Engine, space: Space) -> str:
+    axes = [*space[:2], *space.outer]
+    reach, count = 0, 1
+    for extent, strides in axes:
+        reach += extent * max(map(abs, strides))
+        count *= extent or 1
+    return engine.tuning.index_type(max(reach, count))
+
+
+def _defines(values: Mapping[str, object]) -> str:
+    return "".join(f"#define {name} {value}\n" for name, value in values.items())
+
+
+def _kernel_name(file: str) -> str:
+    return f"xp_{file.removesuffix('.cl')}"
+
+
+_source = memoized(Rendering.source)
+
+
+@memoized
+def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Callable[..., Plan]:
+    def listed(form: str, numbers: Any) -> str:
+        return "".join(form.format(number) + ", " for number in numbers)
+
+    arguments = ""
+    for slot in rendering.arrays:
+        arguments += listed("v{}._buffer", [slot] * (slot not in rendering.positions))
+        arguments += f"v{slot}._offset, " if slot < given else "0, "
+    singles = []
+    for index, scalar in enumerate(rendering.scalars):
+        singles += [arguments.count(",")] * (scalar.dtype.char in "fF")
+        arguments += f"convert{index}(v{scalar.slot}), " if scalar.detail else f"v{scalar.slot}, "
+    old = [slot for slot in rendering.arrays if slot < given and slot not in rendering.positions]
+    new = range(given, given + made)
+    return _compiled(
+        _RUN.format(
+            fixed=listed("empty{}", new)
+            + listed("c{}", range(constants))
+            + listed("convert{}", range(len(rendering.scalars))),
+            given=listed("v{}", range(given)),
+            read=listed("v{}", [slot for slot in old if slot not in rendering.written]),
+            written=listed("v{}", [slot for slot in old if slot in rendering.written]),
+            allocations="".join(f"        v{slot} = empty{slot}()\n" for slot in new),
+            arguments=arguments + listed("c{}", range(constants)),
+            singles=listed("{}", singles),
+            results=f"v{given}" if made == 1 else f"({listed('v{}', new)})",
+        )
+    )
+
+
+@memoized
+def _compiled(text: str) -> Callable[..., Plan]:
+    namespace: dict[str, Any] = {
+        "OPEN_TRACES": OPEN_TRACES,
+        "settle": settle,
+        "launch_again": _launch_again,
+    }
+    exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)
+    maker: Callable[..., Plan] = namespace.pop("make")
+    return maker
+
+
+def _launch_again(
+    launch: Any, queue: object, arguments: list[Any], singles: Ints, sizes: Ints, groups: Ints
+) -> None:
+    """After a number did not fit. As in NumPy, one that is beyond float32 is an infinity."""
+    with np.errstate(over="ignore"):
+        for at in singles:
+            kind = np.complex64 if isinstance(arguments[at], complex) else np.float32
+            arguments[at] = kind(arguments[at])
+    try:
+        launch(queue, *arguments, global_size=sizes, local_size=groups)
+    except OverflowError as error:
+        problem = str(error).rpartition("`, ")[2]
+        message = f"a Python number takes the dtype of the array beside it: {problem}"
+        raise OverflowError(message) from None
+
+
+def checking_numbers(rendering: Rendering, plan: Plan) -> Plan:
+    """A plan that launches nothing, made to refuse the numbers that a launch would."""
+
+    def run(*values: Any) -> Any:
+        for scalar in rendering.scalars:
+            value = scalar.detail(values[scalar.slot]) if scalar.detail else values[scalar.slot]
+            if scalar.dtype.kind in "iu":
+                scalar.dtype.type(value)
+        return plan(*values)
+
+    return run
+
+
+def as_tuple(results: Any) -> tuple[Array, ...]:
+    return results if type(results) is tuple else (results,)
+
+
+@memoized
+def _fixed_source(file: str, **defines: object) -> str:
+    declaration = dtypes.declaration(dtypes.DOUBLE) * ("double" in defines.values())
+    return declaration + _defines(defines) + kernel_text(file)
+
+
+class Fixed:
+    """A file of kernels that takes no expression. Each array is two parameters: buffer, offset."""
+
+    def __init__(self, engine: Engine, file: str, **defines: object) -> None:
+        self._engine, self._source = engine, _fixed_source(file, **defines)
+        self._kernels: dict[str, Any] = {}
+
+    def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
+        """It may write only arrays that are new. A kernel's `local_size` is always the same."""
+        engine = self._engine
+        arrays: list[Any] = []
+        arguments: list[Any] = []
+        for value in values:
+            if isinstance(value, Array):
+                arrays.append(value)
+                arguments += value._buffer, value._offset
+            else:
+                arguments.append(value)
+        if OPEN_TRACES:
+            settle(arrays)
+        if not (kernel := self._kernels.get(name)):
+            kernel = self._kernels[name] = engine.kernel(self._source, name, local_size).__call__
+        kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
+        if engine.shared:
+            engine.wait_if_shared(arrays)

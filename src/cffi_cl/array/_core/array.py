@@ -1,0 +1,200 @@
+"""Where an array's elements are. Everything below the `Array` class works on this much of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._core.layout import Ints, c_strides
+from cffi_cl.array._core.pool import Lease
+
+if TYPE_CHECKING:
+    from cffi_cl.array._core.engine import Engine
+    from cffi_cl.array._functions.array_object import Array as Array
+    from cffi_cl.array._fusion.tracing import Trace
+
+Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
+"""A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one.
+Positions have no memory: each element is its own offset."""
+
+OPEN_TRACES: dict[int, Trace] = {}
+"""By thread, the fused call in progress."""
+
+
+class Form:
+    """All about an array but its address. A plan holds for any operands of the same forms."""
+
+    __slots__ = (
+        "_give_back",
+        "_shelf",
+        "_take",
+        "dtype",
+        "engine",
+        "is_contiguous",
+        "leaves",
+        "plans",
+        "reach",
+        "role",
+        "shape",
+        "size",
+        "strides",
+        "views",
+    )
+
+    def __init__(
+        self, engine: Engine, dtype: DType, shape: Ints, strides: Ints, role: Role
+    ) -> None:
+        self.engine, self.plans = engine, engine.plans
+        self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
+        self.leaves: dict[int, Any] = {}
+        """By slot, the node that reads an operand of this form."""
+        self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
+        """By basic index, the form and offset that it selects."""
+        self.size = math.prod(shape)
+        self.is_contiguous = strides == c_strides(shape)
+        moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+        ahead = sum([move for move in moves if move > 0])
+        self.reach = (sum(moves) - ahead, ahead + 1) if self.size else (0, 0)
+        """The range of elements that it touches, from its first."""
+        if self.is_contiguous:
+            self._shelf = engine.pool._shelf(self.size * dtype.itemsize)
+            _, self._take, self._give_back = self._shelf
+
+    def empty(self) -> Array:
+        """A new array of this contiguous form, from the pool."""
+        try:
+            buffer = self._take().buffer
+        except IndexError:
+            buffer = Buffer(self.engine.queue.context, self._shelf.nbytes)
+        array = Elements._ARRAY()
+        array._form = self
+        array._offset = 0
+        # One statement, so that no interrupt leaves a lease without its buffer.
+        array._buffer = (lease := Lease(array, self._give_back)).buffer = buffer
+        array._holder = lease
+        return array
+
+    def of_view(self, shape: Ints, strides: Ints | None, role: Role | None = None) -> Form:
+        role = role or ("writable" if self.role == "scalar" else self.role)
+        return self.engine.form(self.dtype, shape, strides, role)
+
+    def over(self, buffer: Any, offset: int = 0, holder: object = None) -> Array:
+        array = Elements._ARRAY()
+        array._form, array._buffer, array._offset, array._holder = self, buffer, offset, holder
+        return array
+
+
+class Elements:
+    __slots__ = ("__weakref__", "_buffer", "_form", "_holder", "_offset")
+    _form: Form
+    _buffer: Buffer
+    """Untyped; None for positions."""
+    _offset: int
+    _holder: Any
+    """What keeps the buffer out of the pool: a `Lease` or `Loan`, or the array that has one."""
+    _trace: Trace | None = None
+    """Set on the stand-ins that a fused function gets."""
+
+    _ARRAY: ClassVar[type[Array]]
+
+    def __init_subclass__(cls: Any) -> None:
+        if Elements in cls.__bases__:
+            Elements._ARRAY = cls
+
+    @property
+    def _engine(self) -> Engine:
+        return self._form.engine
+
+    def _real(self) -> Array:
+        """Itself; for a stand-in, the array that it stands for, computed if need be."""
+        return self  # type: ignore[return-value]
+
+
+if not TYPE_CHECKING:
+    # The class is built on the modules below it, which know it at run time by its base.
+    Array = Elements
+
+
+def owner_of(array: Array) -> Array | None:
+    """The array that has the memory from the pool; None if the pool has no claim on it."""
+    holder: Array | None = array._holder
+    return holder if holder is None or isinstance(holder, Elements) else array
+
+
+def view(
+    x: Array,
+    shape: Ints,
+    strides: Ints | None,
+    shift: int = 0,
+    role: Role | None = None,
+) -> Array:
+    """Other elements of the same memory. `shift` is from the first element of `x`."""
+    if role is None and x._real()._form.role == "scalar":
+        x = x.copy()  # A value does not change with what is made from it.
+    return view_as(x, x._real()._form.of_view(shape, strides, role), x._offset + shift)
+
+
+def view_as(x: Array, form: Form, offset: int) -> Array:
+    real = x._real()
+    result = form.over(real._buffer, offset, owner_of(real))
+    return x._trace.stand_in(result) if x._trace else result
+
+
+def byte_range(array: Array) -> tuple[int, int]:
+    form = array._form
+    low, high = form.reach
+    size, start = form.dtype.itemsize, array._offset
+    return (start + low) * size, (start + high) * size
+
+
+def overlap(first: Array, second: Array) -> bool:
+    """Whether two arrays may have a byte in common."""
+    if first._buffer is not second._buffer and first._holder is not None is not second._holder:
+        return False  # Two blocks of a pool.
+    if first._buffer is None or second._buffer is None:
+        return False
+    ours, theirs = first._buffer._argument, second._buffer._argument
+    if ours.root == theirs.root:
+        return ours.overlaps(*byte_range(first), theirs, *byte_range(second))
+    # The host's memory may be a block of the device's that went out through DLPack.
+    is_one_wrapped = ours.root is None or theirs.root is None
+    return is_one_wrapped and all(map(first._form.engine.is_shared, (first, second)))
+
+
+def may_share(first: Array, second: Array) -> bool:
+    """As `overlap`, for an operation that may reach beyond the elements of its forms."""
+    if first._buffer is None or second._buffer is None:
+        return False
+    return first._buffer._argument.root == second._buffer._argument.root or overlap(first, second)
+
+
+def coincide(first: Array, second: Array) -> bool:
+    """Whether each element of one is at the same place as that of the other."""
+    ours, theirs = first._form, second._form
+    return (
+        first._buffer is second._buffer
+        and first._offset == second._offset
+        and (ours.dtype, ours.shape, ours.strides) == (theirs.dtype, theirs.shape, theirs.strides)
+    )
+
+
+def apart(source: Array, target: Array) -> Array:
+    """`source`, or a copy of it if writing `target` could change elements not yet read."""
+    return source.copy() if overlap(source, target) and not coincide(source, target) else source
+
+
+def settle(read: Sequence[Array], written: Sequence[Array] = ()) -> None:
+    """Before memory is used at once, put it in order with what a fused call has deferred."""
+    if trace := OPEN_TRACES.get(get_ident()):
+        trace.settle(read, written)
+
+
+def stop_deferring(exposed: Sequence[Array]) -> None:
+    """Before memory is given to what may use it at any time, unseen by a fused call."""
+    if trace := OPEN_TRACES.get(get_ident()):
+        trace.settle(exposed, exposed)
+        trace.give_up()

@@ -1,0 +1,188 @@
+"""What the arrays of one queue share: a pool, kernels, and the plans of their operations."""
+
+from __future__ import annotations
+
+import functools
+import importlib.resources
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from cffi_cl._driver import quirks
+from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._program.kernel import Kernel
+from cffi_cl._program.program import Program
+from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.defaults import default_queue
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import Array, Form, Role
+from cffi_cl.array._core.layout import Ints, c_strides
+from cffi_cl.array._core.pool import MemoryPool
+from cffi_cl.array._core.tuning import Tuning
+from cffi_cl.errors import UnsupportedError
+
+Plan: TypeAlias = "Callable[..., Any]"
+"""Runs one operation on operands of known forms, and returns its results."""
+
+_Result = TypeVar("_Result")
+
+_SMALLEST_GROUP = 16
+_MOST_ENTRIES = 4096
+_MOST_PROGRAMS = 1024
+
+
+@functools.cache
+def kernel_text(name: str) -> str:
+    return (importlib.resources.files("cffi_cl.array._compiler") / "kernels" / name).read_text(
+        encoding="utf-8"
+    )
+
+
+class _GroupTooLarge(Exception):
+    """A kernel can have a lower limit than its device."""
+
+
+class Programs(dict[str, Program]):
+    """A context's array programs, by source."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # No warnings: PoCL prints their count, and about generated code they tell users nothing.
+        self._options = ["-w"]
+        self._inline = "static inline __attribute__((always_inline))"
+        if quirks.NO_INLINED_STRUCTS in context._quirks:
+            self._inline = "static"
+            self._options.append("-fno-inline")
+        if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    def __missing__(self, source: str) -> Program:
+        if len(self) >= _MOST_PROGRAMS:
+            self.clear()
+        defines = {"XP_INLINE": self._inline}
+        program = self[source] = Program(
+            self._context, source, options=self._options, defines=defines
+        )
+        return program
+
+
+class Engine:
+    def __init__(self, queue: Queue) -> None:
+        if not queue._submitter.queue_state.in_order:
+            raise ValueError("arrays need an in-order queue: each operation follows the last")
+        context = queue.context
+        self.queue = queue
+        self.tuning = Tuning.of(queue.device)
+        self.has_fp64 = "cl_khr_fp64" in queue.device.extensions
+        self.pool = MemoryPool(context, queue.device)
+        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.shared: dict[object, int] = {}
+        """By token, the identity of each buffer that the host can see without asking."""
+        self._forms: dict[tuple[Any, ...], Form] = {}
+        self._programs = context._attached.attach(Programs(context))
+        context._state.caches.add(self)
+
+    def clear(self) -> None:
+        """Let go of all that can be made again."""
+        self.pool.clear()
+        self.plans.clear()
+        self._forget_forms()
+        self._programs.clear()
+
+    def _forget_forms(self) -> None:
+        forms, self._forms = self._forms, {}
+        for form in list(forms.values()):
+            form.views.clear()
+
+    def check(self, dtype: DType) -> None:
+        if dtypes.is_double(dtype) and not self.has_fp64:
+            raise UnsupportedError(
+                f"this needs {dtype}, which {self.queue.device.name} does not have (cl_khr_fp64). "
+                "Ask for float32 or complex64, with dtype= or .astype()."
+            )
+
+    def form(
+        self, dtype: DType, shape: Ints, strides: Ints | None = None, role: Role = "writable"
+    ) -> Form:
+        """Equal forms are nearly always one object, so that plans are found by identity."""
+        # Structs of one layout compare equal, whatever they are called.
+        key = (dtype, shape, strides, role, dtype.names and id(dtype))
+        if (form := self._forms.get(key)) is None:
+            self.check(dtype)
+            steps = c_strides(shape)
+            if strides is not None and 0 not in shape:
+                steps = tuple(s * (n != 1) for n, s in zip(shape, strides, strict=True))
+            if len(self._forms) >= _MOST_ENTRIES:
+                self._forget_forms()
+            normal = (dtype, shape, steps, *key[3:])
+            form = self._forms.get(normal) or Form(self, dtype, shape, steps, role)
+            self._forms[key] = self._forms[normal] = form
+        return form
+
+    def result_form(self, dtype: DType, shape: Ints) -> Form:
+        return self.form(dtype, shape, None, "writable" if shape else "scalar")
+
+    def empty(self, dtype: DType, shape: Ints) -> Array:
+        return self.form(dtype, shape).empty()
+
+    def remember(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
+        plan = self.fitting(make)
+        if len(self.plans) >= _MOST_ENTRIES:
+            self.plans.clear()
+        self.plans[key] = plan
+        return plan
+
+    def kernel(self, source: str, name: str, local_size: Ints) -> Kernel:
+        """Call it through `fitting`."""
+        kernel, device = self._programs[source][name], self.queue.device
+        is_known = math.prod(local_size) == 1 or quirks.UNDERSTATED_GROUP_SIZE in device.quirks
+        if not is_known and math.prod(local_size) > kernel.work_group_info(device).size:
+            raise _GroupTooLarge
+        return kernel
+
+    def fitting(self, attempt: Callable[[], _Result]) -> _Result:
+        """Call `attempt` with smaller work-groups until the kernels that it builds allow them."""
+        while self.tuning.group >= _SMALLEST_GROUP:
+            try:
+                return attempt()
+            except _GroupTooLarge:
+                self.tuning = self.tuning._replace(group=self.tuning.group // 2)
+        raise UnsupportedError(f"arrays need work-groups of {_SMALLEST_GROUP}, above this device's")
+
+    def share(self, buffer: Buffer, through: object) -> None:
+        """Note that the host can see a buffer's memory for as long as `through` lives."""
+        self.shared[weakref.ref(through, self.shared.pop)] = id(buffer)
+
+    def is_shared(self, array: Array) -> bool:
+        return id(array._buffer) in self.shared.copy().values()
+
+    def wait_if_shared(self, arrays: Sequence[Array]) -> None:
+        """The host may look at such memory as soon as an operation returns, as with NumPy."""
+        if any(map(self.is_shared, arrays)):
+            self.queue.finish()
+
+
+def engine_of(device: Queue | None) -> Engine:
+    """The engine of a queue, or of the one that the process has by default."""
+    if device is None:
+        device = default_queue()
+    if not isinstance(device, Queue):
+        raise TypeError(
+            f"device= takes a Queue, not {type(device).__name__}; "
+            "make one with cl.Queue(device=cl.select_device(...))"
+        )
+    return device._attached.find(Engine) or device._attached.attach(Engine(device))
+
+
+def default_device() -> Queue:
+    """The queue of arrays that are given none: on `cl.select_device()`, made once per process."""
+    return engine_of(None).queue
+
+
+def memory_pool(device: Queue | None = None) -> MemoryPool:
+    """The pool that the arrays of a queue draw on."""
+    return engine_of(device).pool

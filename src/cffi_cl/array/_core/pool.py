@@ -1,0 +1,140 @@
+"""Keeps the memory of dead arrays for new ones. Each in-order queue has a pool of its own.
+
+A block can be reused at once: what is still pending on it was enqueued earlier on the same queue.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.device import Device
+from cffi_cl.array._core.layout import divide_up, power_of_two_from
+
+if TYPE_CHECKING:
+    from cffi_cl.array._core.array import Elements
+
+_SMALLEST = 512
+_LARGEST_SMALL = 4 << 20
+_SHELF_BYTES = 32 << 20
+_MOST_BLOCKS = 256
+
+
+class Lease(weakref.ref[Any]):
+    """Held by what uses a block. When that dies, the callback puts the lease on a shelf."""
+
+    __slots__ = ("buffer",)
+    buffer: Buffer
+
+
+class Shelf(NamedTuple):
+    """The idle blocks of one size. `take` raises `IndexError` if there is none."""
+
+    nbytes: int
+    take: Callable[[], Lease]
+    give_back: Callable[[Lease], object]
+
+
+class Loan:
+    """Holds a lease for as long as anything holds this."""
+
+    lease: Lease | None = None
+
+    def begin(self, buffer: Buffer, on_end: Callable[[Lease], object]) -> Self:
+        (lease := Lease(self, on_end)).buffer = buffer
+        self.lease = lease
+        return self
+
+
+class MemoryPool:
+    """The idle memory of one queue's arrays. `xp.memory_pool(device)` gives it.
+
+    Blocks above 4 MiB are kept up to `limit` bytes in all. Smaller ones are kept up to 32 MiB of
+    each of 14 sizes. Every pool is emptied before an allocation is allowed to fail.
+    """
+
+    def __init__(self, context: Context, device: Device) -> None:
+        self._context = context
+        self._limit = device.global_mem_size // (8 if device.host_unified_memory else 4)
+        self._lending = threading.RLock()
+        self._small: dict[int, deque[Lease]] = {}
+        self._large: deque[Lease] = deque(maxlen=_MOST_BLOCKS)
+
+    @property
+    def limit(self) -> int:
+        """By default a quarter of the device's memory, or an eighth if that is the host's."""
+        return self._limit
+
+    @limit.setter
+    def limit(self, nbytes: int) -> None:
+        if nbytes < 0:
+            raise ValueError(f"a pool's limit cannot be {nbytes} bytes")
+        self._limit = nbytes
+        self._trim()
+
+    @property
+    def idle_bytes(self) -> int:
+        """How much it holds now."""
+        return sum(map(_bytes_in, [self._large, *self._small.values()]))
+
+    def clear(self) -> None:
+        """Give all idle memory back to the driver."""
+        for leases in [self._large, *self._small.values()]:
+            leases.clear()
+
+    def _shelf(self, nbytes: int) -> Shelf:
+        size = max(power_of_two_from(nbytes), _SMALLEST)
+        if size <= _LARGEST_SMALL:
+            # A deque bounds itself, so no Python code runs when a small array dies.
+            most = min(_MOST_BLOCKS, _SHELF_BYTES // size)
+            leases = self._small.setdefault(size, deque(maxlen=most))
+            return Shelf(size, leases.pop, leases.append)
+        step = size // 16
+        size = max(nbytes, min(divide_up(nbytes, step) * step, self._context.max_mem_alloc_size))
+        return Shelf(size, functools.partial(self._take_large, size), self._give_back_large)
+
+    def _take_large(self, nbytes: int) -> Lease:
+        for lease in reversed(self._large.copy()):
+            if lease.buffer.nbytes == nbytes:
+                with contextlib.suppress(ValueError):  # Another thread has taken it.
+                    self._large.remove(lease)
+                    return lease
+        raise IndexError
+
+    def _give_back_large(self, lease: Lease) -> None:
+        if lease.buffer.nbytes <= self._limit:
+            self._large.append(lease)
+            self._trim()
+
+    def _trim(self) -> None:
+        with contextlib.suppress(IndexError):
+            while _bytes_in(self._large) > self._limit:
+                self._large.popleft()
+
+    def _lend(self, owner: Elements) -> None:
+        """Make an array's block, which other queues may use, come back only after those."""
+        state, buffer = self._context._state, owner._buffer
+        give_back = self._shelf(buffer.nbytes).give_back
+
+        def after_use(ended: Lease) -> None:
+            if len(state.queues) == 1:
+                give_back(ended)
+            else:
+                state.deferred.retire(Loan().begin(ended.buffer, give_back), ended.buffer.nbytes)
+
+        with self._lending:
+            if isinstance(owner._holder, Lease):
+                # The old lease ends first, so that at no moment can the block come back twice.
+                owner._holder = loan = Loan()
+                loan.begin(buffer, after_use)
+
+
+def _bytes_in(leases: deque[Lease]) -> int:
+    return sum([lease.buffer.nbytes for lease in leases.copy()])

@@ -1,0 +1,81 @@
+"""Copies between the host and arrays, and between queues."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cffi_cl._memory.host import ndarrays as host_arrays
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._runtime.context_state import with_room
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import OPEN_TRACES, Array, settle
+from cffi_cl.array._core.engine import Engine
+
+HostArray = host_arrays.HostArray
+
+
+def host_data(data: Any, dtype: DType | None = None) -> HostArray:
+    """Host memory as it is, or numbers and lists in a new array."""
+    if isinstance(data, bool | int | float | complex | list | tuple | range):
+        return with_room(np.asarray, data, dtype)
+    if hasattr(data, "__array__") and not hasattr(data, "__array_interface__"):
+        data = np.asarray(data)
+    array = host_arrays.as_array(data)[0]
+    return (
+        array
+        if dtype is None or host_arrays.native(array.dtype) == dtype
+        else host_arrays.converted(array, dtype)
+    )
+
+
+def upload(engine: Engine, host: HostArray) -> Array:
+    array = engine.empty(dtypes.checked(host_arrays.native(host.dtype)), host.shape)
+    if host.size:
+        array._buffer.write(engine.queue, host)
+    return array
+
+
+def contiguous(x: Array) -> Array:
+    x = x._real()
+    return x if x._form.is_contiguous else x.copy()._real()
+
+
+def download(x: Array, out: HostArray | None = None) -> HostArray:
+    x = contiguous(x)
+    form = x._form
+    if OPEN_TRACES:
+        settle([x])
+    if out is None:
+        out = host_arrays.empty(form.shape, form.dtype)
+    elif host_arrays.destination_for(out, form.dtype).shape != form.shape:
+        raise ValueError(f"out has shape {np.shape(out)}, and the array {form.shape}")
+    if form.size:
+        size = form.dtype.itemsize
+        x._buffer.read(form.engine.queue, out, start=x._offset * size, count=form.size * size)
+    return out
+
+
+def move(x: Array, engine: Engine) -> Array:
+    """A copy for another queue. Neither queue is waited for if they share a context."""
+    source, target = x._form.engine.queue, engine.queue
+    if source.context != target.context:
+        return upload(engine, download(x))
+    x = contiguous(x)
+    settle([x])
+    result = engine.empty(x.dtype, x.shape)
+    try:
+        copied = x._buffer.enqueue_copy_to(
+            source,
+            result._buffer,
+            source_start=x._offset * x.itemsize if x.size else 0,
+            count=x.nbytes,
+            wait_for=[target.enqueue_marker()],
+        )
+        target.enqueue_barrier(wait_for=[copied])
+    except BaseException:
+        result._holder = None  # Not back to the pool: the copy may still be writing it.
+        raise
+    x._form.engine.wait_if_shared([x])
+    return result

@@ -1,0 +1,342 @@
+"""The array class. Its operations are in the other modules."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import Shape
+from cffi_cl._memory.storage import Storage
+from cffi_cl._pickled import reduced
+from cffi_cl._runtime.context_state import with_room
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array._core import dtypes, interop, transfer
+from cffi_cl.array._core.array import OPEN_TRACES, Elements, settle
+from cffi_cl.array._core.engine import engine_of
+from cffi_cl.array._core.transfer import HostArray
+from cffi_cl.array._functions import (
+    cumulative,
+    elementwise,
+    indexing,
+    linear_algebra,
+    manipulation,
+    operators,
+    printing,
+    sorting,
+    statistical,
+    views,
+)
+from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._functions.operators import all_three, equality, forward, power, unary
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_DLPACK_CPU, _DLPACK_OPENCL = (1, 0), (4, 0)
+
+
+class Array(Elements):
+    """An n-dimensional array on a device. `xp.asarray`, `xp.zeros` and the like make one.
+
+    Operations go on the array's queue and do not wait. What gives the host a value does wait:
+    `get`, `np.asarray`, `float`, `bool` and `repr`.
+    """
+
+    __slots__ = ("_storage",)
+    _storage: Storage
+
+    def _is_scalar(self) -> bool:
+        return self._form.role == "scalar"
+
+    @property
+    def _argument(self) -> Storage:
+        if OPEN_TRACES:
+            settle([self], [self])
+        try:
+            return self._storage
+        except AttributeError:
+            self._storage = interop.to_argument(self._real())
+            return self._storage
+
+    @property
+    def device(self) -> Queue:
+        """The queue that its operations go on."""
+        return self._engine.queue
+
+    @property
+    def dtype(self) -> DType:
+        return self._form.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._form.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy's; 0 for an axis of size 1."""
+        return tuple(stride * self.itemsize for stride in self._form.strides)
+
+    @property
+    def buffer(self) -> Buffer:
+        """A `Buffer` over the same memory. Raises `ValueError` for a view that none can cover."""
+        return interop.to_buffer(self)
+
+    # Views
+
+    @property
+    def T(self) -> Array:
+        return views.permute_dims(self)
+
+    @property
+    def mT(self) -> Array:
+        return views.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return views.real(self)
+
+    @real.setter
+    def real(self, value: Operand) -> None:
+        views.real(self)[...] = value
+
+    @property
+    def imag(self) -> Array:
+        return views.imag(self)
+
+    @imag.setter
+    def imag(self, value: Operand) -> None:
+        views.imag(self)[...] = value
+
+    def reshape(self, *shape: Shape, order: str = "C", copy: bool | None = None) -> Array:
+        """The elements in another shape: a view if the strides allow."""
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)  # type: ignore[arg-type]
+
+    def transpose(self, *axes: Any) -> Array:
+        """A view with its axes in another order, by default reversed."""
+        is_one_value = len(axes) == 1 and not isinstance(axes[0], int | np.integer)
+        return views.permute_dims(self, axes[0] if is_one_value else axes or None)
+
+    def view(self, dtype: DTypeLike) -> Array:
+        """The same bytes as another dtype. The last axis takes up a change of size."""
+        return views.reinterpret(self, dtypes.checked(dtype))
+
+    def flatten(self) -> Array:
+        """A copy along one axis."""
+        return views.reshape(self, self.size, copy=True)
+
+    diagonal = views.diagonal
+    ravel = views.ravel
+    squeeze = views.squeeze
+    swapaxes = views.swapaxes
+
+    # The functions of the same names
+
+    all = statistical.all
+    any = statistical.any
+    argmax = statistical.argmax
+    argmin = statistical.argmin
+    argsort = sorting.argsort
+    astype = elementwise.astype
+    clip = elementwise.clip
+    copy = elementwise.copy
+    cumprod = cumulative.cumprod
+    cumsum = cumulative.cumsum
+    dot = linear_algebra.dot
+    max = statistical.max
+    mean = statistical.mean
+    min = statistical.min
+    nonzero = cumulative.nonzero
+    prod = statistical.prod
+    repeat = manipulation.repeat
+    round = elementwise.round
+    searchsorted = sorting.searchsorted
+    std = statistical.std
+    sum = statistical.sum
+    take = indexing.take
+    var = statistical.var
+
+    def conj(self) -> Array:
+        return elementwise.conj(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def fill(self, value: complex) -> None:
+        """Set every element."""
+        self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        """Sort in place."""
+        self[...] = sorting.sort(self, axis, kind)
+
+    # Operators
+
+    __getitem__ = indexing.get
+    __setitem__ = indexing.assign
+
+    __abs__ = unary(np.absolute)
+    __invert__ = unary(np.invert)
+    __neg__ = unary(np.negative)
+    __pos__ = unary(np.positive)
+
+    __add__, __radd__, __iadd__ = all_three(np.add)
+    __sub__, __rsub__, __isub__ = all_three(np.subtract)
+    __mul__, __rmul__, __imul__ = all_three(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = all_three(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = all_three(np.floor_divide)
+    __mod__, __rmod__, __imod__ = all_three(np.remainder)
+    __pow__, __rpow__, __ipow__ = all_three(np.power)
+    __pow__ = power(__pow__)
+    __and__, __rand__, __iand__ = all_three(np.bitwise_and)
+    __or__, __ror__, __ior__ = all_three(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = all_three(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = all_three(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = all_three(np.right_shift)
+
+    __eq__ = equality(np.equal)  # type: ignore[assignment]
+    __ne__ = equality(np.not_equal)  # type: ignore[assignment]
+    __lt__ = forward(np.less)
+    __le__ = forward(np.less_equal)
+    __gt__ = forward(np.greater)
+    __ge__ = forward(np.greater_equal)
+
+    def __divmod__(self, other: Operand) -> tuple[Array, Array]:
+        return np.divmod(self, other)  # type: ignore[return-value]
+
+    def __rdivmod__(self, other: Operand) -> tuple[Array, Array]:
+        return np.divmod(other, self)  # type: ignore[return-value]
+
+    def __matmul__(self, other: Operand) -> Array:
+        return linear_algebra.matmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Array:
+        return linear_algebra.matmul(other, self)
+
+    def __imatmul__(self, other: Operand) -> Array:
+        return linear_algebra.matmul(self, other, self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return operators.apply_ufunc(ufunc, method, inputs, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        return sys.modules["cffi_cl.array"]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(elementwise.equal(self, value).any())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("Array", self.device, self.get(), self._is_scalar())
+
+    def __copy__(self) -> Array:
+        return elementwise.copy(self)
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return elementwise.copy(self)
+
+    # To the host, and to other queues
+
+    def get(self, out: HostArray | None = None) -> HostArray:
+        """Wait, and return the elements: in a new NumPy array, or in `out`."""
+        return transfer.download(self, out)
+
+    def to_device(self, device: Queue, /, *, stream: None = None) -> Array:
+        """Itself if it is on that queue, and else a copy that is."""
+        return self if device == self.device else transfer.move(self, engine_of(device))
+
+    def item(self) -> Any:
+        """Its one element as a Python number."""
+        return self._one().item()
+
+    def tolist(self) -> Any:
+        return self.get().tolist()
+
+    def _one(self) -> HostArray:
+        if self.size != 1:
+            cure = "; see any() and all()" if self.size else ""
+            raise ValueError(f"an array of shape {self.shape} is not one value{cure}")
+        return self.get().reshape(())
+
+    def __bool__(self) -> bool:
+        return bool(self._one())
+
+    def __int__(self) -> int:
+        return int(self._one())
+
+    def __float__(self) -> float:
+        return float(self._one())
+
+    def __complex__(self) -> complex:
+        return complex(self._one())
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        number: Any = self._one()[()]
+        return round(number, decimals)
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"an array of {self.dtype} and shape {self.shape} is not an index")
+        return int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.get(), spec) if spec else str(self)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        if copy is False and not self.device.context.shares_host_memory:
+            raise ValueError("the array is in the device's memory, and copy=False forbids a copy")
+        host = interop.to_host(self) if copy is False else self.get()
+        return with_room(lambda: np.asarray(host, dtype, copy=False if copy is False else None))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU if self.device.context.shares_host_memory else _DLPACK_OPENCL
+
+    def __dlpack__(
+        self,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        is_shared = self.__dlpack_device__() == _DLPACK_CPU
+        if not is_shared and (copy is False or tuple(dl_device or ()) != _DLPACK_CPU):
+            raise BufferError('this device has memory of its own; ask for a copy with device="cpu"')
+        host = interop.to_host(self) if is_shared and not copy else self.get()
+        # NumPy 2.0 knows no versions.
+        options: dict[str, Any] = {"stream": stream, "max_version": max_version}
+        return host.__dlpack__(**{name: value for name, value in options.items() if value})
+
+    def __str__(self) -> str:
+        return printing.as_text(self, as_code=False)
+
+    def __repr__(self) -> str:
+        return printing.as_text(self, as_code=True)

@@ -1,0 +1,281 @@
+"""New arrays. `device` is a `Queue`: by default one on the best device, made once per process."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import DType, native
+from cffi_cl._memory.host.ndarrays import Shape, dtype_of_copy, layout
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.array._compiler.evaluation import array_of, engine_among, operand, positions
+from cffi_cl.array._compiler.expression import Node, code, recipe, shaped_like
+from cffi_cl.array._compiler.operations import call, cast, where
+from cffi_cl.array._compiler.planning import check_shapes
+from cffi_cl.array._core import dtypes, interop, transfer
+from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.engine import Engine, engine_of
+from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._functions.elementwise import Operand, apply, astype
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+def asarray(
+    obj: object,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """An array of the host's data, of a `Buffer` or of another array.
+
+    The host's data is copied, unless `copy=False`, which shares it and needs a device that
+    `shares_host_memory`. A buffer or an array is not copied unless it must be.
+    """
+    wanted = None if dtype is None else dtypes.checked(dtype_of_copy(obj, dtype))
+    if isinstance(obj, Buffer):
+        obj = interop.from_buffer(obj, wanted, device)
+    if not isinstance(obj, Array):
+        if copy is False:
+            return interop.from_host(engine_of(device), obj, wanted)
+        return transfer.upload(engine_of(device), transfer.host_data(obj, wanted))
+    result = x = array_of(obj)
+    if wanted is not None:
+        result = astype(result, wanted, copy=False)
+    if device is not None:
+        result = result.to_device(device)
+    if copy is False and result is not x:
+        raise ValueError("another dtype or queue takes a copy, and copy=False forbids one")
+    return x.copy() if copy and result is x else result
+
+
+def array(obj: object, /, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+    """As `asarray`, but always a copy."""
+    return asarray(obj, dtype, device=device, copy=True)
+
+
+def from_dlpack(x: Any, /, *, device: Queue | None = None, copy: bool | None = None) -> Array:
+    """An array of a CPU tensor. It shares the tensor's memory where the device can."""
+    if not isinstance(x, Array):
+        x = np.from_dlpack(x)
+        if copy is None and not interop.obstacle(engine_of(device), x):
+            copy = False
+    return asarray(x, device=device, copy=copy)
+
+
+def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+    """An uninitialised array, by default of float64."""
+    extents, element = layout(shape, float if dtype is None else dtype)
+    return engine_of(device).empty(dtypes.checked(element), extents)
+
+
+def full(
+    shape: Shape,
+    fill_value: Operand,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """An array of one value, by default in that value's dtype."""
+    if isinstance(fill_value, Array):
+        device = device or fill_value._engine.queue
+    if dtype is None:
+        model = fill_value if isinstance(fill_value, Array) else np.asarray(fill_value)
+        dtype = native(model.dtype)
+    extents, element = layout(shape, dtype)
+    engine, element = engine_of(device), dtypes.checked(element)
+    value = as_value(fill_value, element, engine)
+    if isinstance(value, Array):
+        check_shapes(array_of(value).shape, extents)
+    result = apply(recipe(_filled, element), None, positions(engine, extents), value)
+    return result if extents else result[...]  # A 0-d array that was asked for is no scalar.
+
+
+def _filled(dtype: DType, position: Node, value: Node) -> Node:
+    return shaped_like(cast(dtype, value), position)
+
+
+def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
+    """What to assign to elements of a dtype: the host's data is converted as NumPy does."""
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, int | float | complex | np.generic):
+        cell = np.empty((), dtype)
+        cell[()] = value
+        return operand(cell, engine)
+    return operand(transfer.host_data(value, dtype), engine)
+
+
+def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+    """An array of zeros, by default of float64."""
+    return full(shape, 0, float if dtype is None else dtype, device=device)
+
+
+def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+    """An array of ones, by default of float64."""
+    return full(shape, 1, float if dtype is None else dtype, device=device)
+
+
+def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> dict[str, Any]:
+    if isinstance(x, Array):
+        device = device or x._engine.queue
+    else:
+        x = transfer.host_data(x)
+    dtype = dtype_of_copy(x, x.dtype if dtype is None else dtype)
+    return {"shape": x.shape, "dtype": dtype, "device": device}
+
+
+def empty_like(
+    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+) -> Array:
+    """As `empty`, with the shape, and by default the dtype and queue, of `x`."""
+    return empty(**_like(x, dtype, device))
+
+
+def zeros_like(
+    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+) -> Array:
+    """As `zeros`, with the shape, and by default the dtype and queue, of `x`."""
+    return zeros(**_like(x, dtype, device))
+
+
+def ones_like(
+    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+) -> Array:
+    """As `ones`, with the shape, and by default the dtype and queue, of `x`."""
+    return ones(**_like(x, dtype, device))
+
+
+def full_like(
+    x: Operand,
+    /,
+    fill_value: Operand,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """As `full`, with the shape, and by default the dtype and queue, of `x`."""
+    return full(fill_value=fill_value, **_like(x, dtype, device))
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float | None = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """The numbers from `start` up to, but without, `stop`."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    numbers: list[Any] = [start, stop, 1 if step is None else step]
+    given = [np.asarray(number) for number in numbers]
+    element = dtypes.checked(np.result_type(np.int64, *given) if dtype is None else dtype)
+    if element.kind not in "iuf":
+        raise TypeError(f"arange makes integers and reals, not {element}")
+    # NumPy counts in the arguments' own dtypes.
+    low, high, stride = (
+        array[()] if array.dtype.kind == "f" and type(number) is not float else array.item()
+        for number, array in zip(numbers, given, strict=True)
+    )
+    if not stride:
+        raise ZeroDivisionError("the step of a range cannot be 0")
+    if all(isinstance(number, int) for number in (low, high, stride)):
+        count = len(range(low, high, stride))
+    else:
+        count = max(math.ceil((high - low) / stride), int(low < high if stride > 0 else low > high))
+    # It converts the first two numbers, and goes on by their difference.
+    first = np.array([low, low + stride][:count] or [0], element)
+    ends = first[[0, -1]].astype(dtypes.for_arithmetic(element))
+    places = positions(engine_of(device), (count,))
+    return apply(recipe(_progression, element), None, places, ends[0], np.diff(ends)[0])
+
+
+def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:
+    return cast(dtype, call(np.add, call(np.multiply, cast(step.dtype, position), step), start))
+
+
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Queue | None = None,
+) -> Array:
+    """`num` evenly spaced numbers from `start` to `stop`. Arrays of ends add their axes."""
+    if (num := operator.index(num)) < 0:
+        raise ValueError(f"num cannot be {num}")
+    engine = engine_of(device) if device else engine_among((start, stop))
+    ends = [operand(end, engine) for end in (start, stop)]
+    exact = np.result_type(*[end.dtype if isinstance(end, Array) else end for end in ends], 1.0)
+    element = dtypes.checked(exact if dtype is None else dtype)
+    if not engine.has_fp64 and element.kind in "fc":
+        exact = np.result_type(element, np.float32)
+    first, last = (astype(e, exact) if isinstance(e, Array) else exact.type(e) for e in ends)
+    step = (last - first) / max(num - bool(endpoint), 1)
+    end = num - 1 if endpoint and num > 1 else -1
+    places = positions(engine, (num,) + (1,) * step.ndim)
+    return apply(recipe(_spaced, element), None, places, first, step, end, last)
+
+
+def _spaced(dtype: DType, position: Node, first: Node, step: Node, end: Node, last: Node) -> Node:
+    value = where(_equal(position, end), last, _progression(step.dtype, position, first, step))
+    return cast(dtype, call(np.floor, value) if dtype.kind in "iu" else value)
+
+
+def _equal(position: Node, number: Node) -> Node:
+    return code(dtypes.BOOL, "{0} == {1}", position, cast(dtypes.INT64, number))
+
+
+def diagonals(engine: Engine, shape: Ints) -> Array:
+    """For each element of a matrix, its column less its row."""
+    return positions(engine, shape, (-1, 1))
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
+    shape, element = layout((n_rows, n_rows if n_cols is None else n_cols), dtype or float)
+    places = diagonals(engine_of(device), shape)
+    return apply(recipe(_on_diagonal, dtypes.checked(element)), None, places, operator.index(k))
+
+
+def _on_diagonal(dtype: DType, diagonal: Node, k: Node) -> Node:
+    return cast(dtype, _equal(diagonal, k))
+
+
+def tril(x: Array, /, k: int = 0) -> Array:
+    """Matrices with zeros above diagonal `k`."""
+    return _triangle(np.less_equal, array_of(x), k)
+
+
+def triu(x: Array, /, k: int = 0) -> Array:
+    """Matrices with zeros below diagonal `k`."""
+    return _triangle(np.greater_equal, array_of(x), k)
+
+
+def _triangle(keeps: np.ufunc, x: Array, k: int) -> Array:
+    if not x.ndim:
+        raise ValueError("a 0-d array has no triangle")
+    places = diagonals(x._engine, (x.shape * 2)[-2:])
+    return apply(recipe(_kept, keeps), None, x, places, operator.index(k), x.dtype.type(0))
+
+
+def _kept(keeps: np.ufunc, value: Node, diagonal: Node, k: Node, zero: Node) -> Node:
+    return where(call(keeps, diagonal, k), value, zero)

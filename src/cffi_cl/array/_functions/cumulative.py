@@ -1,0 +1,136 @@
+"""Running totals, and what is built on them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._compiler.evaluation import array_of, compute, positions
+from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoized, recipe
+from cffi_cl.array._compiler.operations import cast, fold_of
+from cffi_cl.array._compiler.rendering import Body, totals_of
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import Array, view
+from cffi_cl.array._core.dtypes import BOOL, INT64
+from cffi_cl.array._core.layout import along
+from cffi_cl.array._functions.elementwise import apply
+from cffi_cl.array._functions.statistical import asked_dtype, count_nonzero, deliver
+from cffi_cl.array._functions.views import ravel, reshape
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+def accumulate(
+    ufunc: np.ufunc,
+    x: Array,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+    include_initial: bool = False,
+) -> Array:
+    x = array_of(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"an array of shape {x.shape} needs axis=; cumsum() flattens")
+    x = x if x.ndim else ravel(x)
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    total = asked_dtype(ufunc, x, dtype, out)
+    if not include_initial:
+        return deliver(compute(recipe(_running, ufunc, total), x, shape=x.shape, axis=axis), out)
+    result = x._engine.empty(total, (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]))
+    result[along(axis, 0)] = ufunc.identity
+    rest = view(result, x.shape, result._form.strides, result._form.strides[axis])
+    compute(recipe(_running, ufunc, total), x, rest, shape=x.shape, axis=axis)
+    return deliver(result, out)
+
+
+@memoized
+def _running(ufunc: np.ufunc, dtype: DType, term: Node, *_: Node) -> Body:
+    """Into slot 1: the second operand, or else a new array."""
+    wide = dtypes.for_arithmetic(dtype)
+    fold = fold_of(ufunc, wide)
+    emit = Store(1, cast(dtype, *totals_of(fold)))
+    return Body(fold=fold, terms=(cast(wide, cast(dtype, term)),), emits=(emit,))
+
+
+def cumulative_sum(
+    x: Array,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The sums of the elements up to each one. `include_initial` puts a 0 first."""
+    return accumulate(np.add, x, axis, dtype, out, include_initial)
+
+
+def cumulative_prod(
+    x: Array,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The products of the elements up to each one. `include_initial` puts a 1 first."""
+    return accumulate(np.multiply, x, axis, dtype, out, include_initial)
+
+
+def cumsum(
+    x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """As `cumulative_sum`; with no axis, over the flattened array."""
+    return accumulate(np.add, ravel(x) if axis is None else x, axis, dtype, out)
+
+
+def cumprod(
+    x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """As `cumulative_prod`; with no axis, over the flattened array."""
+    return accumulate(np.multiply, ravel(x) if axis is None else x, axis, dtype, out)
+
+
+def select(mask: Array, values: Array) -> Array:
+    """The values, of a vector, at which another is not zero. Waits, to learn how many."""
+    result = mask._engine.empty(values.dtype, (int(count_nonzero(mask)),))
+    if result.size:
+        compute(_selected, mask, values, view(result, mask.shape, (0,)), shape=mask.shape)
+    return result
+
+
+@memoized
+def _selected(mask: Node, value: Node, result: Node) -> Body:
+    fold, is_kept = fold_of(np.add, INT64), cast(BOOL, mask)
+    place = code(INT64, "{0} - 1", *totals_of(fold))
+    emit = Store(result.slot, value, place, is_kept)
+    return Body(fold=fold, terms=(cast(INT64, is_kept),), emits=(emit,))
+
+
+def flatnonzero(x: Array, /) -> Array:
+    """The places, in C order, of the elements that are not zero. Waits, to learn how many."""
+    flat = reshape(x, -1)
+    return select(flat, positions(flat._engine, flat.shape))
+
+
+def nonzero(x: Array, /) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are not zero. Waits, to learn how many."""
+    x = array_of(x)
+    if not x.ndim:
+        raise ValueError("a 0-d array has no indices; give it an axis with x[None]")
+    rest, indices = flatnonzero(x), []
+    for extent in x.shape[:0:-1]:
+        rest, index = apply(_split, None, rest, extent or 1)
+        indices.append(index)
+    return rest, *reversed(indices)
+
+
+def _split(place: Node, extent: Node) -> Nodes:
+    return tuple(
+        code(INT64, text, place, cast(INT64, extent)) for text in ("{0} / {1}", "{0} % {1}")
+    )

@@ -1,0 +1,311 @@
+"""NumPy's indexing and assignment. Indices on the device are checked there, which waits."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cffi_cl.array._compiler.evaluation import array_of, assignment, compute, store
+from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, node, same, shaped_like
+from cffi_cl.array._compiler.operations import cast, reduction, where
+from cffi_cl.array._compiler.planning import check_target
+from cffi_cl.array._core import layout, transfer
+from cffi_cl.array._core.array import Array, coincide, overlap, view, view_as
+from cffi_cl.array._core.dtypes import BOOL, INT64
+from cffi_cl.array._functions import views
+from cffi_cl.array._functions.creation import arange, as_value
+from cffi_cl.array._functions.cumulative import flatnonzero, nonzero, select
+from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._functions.sorting import argsort
+from cffi_cl.array._functions.statistical import deliver
+
+_COPY = assignment(same, "unsafe")
+_MOST_VIEWS = 64
+_bounds = operator.attrgetter("start", "stop", "step")
+_BASIC = frozenset(
+    [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
+)
+
+
+def get(x: Array, key: Any) -> Array:
+    items = key if type(key) is tuple else (key,)
+    is_basic = _BASIC.issuperset(map(type, items))
+    if not is_basic:
+        items = _settled(items)
+        is_basic = _BASIC.issuperset(map(type, items))
+    if is_basic:
+        return _basic(x, items, may_copy=True)
+    if isinstance(key, str):
+        return views.field(x, key)
+    if _is_mask_of(key, x):
+        return select(views.reshape(key, -1), views.reshape(x, -1))
+    if (
+        len(items) == 1
+        and isinstance(index := items[0], Array)
+        and index.dtype.kind in "iu"
+        and x.ndim == 1
+        and x.size
+        and index.size
+    ):
+        return _from_vector(x, index)
+    picked = _Picked(x, items)
+    return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
+
+
+def _settled(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A result such as `argmax`'s indexes as an int, as in NumPy: the selection is then a view."""
+    return tuple([int(i) if _is_whole_number(i) else i for i in items])
+
+
+def _is_whole_number(item: Any) -> bool:
+    return isinstance(item, Array) and item._is_scalar() and item.dtype.kind in "iu"
+
+
+def assign(x: Array, key: Any, value: Any) -> None:
+    items = key if type(key) is tuple else (key,)
+    if key is ...:
+        target = x
+    elif _BASIC.issuperset(map(type, items)):
+        target = _basic(x, items)
+    elif isinstance(key, str):
+        target = views.field(x, key)
+    elif _is_mask_of(key, x) and not np.shape(value):
+        store(assignment(_masked, "unsafe"), x, key, as_value(value, x.dtype, x._engine), x)
+        return
+    else:
+        _Picked(x, items).assign(value)
+        return
+    if not isinstance(value, Array):
+        value = as_value(value, target.dtype, target._engine)
+    elif (known := getattr(value, "_array", value)) is not None and coincide(known, target._real()):
+        return  # `a[i:j] += b` ends by assigning the view to itself.
+    store(_COPY, target, _fitted(value, len(target.shape)))
+
+
+def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
+    if may_copy and x._real()._form.role == "scalar":
+        x = x.copy()
+    real = x._real()
+    form, key = real._form, tuple([_bounds(i) if type(i) is slice else i for i in items])
+    try:
+        found, shift = form.views[key]
+    except (KeyError, TypeError) as miss:
+        shape, strides, shift = layout.basic_index(form.shape, form.strides, items)
+        found = form.of_view(shape, strides)
+        if len(form.views) < _MOST_VIEWS and type(miss) is KeyError:
+            form.views[key] = (found, shift)
+    result = view_as(x, found, real._offset + shift)
+    # One element is a value, as in NumPy, which later writes to the array leave alone.
+    return result.copy() if may_copy and not found.shape and ... not in items else result
+
+
+def _from_vector(x: Array, index: Array) -> Array:
+    """The commonest case, in which one kernel gathers and finds the index that reaches furthest."""
+    extent, stride = x.size, x._form.strides[0]
+    result, reach = compute(_gathered_within, view(x._real(), (), ()), index, extent, stride)
+    if int(reach) >= extent:
+        _check_bounds(index, 0, extent)
+    return result  # type: ignore[no-any-return]
+
+
+def _gathered_within(window: Node, index: Node, extent: Node, stride: Node) -> Nodes:
+    numbers = (cast(INT64, index), cast(INT64, extent))
+    within = code(INT64, "clamp({0}, -{1}, {1} - 1)", *numbers)
+    return _gathered(window, within, extent, stride), _reach(index)
+
+
+def _is_mask_of(key: Any, x: Array) -> bool:
+    return isinstance(key, Array) and array_of(key).dtype == BOOL and np.shape(key) == x.shape
+
+
+def _masked(mask: Node, value: Node, old: Node) -> Node:
+    return where(mask, cast(old.dtype, value), old)
+
+
+def _fitted(value: Any, ndim: int) -> Any:
+    """A value to assign, without the leading axes of size 1 that NumPy lets it have."""
+    extra = len(value.shape) - ndim
+    if extra > 0 and math.prod(value.shape[:extra]) == 1:
+        return views.reshape(value, value.shape[extra:])
+    return value
+
+
+class _Picked:
+    """The elements that an index with arrays in it selects.
+
+    Each is an element of `window`, moved along the indexed axes by an amount that `address` gives.
+    """
+
+    def __init__(self, x: Array, items: tuple[Any, ...]) -> None:
+        self._x = x = x._real()
+        self._may_repeat = False
+        given = [_index_item(item) for item in items]
+        counts = [_axes_taken(item) for item in given]
+        if sum(counts) > x.ndim:
+            raise IndexError(f"too many indices, {sum(counts)}, for shape {x.shape}")
+        basic: list[Any] = []
+        chosen: list[tuple[int, Any, int, int]] = []
+        """For each array or int: its place among the items, itself, its axis in x and in `base`."""
+        axis = new_axis = 0
+        for place, (item, count) in enumerate(zip(given, counts, strict=True)):
+            if item is ...:
+                count = x.ndim - sum(counts)
+            if item is None or item is ... or isinstance(item, slice):
+                basic.append(item)
+            else:
+                basic += [slice(None)] * count or [None]
+                chosen.append((place, item, axis, new_axis))
+            axis, new_axis = axis + count, new_axis + (count or item is not ...)
+        base = _basic(x, tuple(basic))
+        parts = [part for _, *about in chosen for part in self._parts(base, *about)]
+        taken = {at + k for _, item, _, at in chosen for k in range(_axes_taken(item) or 1)}
+        try:
+            indexed = layout.broadcast_shapes(*[index.shape for index, _, _ in parts])
+        except ValueError as error:
+            raise IndexError(f"the index arrays do not fit together: {error}") from None
+        # NumPy puts the new axes where the indices were if those are side by side, and else first.
+        is_together = chosen[-1][0] - chosen[0][0] == len(chosen) - 1
+        others = [axis for axis in range(base.ndim) if axis not in taken]
+        cut = chosen[0][3] if is_together else 0
+        extents, steps = ([sizes[a] for a in others] for sizes in (base.shape, base._form.strides))
+        self._indexed = slice(cut, cut + len(indexed))
+        shape = (*extents[:cut], *indexed, *extents[cut:])
+        self.window = view(base, shape, (*steps[:cut], *[0] * len(indexed), *steps[cut:]))
+        index, extent, stride = parts[0]
+        for other in parts[1:]:
+            index, extent, stride = compute(_moved, index, extent, stride, *other), 0, 1
+        self.address = (index[(..., *[None] * (len(others) - cut))]._real(), extent, stride)
+
+    def _parts(self, base: Array, item: Any, axis: int, at: int) -> list[tuple[Array, int, int]]:
+        """Checked indices on the device, each with its axis's extent and stride."""
+        count = _axes_taken(item) or 1
+        shape, strides = base.shape[at : at + count], base._form.strides[at : at + count]
+        if item.dtype != BOOL:
+            self._may_repeat |= item.size > 1
+            _check_bounds(item, axis, shape[0])
+            return [(array_of(item, base), shape[0], strides[0])]
+        if item.ndim and item.shape != shape:
+            raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
+        mask, flat = array_of(item, base), layout.reshaped_strides(shape, strides, (item.size,))
+        if flat is not None:
+            return [(flatnonzero(mask), 0, flat[0])]
+        return list(zip(nonzero(mask), shape, strides, strict=True))
+
+    def assign(self, value: Any) -> None:
+        x, window, address = self._x, self.window, self.address
+        value = _fitted(as_value(value, x.dtype, x._engine), window.ndim)
+        check_target(window._form, value.shape)
+        varies = False
+        if isinstance(value, Array):
+            value = value._real()
+            value = value.copy()._real() if overlap(value, x) else value
+            strides = layout.broadcast_strides(value.shape, value._form.strides, window.shape)
+            varies = any(strides[self._indexed])
+        if overlap(address[0], x):
+            address = (address[0].copy(), *address[1:])
+        is_last = _last_of_each(*address) if varies and self._may_repeat else None
+        compute(_scattered, window, *address, value, *([] if is_last is None else [is_last]))
+
+
+def _index_item(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    array = item._real() if isinstance(item, Array) else np.asarray(item)
+    if not array.size and isinstance(item, list | tuple):
+        return array.astype(INT64)
+    if array.dtype.kind not in "biu":
+        raise IndexError(
+            f"an index is an int, a slice, None, ... or an array of ints or bools, not {item!r:.60}"
+        )
+    return array
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return 1 if isinstance(item, slice) or item.dtype != BOOL else int(item.ndim)
+
+
+def _check_bounds(index: Any, axis: int, extent: int) -> None:
+    if not index.size or (isinstance(index, Array) and int(compute(_reach, index)) < extent):
+        return
+    for end in (index.min(), index.max()):
+        layout.position(int(end), axis, extent)
+
+
+def _reach(index: Node) -> Node:
+    return reduction(np.maximum, None, False, code(index.dtype, "{0} < 0 ? ~{0} : {0}", index))
+
+
+def _displacement(index: Node, extent: Node, stride: Node) -> Node:
+    numbers = [cast(INT64, number) for number in (index, extent, stride)]
+    return code(INT64, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
+
+
+def _moved(*addresses: Node) -> Node:
+    return code(INT64, "{0} + {1}", _displacement(*addresses[:3]), _displacement(*addresses[3:]))
+
+
+def _gathered(window: Node, *address: Node) -> Node:
+    return node("load", window.dtype, "", (_displacement(*address),), slot=window.slot)
+
+
+def _scattered(
+    window: Node, index: Node, extent: Node, stride: Node, value: Node, is_last: Node | None = None
+) -> Store:
+    written = shaped_like(cast(window.dtype, value), index)
+    return Store(window.slot, written, _displacement(index, extent, stride), is_last)
+
+
+def _last_of_each(index: Array, extent: int, stride: int) -> Array | None:
+    """Where an index repeats, its last value is the one that stays. None if none can repeat."""
+    places = views.ravel(compute(_displacement, index, extent, stride))
+    if (places[1:] > places[:-1]).all():
+        return None
+    order = argsort(places)
+    ordered = compute(_gathered, view(places, places.shape, (0,)), order, 0, 1)
+    ends = transfer.contiguous(places.astype(BOOL))
+    ends[:-1], ends[-1] = ordered[:-1] != ordered[1:], True
+    is_last = index._engine.empty(BOOL, index.shape)
+    compute(_scattered, view(is_last, places.shape, (0,)), order, 0, 1, ends)
+    return is_last
+
+
+def take(
+    x: Array,
+    /,
+    indices: Operand,
+    axis: int | None = None,
+    out: Array | None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Array:
+    """The elements at some indices along an axis; with no axis, of the flattened array."""
+    x, index = array_of(x, indices), _index_item(indices)
+    if axis is None and x.ndim != 1:
+        x = views.reshape(x, -1)
+    axis = 0 if axis is None else normalize_axis_index(axis, x.ndim)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'mode is "raise", "wrap" or "clip", not {mode!r}')
+    if index.dtype == BOOL or mode != "raise":
+        index = index.astype(INT64)
+    if mode != "raise" and (extent := x.shape[axis]):
+        index = index % extent if mode == "wrap" else index.clip(0, extent - 1)
+    # As a 0-d array, one index selects a copy.
+    return deliver(get(x, layout.along(axis, index if index.ndim else index[...])), out)
+
+
+def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Array:
+    """For each line along an axis, the elements at that line's indices, as from `argsort`."""
+    x, index = array_of(x, indices), _index_item(indices)
+    x, axis = (views.ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    if index.ndim != x.ndim or index.dtype == BOOL:
+        raise ValueError(f"indices must be integers with {x.ndim} axes, as the array has")
+    key = [
+        index if at == axis else arange(n, device=x.device)[(..., *[None] * (x.ndim - at - 1))]
+        for at, n in enumerate(x.shape)
+    ]
+    return x[tuple(key)]

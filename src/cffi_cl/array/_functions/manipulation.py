@@ -1,0 +1,139 @@
+"""New arrays made of the elements of others."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.layout import along
+from cffi_cl.array._functions.creation import arange
+from cffi_cl.array._functions.cumulative import cumulative_sum
+from cffi_cl.array._functions.elementwise import Operand, not_equal, subtract
+from cffi_cl.array._functions.indexing import take
+from cffi_cl.array._functions.sorting import searchsorted
+from cffi_cl.array._functions.views import (
+    Axes,
+    broadcast_arrays,
+    broadcast_to,
+    expand_dims,
+    ravel,
+    reshape,
+)
+
+
+def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
+    listed = list(arrays)
+    if not listed:
+        raise ValueError("there must be at least one array to join")
+    beside = [x for x in listed if isinstance(x, Array)][:1]
+    return [array_of(x, *beside) for x in listed]
+
+
+def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
+    """Arrays joined along an axis; with None, their flattened elements."""
+    parts = _arrays_in(arrays)
+    if axis is None:
+        parts, axis = [ravel(part) for part in parts], 0
+    first = parts[0].shape
+    axis = normalize_axis_index(axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for other in {part.shape for part in parts}:
+        if len(other) != len(first) or (other[:axis], other[axis + 1 :]) != (before, after):
+            raise ValueError(f"shapes {first} and {other} cannot be joined along axis {axis}")
+    shape = (*before, sum([part.shape[axis] for part in parts]), *after)
+    kinds = dict.fromkeys(part.dtype for part in parts)
+    dtype = dtypes.checked(np.result_type(*kinds)) if len(kinds) > 1 else parts[0].dtype
+    result, start = parts[0]._engine.empty(dtype, shape), 0
+    for part in parts:
+        result[along(axis, slice(start, start := start + part.shape[axis]))] = part
+    return result
+
+
+def stack(arrays: Iterable[Operand], /, axis: int = 0) -> Array:
+    """Arrays of one shape, joined along a new axis."""
+    return concat([expand_dims(part, axis) for part in _arrays_in(arrays)], axis)
+
+
+def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
+    """The whole array repeated along each axis."""
+    x = array_of(x)
+    counts = tuple(np.atleast_1d(repetitions).tolist())
+    counts = (1,) * (x.ndim - len(counts)) + counts
+    pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
+    spread = reshape(x, [size for _, extent in pairs for size in (1, extent)])
+    tiles = broadcast_to(spread, [size for pair in pairs for size in pair])
+    return reshape(tiles, [count * extent for count, extent in pairs], copy=True)
+
+
+def repeat(x: Array, /, repeats: Operand, axis: int | None = None) -> Array:
+    """Each element repeated. With an array of counts this waits, to learn the result's size."""
+    x = array_of(x)
+    x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if isinstance(repeats, int | np.integer):
+        spread = broadcast_to(expand_dims(x, axis + 1), (*before, extent, repeats, *after))
+        return reshape(spread, (*before, extent * int(repeats), *after), copy=True)
+    counts = broadcast_to(array_of(repeats, x), extent)
+    if counts.size and (counts.dtype.kind not in "biu" or counts.min() < 0):
+        raise ValueError("repeats must be integers, none of them negative")
+    ends = cumulative_sum(counts, dtype=np.int64)
+    places = arange(int(ends[-1]) if extent else 0, device=x.device)
+    return take(x, searchsorted(ends, places, side="right"), axis)
+
+
+def roll(x: Array, /, shift: Axes, axis: Axes | None = None) -> Array:
+    """The elements moved along some axes, or in C order, with those that leave coming back."""
+    x = array_of(x)
+    if axis is None:
+        return reshape(roll(ravel(x), shift, 0), x.shape)
+    result = x
+    axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    for step, each in np.broadcast(shift, axes):
+        cut = -operator.index(step) % (x.shape[each] or 1)
+        halves = [result[along(each, part)] for part in (slice(cut, None), slice(cut))]
+        result = concat(halves, int(each))
+    return x.copy() if result is x else result
+
+
+def diff(
+    x: Array,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Array:
+    """The differences of neighbours along an axis, taken `n` times."""
+    x = array_of(x)
+    if n < 0:
+        raise ValueError(f"n cannot be {n}")
+    axis = normalize_axis_index(axis, x.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = _arrays_in(part for part in (prepend, x, append) if part is not None)
+        x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    difference = not_equal if x.dtype == dtypes.BOOL else subtract
+    for _ in range(n):
+        x = difference(x[along(axis, slice(1, None))], x[along(axis, slice(-1))])
+    return x
+
+
+def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Array, ...]:
+    """Coordinate arrays of the grid that some vectors span."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'indexing is "xy" or "ij", not {indexing!r}')
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [
+        reshape(array_of(x, *arrays), [-1 if place == axis else 1 for place in range(len(axes))])
+        for x, axis in zip(arrays, axes, strict=True)
+    ]
+    return tuple(grid.copy() for grid in broadcast_arrays(*lines))

@@ -1,0 +1,174 @@
+"""Stable sorts, and searches in what is sorted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._program.launch.arguments import NULL
+from cffi_cl.array._compiler.evaluation import array_of, compute
+from cffi_cl.array._compiler.expression import Node, constant, node, recipe
+from cffi_cl.array._compiler.launching import Fixed
+from cffi_cl.array._compiler.operations import cast, function
+from cffi_cl.array._core import dtypes, transfer
+from cffi_cl.array._core.array import Array, view
+from cffi_cl.array._core.dtypes import INT64
+from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.layout import divide_up
+from cffi_cl.array._core.tuning import Tuning
+from cffi_cl.array._functions import views
+from cffi_cl.array._functions.cumulative import cumulative_sum
+from cffi_cl.array._functions.elementwise import Operand, isnan
+
+_DIGITS = 256
+_CPU_SPAN = 1 << 16
+# Up to this length, or this many comparisons in all, comparing every pair beats a radix sort.
+_SHORT_ROW = {"cpu": 48, "gpu": 512}
+_FEW_PAIRS = {"cpu": 1 << 16, "gpu": 1 << 21}
+_FEW_CHUNKS = 512
+_ABSENT = (NULL, 0)
+
+
+def sort(
+    x: Array,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Array:
+    """A sorted copy, in which NaNs count as greatest. It is stable, whatever the `kind`."""
+    return _along(array_of(x), axis, descending, wants_order=False)
+
+
+def argsort(
+    x: Array,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Array:
+    """The indices that sort an array. Equal elements keep their order, also if `descending`."""
+    return _along(array_of(x), axis, descending, wants_order=True)
+
+
+def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> Array:
+    if x.dtype.names:
+        raise TypeError(f"{describe(x.dtype)} has no order; index by argsort() of a field")
+    x, axis = (views.ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+    if not x.size:
+        return x._engine.empty(INT64 if wants_order else x.dtype, x.shape)
+    is_last = axis == x.ndim - 1
+    rows = transfer.contiguous(x if is_last else views.swapaxes(x, axis, -1))
+    sort_rows = _complex_rows if x.dtype.kind == "c" else _rows
+    result = x._engine.fitting(lambda: sort_rows(rows, descending, wants_order))
+    return result if is_last else views.swapaxes(result, axis, -1).copy()
+
+
+def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
+    engine, dtype, shape, length = keys._engine, keys.dtype, keys.shape, keys.shape[-1]
+    tuning, kind = engine.tuning, "cpu" if engine.tuning.is_cpu else "gpu"
+    count_dtype = np.dtype(np.uint32 if length < 2**32 else np.uint64)
+    kernels, span = _kernels(engine, dtype, count_dtype, wants_order)
+    flip = (256**dtype.itemsize - 1) * bool(descending)
+
+    def targets() -> tuple[Any, ...]:
+        return engine.empty(dtype, shape), *(
+            [engine.empty(INT64, shape)] if wants_order else _ABSENT
+        )
+
+    if length <= _SHORT_ROW[kind] or length * keys.size <= _FEW_PAIRS[kind]:
+        group, new = min(tuning.group, 64), targets()
+        sizes = {"global_size": (divide_up(keys.size, group) * group,), "local_size": (group,)}
+        kernels.launch("xp_place", keys, length, flip, *new, keys.size, **sizes)
+        return new[wants_order]  # type: ignore[no-any-return]
+    rows, chunks = keys.size // length, divide_up(length, span)
+    group = 1 if tuning.is_cpu else tuning.group
+    sizes = {"global_size": (rows * chunks * group,), "local_size": (group,)}
+    order: Any = _ABSENT
+    ends: Any = _ABSENT
+    for shift in range(0, 8 * dtype.itemsize, 8):
+        source, step, new = (keys, length, flip), (shift, span, chunks), targets()
+        if chunks > 1:
+            counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
+            kernels.launch("xp_count", *source, *step, counts, **sizes)
+            is_few = chunks <= _few_chunks(tuning)
+            ends = [counts if is_few else cumulative_sum(counts, axis=1, dtype=count_dtype)]
+        kernels.launch("xp_scatter", *source, *new, *step, *ends, *order, **sizes)
+        keys, *order = new
+    return order[0] if wants_order else keys
+
+
+def _few_chunks(tuning: Tuning) -> int:
+    """How many a GPU's group sums for itself, if its counters have room for every digit."""
+    return _FEW_CHUNKS if not tuning.is_cpu and 9 * tuning.group >= _DIGITS else 1
+
+
+def _kernels(engine: Engine, dtype: DType, count: DType, wants_order: bool) -> tuple[Fixed, int]:
+    """The kernels, and the keys in each chunk."""
+    tuning = engine.tuning
+    room = tuning.local_bytes - 42 * tuning.group - _DIGITS * count.itemsize
+    each = min(room // (tuning.group * (dtype.itemsize + 2 * wants_order)), 16) - 1 | 1
+    infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
+    kernels = Fixed(
+        engine,
+        "sort.cl",
+        KEY=dtypes.unsigned(dtype.itemsize),
+        COUNT=dtypes.c_name(count),
+        INFINITE=f"{int(infinite):#x}U",
+        IS_SIGNED=int(dtype.kind == "i"),
+        WITH_ORDER=int(wants_order),
+        IS_CPU=int(tuning.is_cpu),
+        GROUP=tuning.group,
+        EACH=each,
+        FEW_CHUNKS=_few_chunks(tuning),
+    )
+    return kernels, _CPU_SPAN if tuning.is_cpu else tuning.group * each
+
+
+def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
+    """NumPy orders by which parts are NaN, then by the real part, then by the imaginary."""
+    real, imag = views.real(keys), views.imag(keys)
+    order = _rows(transfer.contiguous(imag), descending, True)
+    for part in (real, isnan(real).astype(np.uint8) * 2 + isnan(imag)):
+        order = _in_order(order, _rows(_in_order(part, order), descending, True))
+    return order if wants_order else _in_order(keys, order)
+
+
+def _in_order(rows: Array, order: Array) -> Array:
+    rows = transfer.contiguous(rows)
+    return compute(_looked_up, view(rows, rows.shape, (*rows._form.strides[:-1], 0)), order)  # type: ignore[no-any-return]
+
+
+def _looked_up(start: Node, index: Node) -> Node:
+    return node("load", start.dtype, "", (index,), slot=start.slot)
+
+
+def searchsorted(
+    x1: Array, x2: Operand, /, side: str = "left", sorter: Array | None = None
+) -> Array:
+    """For each of `x2`, the place in the sorted vector `x1` at which it could be inserted."""
+    x1, x2 = array_of(x1, x2), array_of(x2, x1)
+    if side not in ("left", "right") or x1.ndim != 1:
+        raise ValueError(f'side is "left" or "right", in one axis; got {side!r} and {x1.shape}')
+    if sorter is not None and np.shape(sorter) != x1.shape:
+        raise ValueError(f"the sorter has shape {np.shape(sorter)}, and the vector {x1.shape}")
+    dtype = dtypes.for_arithmetic(np.result_type(x1.dtype, x2.dtype))
+    table = transfer.contiguous((x1 if sorter is None else x1[sorter]).astype(dtype, copy=False))
+    how = recipe(_searched, side == "right")
+    return compute(how, view(table, (), ()), table.size, x2)  # type: ignore[no-any-return]
+
+
+def _searched(is_right: bool, table: Node, length: Node, value: Node) -> Node:
+    dtype = table.dtype
+    start = node("pointer", dtype, slot=table.slot)
+    operands = (start, cast(INT64, length), cast(dtype, value), constant(is_right, dtypes.BOOL))
+    return function("searchsorted", dtype, INT64, *operands)

@@ -1,0 +1,286 @@
+"""Reductions over any axes. None of them waits: the result is an array on the device."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, positions, store
+from cffi_cl.array._compiler.expression import (
+    Fold,
+    Node,
+    Nodes,
+    Recipe,
+    Reduction,
+    code,
+    constant,
+    memoized,
+    recipe,
+    same,
+)
+from cffi_cl.array._compiler.operations import (
+    call,
+    cast,
+    extreme,
+    fold_of,
+    reduced,
+    reduction,
+    where,
+)
+from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.dtypes import BOOL, INT64, for_arithmetic
+from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._functions.elementwise import apply
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Axis: TypeAlias = "int | tuple[int, ...] | None"
+
+
+def axes_in(x: Array, axis: Axis) -> Ints | None:
+    return None if axis is None else tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def _count(x: Array, axes: Ints | None) -> int:
+    return x.size if axes is None else math.prod([x.shape[axis] for axis in axes])
+
+
+def deliver(result: Array, out: Array | None) -> Array:
+    if out is None:
+        return result
+    if getattr(out, "shape", result.shape) != result.shape:
+        raise ValueError(f"out has shape {out.shape}, and the result {result.shape}")
+    return store(assignment(same), out, result)
+
+
+@functools.cache
+def total_dtype(ufunc: np.ufunc, dtype: DType, wanted: DType | None) -> DType:
+    """As NumPy's: small integers are summed and multiplied as 64-bit ones."""
+    return ufunc.reduce(np.zeros(1, dtype), dtype=wanted, keepdims=True).dtype  # type: ignore[no-any-return]
+
+
+def asked_dtype(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
+    """That of the totals. `out` can widen it, and never narrows it."""
+    own = total_dtype(ufunc, x.dtype, None if dtype is None else dtypes.checked(dtype))
+    return own if dtype is not None else np.result_type(own, getattr(out, "dtype", own))
+
+
+def reduce(
+    ufunc: np.ufunc,
+    x: Array,
+    axis: Axis,
+    dtype: DTypeLike | None,
+    out: Array | None,
+    keepdims: bool,
+) -> Array:
+    x = array_of(x)
+    axes = axes_in(x, axis)
+    if ufunc.identity is None and not _count(x, axes):
+        raise ValueError(f"no elements, so no {ufunc.__name__}: the shape is {x.shape}")
+    wanted = None if dtype is out is None else asked_dtype(ufunc, x, dtype, out)
+    return deliver(evaluate(recipe(_total, ufunc, wanted, axes, bool(keepdims)), x), out)
+
+
+def _total(
+    ufunc: np.ufunc, wanted: DType | None, axes: Ints | None, keepdims: bool, term: Node
+) -> Node:
+    return reduction(ufunc, axes, keepdims, cast(total_dtype(ufunc, term.dtype, wanted), term))
+
+
+def sum(
+    x: Array,
+    /,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """The sum, taken as a tree, so that its error hardly grows with the number of terms."""
+    return reduce(np.add, x, axis, dtype, out, keepdims)
+
+
+def prod(
+    x: Array,
+    /,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """The product."""
+    return reduce(np.multiply, x, axis, dtype, out, keepdims)
+
+
+def max(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest element, or NaN if there is one."""
+    return reduce(np.maximum, x, axis, None, out, keepdims)
+
+
+def min(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The least element, or NaN if there is one."""
+    return reduce(np.minimum, x, axis, None, out, keepdims)
+
+
+def any(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """Whether some element is not zero."""
+    return reduce(np.logical_or, x, axis, BOOL, out, keepdims)
+
+
+def all(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """Whether no element is zero."""
+    return reduce(np.logical_and, x, axis, BOOL, out, keepdims)
+
+
+def count_nonzero(x: Array, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """How many elements are not zero."""
+    x = array_of(x)
+    return apply(recipe(_nonzero_count, axes_in(x, axis), bool(keepdims)), None, x)
+
+
+def _nonzero_count(axes: Ints | None, keepdims: bool, term: Node) -> Node:
+    return reduction(np.add, axes, keepdims, cast(INT64, cast(BOOL, term)))
+
+
+def _mean_dtype(x: Array, dtype: DTypeLike | None, out: Array | None = None) -> DType:
+    if dtype is None:
+        own = dtypes.DOUBLE if x.dtype.kind in "biu" else x.dtype
+        return np.result_type(own, getattr(out, "dtype", own))
+    if (wanted := dtypes.checked(dtype)).kind not in "fc":
+        raise TypeError(f"a mean is taken in a real or complex dtype, not in {wanted}")
+    return wanted
+
+
+def mean(
+    x: Array,
+    /,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """The mean: of integers, in float64 unless `dtype` says otherwise."""
+    x = array_of(x)
+    axes = axes_in(x, axis)
+    how = recipe(_average, _mean_dtype(x, dtype, out), same, axes, bool(keepdims))
+    return deliver(evaluate(how, x, _count(x, axes)), out)
+
+
+@memoized
+def _average(
+    dtype: DType, last: Recipe, axes: Ints | None, keepdims: bool, term: Node, count: Node
+) -> Node:
+    def finish(total: Node, divisor: Node) -> Node:
+        return cast(dtype, last(call(np.divide, total, divisor)))
+
+    wide = for_arithmetic(dtype)
+    how = Reduction(fold_of(np.add, wide), finish, axes, keepdims)
+    return reduced(how, cast(wide, term), cast(wide, count))
+
+
+def var(
+    x: Array,
+    /,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
+) -> Array:
+    """The variance, in two passes. The divisor is the count less `correction`, or `ddof`."""
+    return deliver(_spread(same, array_of(x), axis, dtype, correction or ddof, keepdims), out)
+
+
+def std(
+    x: Array,
+    /,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
+) -> Array:
+    """The square root of `var`."""
+    root = recipe(call, np.sqrt)
+    return deliver(_spread(root, array_of(x), axis, dtype, correction or ddof, keepdims), out)
+
+
+def _spread(
+    last: Recipe, x: Array, axis: Axis, dtype: DTypeLike | None, correction: float, keepdims: bool
+) -> Array:
+    wanted, axes = _mean_dtype(x, dtype), axes_in(x, axis)
+    centre = mean(
+        x,
+        axes,
+        np.result_type(wanted, np.complex64 if x.dtype.kind == "c" else np.float32),
+        keepdims=True,
+    )
+    how = recipe(_mean_square, dtypes.real_part(wanted), last, axes, bool(keepdims))
+    return apply(how, None, x, centre, float(builtins.max(_count(x, axes) - correction, 0)))
+
+
+def _mean_square(
+    dtype: DType,
+    last: Recipe,
+    axes: Ints | None,
+    keepdims: bool,
+    value: Node,
+    centre: Node,
+    count: Node,
+) -> Node:
+    gap = call(np.subtract, cast(centre.dtype, value), centre)
+    text = "{0}.x * {0}.x + {0}.y * {0}.y" if gap.dtype.kind == "c" else "{0} * {0}"
+    return _average(
+        dtype, last, axes, keepdims, code(dtypes.real_part(gap.dtype), text, gap), count
+    )
+
+
+def argmax(
+    x: Array, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """The first place of the greatest element or of a NaN: along an axis, or in C order."""
+    return deliver(_place_of(np.greater, array_of(x), axis, keepdims), out)
+
+
+def argmin(
+    x: Array, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """The first place of the least element or of a NaN: along an axis, or in C order."""
+    return deliver(_place_of(np.less, array_of(x), axis, keepdims), out)
+
+
+def _place_of(beats: np.ufunc, x: Array, axis: int | None, keepdims: bool) -> Array:
+    if isinstance(axis, tuple):
+        raise TypeError(f"axis is one int or None, not {axis}")
+    axes = axes_in(x, axis)
+    if not _count(x, axes):
+        raise ValueError(f"no elements, so none is the greatest or least: the shape is {x.shape}")
+    shape = tuple(n if axes is None or a in axes else 1 for a, n in enumerate(x.shape))
+    return apply(recipe(_winner, beats, axes, bool(keepdims)), None, x, positions(x._engine, shape))
+
+
+@memoized
+def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, place: Node) -> Node:
+    def combine(left: Nodes, right: Nodes) -> Nodes:
+        (a, a_place), (b, b_place) = left, right
+        facts = (call(np.isnan, a), call(np.isnan, b), call(beats, a, b), call(beats, b, a))
+        # Without branches, so that a CPU's loop can be vectorised.
+        text = "(({0} > {1}) | {2} | (({0} == {1}) & !{3} & ({4} < {5})))"
+        wins = code(BOOL, text, *facts, a_place, b_place)
+        return where(wins, a, b), where(wins, a_place, b_place)
+
+    value = cast(for_arithmetic(value.dtype), value)
+    worst = constant(extreme(value.dtype, is_lowest=beats is np.greater), value.dtype)
+    fold = Fold((worst, constant(np.iinfo(INT64).max, INT64)), combine)
+    return reduced(Reduction(fold, lambda _, found: found, axes, keepdims), value, place)

@@ -1,0 +1,1 @@
+"""Runs a whole function of arrays as one kernel."""
