@@ -2,7 +2,7 @@ from collections import deque
 
 import pytest
 
-from cffi_cl.array._core.pool import MemoryPool, Shelf
+from cffi_cl.array._core.pool import FreeList, MemoryPool
 from support import driver
 
 
@@ -22,8 +22,8 @@ def _clean_under_oclgrind(request, monkeypatch, capfd):
     if "test_memory" not in request.node.nodeid:
         # Blocks of the exact size, so that rounding up hides no overrun.
         nothing = deque(maxlen=0)
-        exact = lambda _, nbytes: Shelf(nbytes, nothing.pop, nothing.append)  # noqa: E731
-        monkeypatch.setattr(MemoryPool, "_shelf", exact)
+        exact = lambda _, nbytes: FreeList(nbytes, nothing.pop, nothing.append)  # noqa: E731
+        monkeypatch.setattr(MemoryPool, "_free_list", exact)
     yield
     report = capfd.readouterr().err
     assert "Kernel: " not in report, report[:2000]

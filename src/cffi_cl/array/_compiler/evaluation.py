@@ -75,7 +75,7 @@ def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     real = [v._real() if isinstance(v, Array) else operand(v, engine) for v in values]
     key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in real])
     key += (axis,) * bool(shape)
-    plan = engine.plans.get(key) or engine.remember(
+    plan = engine.plans.get(key) or engine.add_plan(
         key, lambda: _plan(engine, how, real, shape, axis)
     )
     return plan(*real)

@@ -13,22 +13,22 @@ import numpy as np
 from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, Array, Form, settle
+from cffi_cl.array._core.array import OPEN_TRACES, Array, Form, before_access
 from cffi_cl.array._core.engine import Engine, Plan, kernel_text
 from cffi_cl.array._core.layout import Axis, Ints
 
 _RUN = """
-def make(launch, queue, shared, wait_if_shared, sizes, groups, {fixed}):
+def make(launch, queue, exposed, wait_if_exposed, sizes, groups, {fixed}):
     def run({given}):
         if OPEN_TRACES:
-            settle(({read}), ({written}))
+            before_access(({read}), ({written}))
 {allocations}
         try:
             launch(queue, {arguments} global_size=sizes, local_size=groups)
         except OverflowError:
             launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)
-        if shared:
-            wait_if_shared(({read}{written}))
+        if exposed:
+            wait_if_exposed(({read}{written}))
         return {results}
     return run
 """
@@ -80,8 +80,8 @@ def launcher(
     return _maker(rendering, given, len(made), len(constants))(
         kernel.__call__,
         engine.queue,
-        engine.shared,
-        engine.wait_if_shared,
+        engine.exposed,
+        engine.wait_if_exposed,
         template.global_size,
         template.local_size,
         *[form.empty for form in made],
@@ -145,7 +145,7 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
 def _compiled(text: str) -> Callable[..., Plan]:
     namespace: dict[str, Any] = {
         "OPEN_TRACES": OPEN_TRACES,
-        "settle": settle,
+        "before_access": before_access,
         "launch_again": _launch_again,
     }
     exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)
@@ -211,9 +211,9 @@ class Fixed:
             else:
                 arguments.append(value)
         if OPEN_TRACES:
-            settle(arrays)
+            before_access(arrays)
         if not (kernel := self._kernels.get(name)):
             kernel = self._kernels[name] = engine.kernel(self._source, name, local_size).__call__
         kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
-        if engine.shared:
-            engine.wait_if_shared(arrays)
+        if engine.exposed:
+            engine.wait_if_exposed(arrays)

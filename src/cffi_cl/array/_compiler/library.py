@@ -56,7 +56,7 @@ def definitions(name: str, dtype: DType) -> tuple[Definition, ...]:
     return *needed, _instance(text, _words(dtype))
 
 
-def lanes_of(dtype: DType) -> int:
+def vector_width(dtype: DType) -> int:
     """No wider: on eight doubles, PoCL 3.1's pow and fmod mix up the lanes."""
     return 32 // dtype.itemsize
 
@@ -67,10 +67,10 @@ def vector_form(name: str, dtype: DType) -> Definition | None:
     text = _functions_in("costly.cl").get(name)
     if text is None or dtype.kind != "f":
         return None
-    each = ", ".join(rf"\1(a.s{lane})" for lane in range(lanes_of(dtype)))
+    each = ", ".join(rf"\1(a.s{lane})" for lane in range(vector_width(dtype)))
     text = re.sub(r"EACH\((\w+)\)", f"(T)({each})", text)
     text = text.replace(f"OP({name})", f"{name_of(name, dtype)}_lanes")
-    return _instance(text, {"T": f"{dtypes.c_name(dtype)}{lanes_of(dtype)}", "ALL": "all"})
+    return _instance(text, {"T": f"{dtypes.c_name(dtype)}{vector_width(dtype)}", "ALL": "all"})
 
 
 def _instance(text: str, words: dict[str, str]) -> Definition:

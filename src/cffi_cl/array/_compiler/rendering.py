@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, code, in_order, memoized
-from cffi_cl.array._compiler.library import lanes_of
+from cffi_cl.array._compiler.library import vector_width
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import c_name
 from cffi_cl.array._core.engine import kernel_text
@@ -185,7 +185,7 @@ class Rendering:
                     f"{names[node]} = {self._value(node, [names[o] for o in node.operands])};"
                 )
                 continue
-            lanes = lanes_of(node.dtype)
+            lanes = vector_width(node.dtype)
             padding = " ".join(f"{names[o]} = {arrays[o]}[0];" for o in node.operands)
             vectors = [f"vload{lanes}(k, {arrays[operand]})" for operand in node.operands]
             call = node.text.replace("(", "_lanes(").format(*vectors)

@@ -29,8 +29,8 @@ class Form:
     """All about an array but its address. A plan holds for any operands of the same forms."""
 
     __slots__ = (
+        "_free_list",
         "_give_back",
-        "_shelf",
         "_take",
         "dtype",
         "engine",
@@ -61,15 +61,15 @@ class Form:
         self.reach = (sum(moves) - ahead, ahead + 1) if self.size else (0, 0)
         """The range of elements that it touches, from its first."""
         if self.is_contiguous:
-            self._shelf = engine.pool._shelf(self.size * dtype.itemsize)
-            _, self._take, self._give_back = self._shelf
+            self._free_list = engine.pool._free_list(self.size * dtype.itemsize)
+            _, self._take, self._give_back = self._free_list
 
     def empty(self) -> Array:
         """A new array of this contiguous form, from the pool."""
         try:
             buffer = self._take().buffer
         except IndexError:
-            buffer = Buffer(self.engine.queue.context, self._shelf.nbytes)
+            buffer = Buffer(self.engine.queue.context, self._free_list.nbytes)
         array = Elements._ARRAY()
         array._form = self
         array._offset = 0
@@ -95,7 +95,7 @@ class Elements:
     """Untyped; None for positions."""
     _offset: int
     _holder: Any
-    """What keeps the buffer out of the pool: a `Lease` or `Loan`, or the array that has one."""
+    """What keeps the buffer out of the pool: a `Lease`, its holder, or the array that has one."""
     _trace: Trace | None = None
     """Set on the stand-ins that a fused function gets."""
 
@@ -162,7 +162,7 @@ def overlap(first: Array, second: Array) -> bool:
         return ours.overlaps(*byte_range(first), theirs, *byte_range(second))
     # The host's memory may be a block of the device's that went out through DLPack.
     is_one_wrapped = ours.root is None or theirs.root is None
-    return is_one_wrapped and all(map(first._form.engine.is_shared, (first, second)))
+    return is_one_wrapped and all(map(first._form.engine.is_exposed, (first, second)))
 
 
 def may_share(first: Array, second: Array) -> bool:
@@ -187,14 +187,14 @@ def apart(source: Array, target: Array) -> Array:
     return source.copy() if overlap(source, target) and not coincide(source, target) else source
 
 
-def settle(read: Sequence[Array], written: Sequence[Array] = ()) -> None:
+def before_access(read: Sequence[Array], written: Sequence[Array] = ()) -> None:
     """Before memory is used at once, put it in order with what a fused call has deferred."""
     if trace := OPEN_TRACES.get(get_ident()):
-        trace.settle(read, written)
+        trace.before_access(read, written)
 
 
 def stop_deferring(exposed: Sequence[Array]) -> None:
     """Before memory is given to what may use it at any time, unseen by a fused call."""
     if trace := OPEN_TRACES.get(get_ident()):
-        trace.settle(exposed, exposed)
+        trace.before_access(exposed, exposed)
         trace.give_up()

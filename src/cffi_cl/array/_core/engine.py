@@ -80,7 +80,7 @@ class Engine:
         self.has_fp64 = "cl_khr_fp64" in queue.device.extensions
         self.pool = MemoryPool(context, queue.device)
         self.plans: dict[tuple[Any, ...], Plan] = {}
-        self.shared: dict[object, int] = {}
+        self.exposed: dict[object, int] = {}
         """By token, the identity of each buffer that the host can see without asking."""
         self._forms: dict[tuple[Any, ...], Form] = {}
         self._programs = context._attached.attach(Programs(context))
@@ -129,7 +129,7 @@ class Engine:
     def empty(self, dtype: DType, shape: Ints) -> Array:
         return self.form(dtype, shape).empty()
 
-    def remember(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
+    def add_plan(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
         plan = self.fitting(make)
         if len(self.plans) >= _MOST_ENTRIES:
             self.plans.clear()
@@ -153,16 +153,16 @@ class Engine:
                 self.tuning = self.tuning._replace(group=self.tuning.group // 2)
         raise UnsupportedError(f"arrays need work-groups of {_SMALLEST_GROUP}, above this device's")
 
-    def share(self, buffer: Buffer, through: object) -> None:
+    def expose(self, buffer: Buffer, through: object) -> None:
         """Note that the host can see a buffer's memory for as long as `through` lives."""
-        self.shared[weakref.ref(through, self.shared.pop)] = id(buffer)
+        self.exposed[weakref.ref(through, self.exposed.pop)] = id(buffer)
 
-    def is_shared(self, array: Array) -> bool:
-        return id(array._buffer) in self.shared.copy().values()
+    def is_exposed(self, array: Array) -> bool:
+        return id(array._buffer) in self.exposed.copy().values()
 
-    def wait_if_shared(self, arrays: Sequence[Array]) -> None:
+    def wait_if_exposed(self, arrays: Sequence[Array]) -> None:
         """The host may look at such memory as soon as an operation returns, as with NumPy."""
-        if any(map(self.is_shared, arrays)):
+        if any(map(self.is_exposed, arrays)):
             self.queue.finish()
 
 

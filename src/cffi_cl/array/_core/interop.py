@@ -11,13 +11,13 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import Array, Role, byte_range, owner_of, stop_deferring
 from cffi_cl.array._core.engine import Engine, engine_of
-from cffi_cl.array._core.pool import Lease, Loan
-from cffi_cl.array._core.transfer import HostArray
+from cffi_cl.array._core.pool import Lease, LeaseHolder
 
 
 def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Array:
@@ -32,7 +32,7 @@ def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Ar
     role: Role = "read-only" if storage.kind.access == "r" else "writable"
     array = engine.form(element, typed.shape, None, role).over(buffer.view(None))
     if storage.host is not None:
-        engine.share(array._buffer, array._buffer)
+        engine.expose(array._buffer, array._buffer)
     return array
 
 
@@ -60,7 +60,7 @@ def to_argument(x: Array) -> Storage:
     """The block goes back to the pool only when every launch that has this is done with it."""
     window, owner = _window(x, "got"), owner_of(x)
     if owner is not None and isinstance(owner._holder, Lease):
-        x._form.engine.pool._lend(owner)
+        x._form.engine.pool._delay_reuse(owner)
     return window._argument.retyped(x._form.dtype, x._form.shape, getattr(owner, "_holder", None))
 
 
@@ -87,7 +87,7 @@ def _window(x: Array, subject: str) -> Buffer:
 def _leave_pool(x: Array) -> None:
     """For memory whose users cannot all be known."""
     if (owner := owner_of(x)) is not None:
-        if isinstance(owner._holder, Loan):
+        if isinstance(owner._holder, LeaseHolder):
             owner._holder.lease = None
         owner._holder = None
 
@@ -119,7 +119,7 @@ def from_host(engine: Engine, data: object, dtype: DType | None) -> Array:
     if not host.flags.writeable:
         span.flags.writeable = False
     buffer = Buffer.wrap(engine.queue.context, span).view(None)
-    engine.share(buffer, buffer)
+    engine.expose(buffer, buffer)
     strides = tuple(stride // host.itemsize for stride in host.strides)
     role: Role = "writable" if host.flags.writeable else "read-only"
     form = engine.form(element, host.shape, strides, role)
@@ -134,11 +134,11 @@ def to_host(x: Array) -> HostArray:
         return np.empty(form.shape, form.dtype)
     stop_deferring([x])
     _leave_pool(x)
-    # There a mapping is the buffer's own storage, and stays so after the block.
+    # There a mapped block is the buffer's own storage, and stays so once unmapped.
     with buffer.map(form.engine.queue) as mapped:
         memory = mapped[:]
     holder: Any = host_arrays.Foreign(ffi.from_buffer(memory), memory.size, (memory, buffer))
-    form.engine.share(buffer, holder)
+    form.engine.expose(buffer, holder)
     size = form.dtype.itemsize
     strides = [stride * size for stride in form.strides]
     host: HostArray = np.ndarray(

@@ -23,18 +23,18 @@ if TYPE_CHECKING:
 
 _SMALLEST = 512
 _LARGEST_SMALL = 4 << 20
-_SHELF_BYTES = 32 << 20
+_FREE_LIST_BYTES = 32 << 20
 _MOST_BLOCKS = 256
 
 
 class Lease(weakref.ref[Any]):
-    """Held by what uses a block. When that dies, the callback puts the lease on a shelf."""
+    """Held by what uses a block. When that dies, the callback puts the lease on a free list."""
 
     __slots__ = ("buffer",)
     buffer: Buffer
 
 
-class Shelf(NamedTuple):
+class FreeList(NamedTuple):
     """The idle blocks of one size. `take` raises `IndexError` if there is none."""
 
     nbytes: int
@@ -42,7 +42,7 @@ class Shelf(NamedTuple):
     give_back: Callable[[Lease], object]
 
 
-class Loan:
+class LeaseHolder:
     """Holds a lease for as long as anything holds this."""
 
     lease: Lease | None = None
@@ -63,7 +63,7 @@ class MemoryPool:
     def __init__(self, context: Context, device: Device) -> None:
         self._context = context
         self._limit = device.global_mem_size // (8 if device.host_unified_memory else 4)
-        self._lending = threading.RLock()
+        self._lock = threading.RLock()
         self._small: dict[int, deque[Lease]] = {}
         self._large: deque[Lease] = deque(maxlen=_MOST_BLOCKS)
 
@@ -89,16 +89,16 @@ class MemoryPool:
         for leases in [self._large, *self._small.values()]:
             leases.clear()
 
-    def _shelf(self, nbytes: int) -> Shelf:
+    def _free_list(self, nbytes: int) -> FreeList:
         size = max(power_of_two_from(nbytes), _SMALLEST)
         if size <= _LARGEST_SMALL:
             # A deque bounds itself, so no Python code runs when a small array dies.
-            most = min(_MOST_BLOCKS, _SHELF_BYTES // size)
+            most = min(_MOST_BLOCKS, _FREE_LIST_BYTES // size)
             leases = self._small.setdefault(size, deque(maxlen=most))
-            return Shelf(size, leases.pop, leases.append)
+            return FreeList(size, leases.pop, leases.append)
         step = size // 16
         size = max(nbytes, min(divide_up(nbytes, step) * step, self._context.max_mem_alloc_size))
-        return Shelf(size, functools.partial(self._take_large, size), self._give_back_large)
+        return FreeList(size, functools.partial(self._take_large, size), self._give_back_large)
 
     def _take_large(self, nbytes: int) -> Lease:
         for lease in reversed(self._large.copy()):
@@ -118,22 +118,23 @@ class MemoryPool:
             while _bytes_in(self._large) > self._limit:
                 self._large.popleft()
 
-    def _lend(self, owner: Elements) -> None:
+    def _delay_reuse(self, owner: Elements) -> None:
         """Make an array's block, which other queues may use, come back only after those."""
         state, buffer = self._context._state, owner._buffer
-        give_back = self._shelf(buffer.nbytes).give_back
+        give_back = self._free_list(buffer.nbytes).give_back
 
         def after_use(ended: Lease) -> None:
             if len(state.queues) == 1:
                 give_back(ended)
             else:
-                state.deferred.retire(Loan().begin(ended.buffer, give_back), ended.buffer.nbytes)
+                holder = LeaseHolder().begin(ended.buffer, give_back)
+                state.deferred.retire(holder, ended.buffer.nbytes)
 
-        with self._lending:
+        with self._lock:
             if isinstance(owner._holder, Lease):
                 # The old lease ends first, so that at no moment can the block come back twice.
-                owner._holder = loan = Loan()
-                loan.begin(buffer, after_use)
+                owner._holder = holder = LeaseHolder()
+                holder.begin(buffer, after_use)
 
 
 def _bytes_in(leases: deque[Lease]) -> int:

@@ -8,12 +8,11 @@ import numpy as np
 
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, Array, settle
+from cffi_cl.array._core.array import OPEN_TRACES, Array, before_access
 from cffi_cl.array._core.engine import Engine
-
-HostArray = host_arrays.HostArray
 
 
 def host_data(data: Any, dtype: DType | None = None) -> HostArray:
@@ -46,7 +45,7 @@ def download(x: Array, out: HostArray | None = None) -> HostArray:
     x = contiguous(x)
     form = x._form
     if OPEN_TRACES:
-        settle([x])
+        before_access([x])
     if out is None:
         out = host_arrays.empty(form.shape, form.dtype)
     elif host_arrays.destination_for(out, form.dtype).shape != form.shape:
@@ -63,7 +62,7 @@ def move(x: Array, engine: Engine) -> Array:
     if source.context != target.context:
         return upload(engine, download(x))
     x = contiguous(x)
-    settle([x])
+    before_access([x])
     result = engine.empty(x.dtype, x.shape)
     try:
         copied = x._buffer.enqueue_copy_to(
@@ -77,5 +76,5 @@ def move(x: Array, engine: Engine) -> Array:
     except BaseException:
         result._holder = None  # Not back to the pool: the copy may still be writing it.
         raise
-    x._form.engine.wait_if_shared([x])
+    x._form.engine.wait_if_exposed([x])
     return result

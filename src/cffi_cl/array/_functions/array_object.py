@@ -12,15 +12,14 @@ import numpy as np
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._memory.host.ndarrays import Shape
+from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.storage import Storage
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, interop, transfer
-from cffi_cl.array._core.array import OPEN_TRACES, Elements, settle
+from cffi_cl.array._core.array import OPEN_TRACES, Elements, before_access
 from cffi_cl.array._core.engine import engine_of
-from cffi_cl.array._core.transfer import HostArray
 from cffi_cl.array._functions import (
     cumulative,
     elementwise,
@@ -58,7 +57,7 @@ class Array(Elements):
     @property
     def _argument(self) -> Storage:
         if OPEN_TRACES:
-            settle([self], [self])
+            before_access([self], [self])
         try:
             return self._storage
         except AttributeError:

@@ -35,7 +35,7 @@ def get(x: Array, key: Any) -> Array:
     items = key if type(key) is tuple else (key,)
     is_basic = _BASIC.issuperset(map(type, items))
     if not is_basic:
-        items = _settled(items)
+        items = _with_ints(items)
         is_basic = _BASIC.issuperset(map(type, items))
     if is_basic:
         return _basic(x, items, may_copy=True)
@@ -56,7 +56,7 @@ def get(x: Array, key: Any) -> Array:
     return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
 
 
-def _settled(items: tuple[Any, ...]) -> tuple[Any, ...]:
+def _with_ints(items: tuple[Any, ...]) -> tuple[Any, ...]:
     """A result such as `argmax`'s indexes as an int, as in NumPy: the selection is then a view."""
     return tuple([int(i) if _is_whole_number(i) else i for i in items])
 

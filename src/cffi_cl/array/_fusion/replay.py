@@ -68,7 +68,7 @@ class Formula:
         )
         if self.is_steady:
             known: Any = (plan, numbers, others)
-            arrays[0]._form.engine.remember(key, lambda: known)
+            arrays[0]._form.engine.add_plan(key, lambda: known)
 
     def _split(self, function: Any, arguments: Sequence[Any]) -> tuple[Any, list[Any], list[Any]]:
         """A call's key among the plans, its arrays, and all else that the function can see."""

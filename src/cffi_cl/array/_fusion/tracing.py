@@ -110,7 +110,7 @@ class Trace:
         key = (*self._key, node)
         if (find := self._key[1].plans.get(key)) is None:
             shape = planning.shape_of(node, planning.forms_of(self._values))
-            find = self._engine.remember(key, lambda: lambda: shape)
+            find = self._engine.add_plan(key, lambda: lambda: shape)
         return find()  # type: ignore[no-any-return]
 
     def engine_of(self, x: StandIn) -> Engine:
@@ -261,7 +261,7 @@ class Trace:
             with self._paused():
                 self._run((), stores)
 
-    def settle(self, read: Sequence[Array], written: Sequence[Array]) -> None:
+    def before_access(self, read: Sequence[Array], written: Sequence[Array]) -> None:
         self._has_used_memory = True
         if any(self._is_stored(array, may_share) for array in (*read, *written)):
             self.flush()
@@ -292,7 +292,7 @@ class Trace:
             engine, forms = self._engine, planning.forms_of(self._values)
             listed = tuple(Store(*store) for store in stores)
             try:
-                plan = engine.remember(key, lambda: planning.plan(engine, nodes, listed, forms))
+                plan = engine.add_plan(key, lambda: planning.plan(engine, nodes, listed, forms))
             except (ValueError, Error):
                 if nodes and stores:  # Unfused, they would have been made by now.
                     self._run((), stores)
