@@ -28,23 +28,6 @@ OPEN_TRACES: dict[int, Trace] = {}
 class Form:
     """All about an array but its address. A plan holds for any operands of the same forms."""
 
-    __slots__ = (
-        "_free_list",
-        "_give_back",
-        "_take",
-        "dtype",
-        "engine",
-        "is_contiguous",
-        "leaves",
-        "plans",
-        "reach",
-        "role",
-        "shape",
-        "size",
-        "strides",
-        "views",
-    )
-
     def __init__(
         self, engine: Engine, dtype: DType, shape: Ints, strides: Ints, role: Role
     ) -> None:
@@ -52,8 +35,6 @@ class Form:
         self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
         self.leaves: dict[int, Any] = {}
         """By slot, the node that reads an operand of this form."""
-        self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
-        """By basic index, the form and offset that it selects."""
         self.size = math.prod(shape)
         self.is_contiguous = strides == c_strides(shape)
         moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]

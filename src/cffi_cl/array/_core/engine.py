@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from cffi_cl._base.containers import remember
 from cffi_cl._driver import quirks
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
@@ -61,13 +62,9 @@ class Programs(dict[str, Program]):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def __missing__(self, source: str) -> Program:
-        if len(self) >= _MOST_PROGRAMS:
-            self.clear()
         defines = {"XP_INLINE": self._inline}
-        program = self[source] = Program(
-            self._context, source, options=self._options, defines=defines
-        )
-        return program
+        program = Program(self._context, source, options=self._options, defines=defines)
+        return remember(self, source, program, _MOST_PROGRAMS)
 
 
 class Engine:
@@ -82,7 +79,10 @@ class Engine:
         self.plans: dict[tuple[Any, ...], Plan] = {}
         self.exposed: dict[object, int] = {}
         """By token, the identity of each buffer that the host can see without asking."""
+        self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
+        """By form and basic index, the form and offset that it selects."""
         self._forms: dict[tuple[Any, ...], Form] = {}
+        self._live_forms = weakref.WeakValueDictionary[tuple[Any, ...], Form]()
         self._programs = context._attached.attach(Programs(context))
         context._state.caches.add(self)
 
@@ -90,13 +90,9 @@ class Engine:
         """Let go of all that can be made again."""
         self.pool.clear()
         self.plans.clear()
-        self._forget_forms()
+        self.views.clear()
+        self._forms.clear()
         self._programs.clear()
-
-    def _forget_forms(self) -> None:
-        forms, self._forms = self._forms, {}
-        for form in list(forms.values()):
-            form.views.clear()
 
     def check(self, dtype: DType) -> None:
         if dtypes.is_double(dtype) and not self.has_fp64:
@@ -116,11 +112,10 @@ class Engine:
             steps = c_strides(shape)
             if strides is not None and 0 not in shape:
                 steps = tuple(s * (n != 1) for n, s in zip(shape, strides, strict=True))
-            if len(self._forms) >= _MOST_ENTRIES:
-                self._forget_forms()
-            normal = (dtype, shape, steps, *key[3:])
-            form = self._forms.get(normal) or Form(self, dtype, shape, steps, role)
-            self._forms[key] = self._forms[normal] = form
+            # A form that has left the cache is found again for as long as anything uses it.
+            new = Form(self, dtype, shape, steps, role)
+            form = self._live_forms.setdefault((dtype, shape, steps, *key[3:]), new)
+            remember(self._forms, key, form, _MOST_ENTRIES)
         return form
 
     def result_form(self, dtype: DType, shape: Ints) -> Form:
@@ -130,11 +125,7 @@ class Engine:
         return self.form(dtype, shape).empty()
 
     def add_plan(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
-        plan = self.fitting(make)
-        if len(self.plans) >= _MOST_ENTRIES:
-            self.plans.clear()
-        self.plans[key] = plan
-        return plan
+        return remember(self.plans, key, self.fitting(make), _MOST_ENTRIES)
 
     def kernel(self, source: str, name: str, local_size: Ints) -> Kernel:
         """Call it through `fitting`."""

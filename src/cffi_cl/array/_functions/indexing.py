@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler.evaluation import array_of, assignment, compute, store
 from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, node, same, shaped_like
 from cffi_cl.array._compiler.operations import cast, reduction, where
@@ -24,7 +25,7 @@ from cffi_cl.array._functions.sorting import argsort
 from cffi_cl.array._functions.statistical import deliver
 
 _COPY = assignment(same, "unsafe")
-_MOST_VIEWS = 64
+_MOST_VIEWS = 1024
 _bounds = operator.attrgetter("start", "stop", "step")
 _BASIC = frozenset(
     [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
@@ -90,14 +91,15 @@ def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
     if may_copy and x._real()._form.role == "scalar":
         x = x.copy()
     real = x._real()
-    form, key = real._form, tuple([_bounds(i) if type(i) is slice else i for i in items])
+    form, known = real._form, real._form.engine.views
+    key = (form, *[_bounds(i) if type(i) is slice else i for i in items])
     try:
-        found, shift = form.views[key]
+        found, shift = known[key]
     except (KeyError, TypeError) as miss:
         shape, strides, shift = layout.basic_index(form.shape, form.strides, items)
         found = form.of_view(shape, strides)
-        if len(form.views) < _MOST_VIEWS and type(miss) is KeyError:
-            form.views[key] = (found, shift)
+        if type(miss) is KeyError:
+            remember(known, key, (found, shift), _MOST_VIEWS)
     result = view_as(x, found, real._offset + shift)
     # One element is a value, as in NumPy, which later writes to the array leave alone.
     return result.copy() if may_copy and not found.shape and ... not in items else result

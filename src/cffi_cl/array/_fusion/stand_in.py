@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cffi_cl._base.containers import remember
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import (
     SCALAR_TYPES,
@@ -16,7 +17,7 @@ from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.operators import Operator, forward, power, reflected
 
-_MOST_STEPS = 16384
+MOST_STEPS = 16384
 
 
 def _of_real(name: str) -> Any:
@@ -48,7 +49,7 @@ def _traced(ufunc: np.ufunc) -> tuple[Operator, Operator]:
                 # Unless an operand had to be computed or loaded first.
                 is_same = key[:2] == (self._node, other._node if kind is StandIn else kind)
                 if is_same and type(result) is StandIn and result._node:
-                    note_step(steps, key, result._node)
+                    remember(steps, key, result._node, MOST_STEPS)
                 return result
             trace._used |= node.slots
             result = StandIn()
@@ -60,12 +61,6 @@ def _traced(ufunc: np.ufunc) -> tuple[Operator, Operator]:
         return operator
 
     return make(forward(ufunc)), make(reflected(ufunc))
-
-
-def note_step(steps: dict[tuple[Any, ...], Node], key: tuple[Any, ...], node: Node) -> None:
-    if len(steps) >= _MOST_STEPS:
-        steps.clear()
-    steps[key] = node
 
 
 class StandIn(Array):

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from threading import get_ident
 from typing import Any
 
+from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler import planning
 from cffi_cl.array._compiler.evaluation import Assignment, evaluate, operand, store
 from cffi_cl.array._compiler.expression import (
@@ -31,7 +32,7 @@ from cffi_cl.array._core.array import OPEN_TRACES, Form, coincide, may_share, ov
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.stand_in import StandIn, note_step
+from cffi_cl.array._fusion.stand_in import MOST_STEPS, StandIn
 from cffi_cl.errors import Error
 
 _Stores = tuple[tuple[int, Node], ...]
@@ -163,8 +164,7 @@ class Trace:
                 self.flush()
             self.compute(blocking)
             return self._node_of(how, values)
-        note_step(_STEPS, (how, *nodes), result)
-        return result
+        return remember(_STEPS, (how, *nodes), result, MOST_STEPS)
 
     def _adopted(self, value: Any) -> Any:
         """A number, or a stand-in of this trace that has a node."""
