@@ -40,9 +40,9 @@ from cffi_cl.array._compiler.expression import (
 from cffi_cl.array._compiler.operations import cast, reduced
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._core.dtypes import c_name
 from cffi_cl.array._core.layout import Ints, blank, broadcast_shapes
+from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import Axis, axes_in, deliver
 

@@ -21,10 +21,10 @@ from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, consta
 from cffi_cl.array._compiler.operations import call, cast, function
 from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._core.dtypes import UINT64
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._core.layout import broadcast_shapes
+from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.sorting import argsort

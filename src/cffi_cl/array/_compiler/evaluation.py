@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cffi_cl.array._compiler import planning
 from cffi_cl.array._compiler.expression import (
@@ -21,22 +21,25 @@ from cffi_cl.array._compiler.map_plans import allocator
 from cffi_cl.array._compiler.operations import converted
 from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core import transfer
-from cffi_cl.array._core.array import OPEN_TRACES, Array, apart
+from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, apart, is_array
 from cffi_cl.array._core.dtypes import INT64
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
 from cffi_cl.array._core.layout import Ints
 
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
+
 
 def engine_among(values: Sequence[Any]) -> Engine:
     for value in values:
-        if isinstance(value, Array):
+        if is_array(value):
             return value._engine
     return engine_of(None)
 
 
 def operand(value: Any, engine: Engine) -> Any:
     """An array or a number, for either of those or for the host's data."""
-    if isinstance(value, Array) or type(value) in SCALAR_TYPES:
+    if is_array(value) or type(value) in SCALAR_TYPES:
         return value
     host = transfer.host_data(value)
     return (
@@ -48,7 +51,7 @@ def operand(value: Any, engine: Engine) -> Any:
 
 def array_of(value: Any, *beside: Any) -> Array:
     """An array, which for the host's data is a copy on the queue of those `beside` it."""
-    if isinstance(value, Array):
+    if is_array(value):
         return value
     return transfer.upload(engine_among(beside), transfer.host_data(value))
 
@@ -57,7 +60,7 @@ def evaluate(how: Recipe, *values: Any) -> Any:
     key: list[Any] = [how]
     plans = None
     for value in values:
-        if not isinstance(value, Array):
+        if not isinstance(value, BaseArray):
             key.append(type(value))
         elif trace := value._trace:
             return trace.apply(how, values)
@@ -72,8 +75,8 @@ def evaluate(how: Recipe, *values: Any) -> Any:
 def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     """As `evaluate`, but never deferred. A recipe that gives a `Body` is scanned along `axis`."""
     engine = engine_among(values)
-    real = [v._real() if isinstance(v, Array) else operand(v, engine) for v in values]
-    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, Array) else type(v) for v in real])
+    real = [v._real() if isinstance(v, BaseArray) else operand(v, engine) for v in values]
+    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, BaseArray) else type(v) for v in real])
     key += (axis,) * bool(shape)
     plan = engine.plans.get(key) or engine.add_plan(
         key, lambda: _plan(engine, how, real, shape, axis)
@@ -112,13 +115,13 @@ def assignment(how: Recipe, casting: str = "same_kind") -> Assignment:
 
 def store(how: Assignment, target: Array, *values: Any) -> Array:
     """Put a recipe's result into `target`, as if every operand had been read first."""
-    if not isinstance(target, Array):
+    if not isinstance(target, BaseArray):
         raise TypeError(f"out takes a device array, not {type(target).__name__}")
     if trace := target._trace:
         return trace.store(how, target, values)
     operands = []
     for value in values:
-        if value is not target and isinstance(value, Array):
+        if value is not target and is_array(value):
             if trace := value._trace:
                 return trace.store(how, target, values)
             value = apart(value, target)

@@ -6,16 +6,20 @@ Its text is made of positions only, like that of the launch functions under it.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cffi_cl.array._compiler.expression import memoized
+from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, Array, Form, before_access
-from cffi_cl.array._core.engine import Engine, Plan, kernel_text
+from cffi_cl.array._core.array import OPEN_TRACES, Form, before_access, is_array
+from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Axis, Ints
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 _RUN = """
 def make(launch, queue, exposed, wait_if_exposed, sizes, groups, {fixed}):
@@ -205,7 +209,7 @@ class Fixed:
         arrays: list[Any] = []
         arguments: list[Any] = []
         for value in values:
-            if isinstance(value, Array):
+            if is_array(value):
                 arrays.append(value)
                 arguments += value._buffer, value._offset
             else:

@@ -7,12 +7,12 @@ Only the functions that a kernel uses go into it, which keeps builds short.
 from __future__ import annotations
 
 import functools
+import importlib.resources
 import re
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import Definition
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.engine import kernel_text
 
 # The first file that has a function wins.
 _FILES = {
@@ -22,6 +22,11 @@ _FILES = {
     "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl"),
     "c": ("complex.cl", "search.cl"),
 }
+
+
+@functools.cache
+def kernel_text(name: str) -> str:
+    return (importlib.resources.files(__package__) / "kernels" / name).read_text(encoding="utf-8")
 
 
 @functools.cache

@@ -19,10 +19,9 @@ from typing import NamedTuple
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, code, in_order, memoized
-from cffi_cl.array._compiler.library import vector_width
+from cffi_cl.array._compiler.library import kernel_text, vector_width
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import c_name
-from cffi_cl.array._core.engine import kernel_text
 
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF

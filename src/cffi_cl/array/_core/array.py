@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
@@ -13,15 +13,27 @@ from cffi_cl.array._core.layout import Ints, c_strides
 from cffi_cl.array._core.pool import Lease
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from cffi_cl.array._core.engine import Engine
-    from cffi_cl.array._functions.array_object import Array as Array
-    from cffi_cl.array._fusion.tracing import Trace
+    from cffi_cl.array._functions.array_object import Array
 
 Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
 """A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one.
 Positions have no memory: each element is its own offset."""
 
-OPEN_TRACES: dict[int, Trace] = {}
+
+class Tracer(Protocol):
+    """What eager operations ask of a fused call."""
+
+    def stand_in(self, array: Array) -> Array: ...
+    def apply(self, how: Any, values: Sequence[Any]) -> Any: ...
+    def store(self, how: Any, target: Any, values: Sequence[Any]) -> Array: ...
+    def before_access(self, read: Sequence[Array], written: Sequence[Array]) -> None: ...
+    def give_up(self) -> None: ...
+
+
+OPEN_TRACES: dict[int, Tracer] = {}
 """By thread, the fused call in progress."""
 
 
@@ -31,7 +43,7 @@ class Form:
     def __init__(
         self, engine: Engine, dtype: DType, shape: Ints, strides: Ints, role: Role
     ) -> None:
-        self.engine, self.plans = engine, engine.plans
+        self.engine, self.plans, self._new_array = engine, engine.plans, engine.array_class
         self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
         self.leaves: dict[int, Any] = {}
         """By slot, the node that reads an operand of this form."""
@@ -51,7 +63,7 @@ class Form:
             buffer = self._take().buffer
         except IndexError:
             buffer = Buffer(self.engine.queue.context, self._free_list.nbytes)
-        array = Elements._ARRAY()
+        array = self._new_array()
         array._form = self
         array._offset = 0
         # One statement, so that no interrupt leaves a lease without its buffer.
@@ -64,12 +76,14 @@ class Form:
         return self.engine.form(self.dtype, shape, strides, role)
 
     def over(self, buffer: Any, offset: int = 0, holder: object = None) -> Array:
-        array = Elements._ARRAY()
+        array = self._new_array()
         array._form, array._buffer, array._offset, array._holder = self, buffer, offset, holder
         return array
 
 
-class Elements:
+class BaseArray:
+    """The memory of an `Array`, without its operations."""
+
     __slots__ = ("__weakref__", "_buffer", "_form", "_holder", "_offset")
     _form: Form
     _buffer: Buffer
@@ -77,14 +91,8 @@ class Elements:
     _offset: int
     _holder: Any
     """What keeps the buffer out of the pool: a `Lease`, its holder, or the array that has one."""
-    _trace: Trace | None = None
+    _trace: Tracer | None = None
     """Set on the stand-ins that a fused function gets."""
-
-    _ARRAY: ClassVar[type[Array]]
-
-    def __init_subclass__(cls: Any) -> None:
-        if Elements in cls.__bases__:
-            Elements._ARRAY = cls
 
     @property
     def _engine(self) -> Engine:
@@ -95,15 +103,15 @@ class Elements:
         return self  # type: ignore[return-value]
 
 
-if not TYPE_CHECKING:
-    # The class is built on the modules below it, which know it at run time by its base.
-    Array = Elements
+def is_array(value: object) -> TypeIs[Array]:
+    """`Array` is the only direct subclass, and the modules that it is built on cannot import it."""
+    return isinstance(value, BaseArray)
 
 
 def owner_of(array: Array) -> Array | None:
     """The array that has the memory from the pool; None if the pool has no claim on it."""
     holder: Array | None = array._holder
-    return holder if holder is None or isinstance(holder, Elements) else array
+    return holder if holder is None or isinstance(holder, BaseArray) else array
 
 
 def view(

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import importlib.resources
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from cffi_cl._base.containers import remember
 from cffi_cl._driver import quirks
@@ -20,11 +18,14 @@ from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.defaults import default_queue
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array, Form, Role
+from cffi_cl.array._core.array import BaseArray, Form, Role
 from cffi_cl.array._core.layout import Ints, c_strides
 from cffi_cl.array._core.pool import MemoryPool
 from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 Plan: TypeAlias = "Callable[..., Any]"
 """Runs one operation on operands of known forms, and returns its results."""
@@ -34,13 +35,6 @@ _Result = TypeVar("_Result")
 _SMALLEST_GROUP = 16
 _MOST_ENTRIES = 4096
 _MOST_PROGRAMS = 1024
-
-
-@functools.cache
-def kernel_text(name: str) -> str:
-    return (importlib.resources.files("cffi_cl.array._compiler") / "kernels" / name).read_text(
-        encoding="utf-8"
-    )
 
 
 class _GroupTooLarge(Exception):
@@ -69,10 +63,13 @@ class Programs(dict[str, Program]):
 
 class Engine:
     def __init__(self, queue: Queue) -> None:
+        # The layer's one upward import: the class is built on the operations that make arrays.
+        from cffi_cl.array._functions.array_object import Array
+
         if not queue._submitter.queue_state.in_order:
             raise ValueError("arrays need an in-order queue: each operation follows the last")
         context = queue.context
-        self.queue = queue
+        self.queue, self.array_class = queue, Array
         self.tuning = Tuning.of(queue.device)
         self.has_fp64 = "cl_khr_fp64" in queue.device.extensions
         self.pool = MemoryPool(context, queue.device)
@@ -148,10 +145,10 @@ class Engine:
         """Note that the host can see a buffer's memory for as long as `through` lives."""
         self.exposed[weakref.ref(through, self.exposed.pop)] = id(buffer)
 
-    def is_exposed(self, array: Array) -> bool:
+    def is_exposed(self, array: BaseArray) -> bool:
         return id(array._buffer) in self.exposed.copy().values()
 
-    def wait_if_exposed(self, arrays: Sequence[Array]) -> None:
+    def wait_if_exposed(self, arrays: Sequence[BaseArray]) -> None:
         """The host may look at such memory as soon as an operation returns, as with NumPy."""
         if any(map(self.is_exposed, arrays)):
             self.queue.finish()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -15,9 +15,17 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array, Role, byte_range, owner_of, stop_deferring
+from cffi_cl.array._core.array import (
+    Role,
+    byte_range,
+    owner_of,
+    stop_deferring,
+)
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.pool import Lease, LeaseHolder
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 
 def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Array:

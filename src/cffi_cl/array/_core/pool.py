@@ -11,15 +11,12 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
 from cffi_cl.array._core.layout import divide_up, power_of_two_from
-
-if TYPE_CHECKING:
-    from cffi_cl.array._core.array import Elements
 
 _SMALLEST = 512
 _LARGEST_SMALL = 4 << 20
@@ -118,7 +115,7 @@ class MemoryPool:
             while _bytes_in(self._large) > self._limit:
                 self._large.popleft()
 
-    def _delay_reuse(self, owner: Elements) -> None:
+    def _delay_reuse(self, owner: Any) -> None:
         """Make an array's block, which other queues may use, come back only after those."""
         state, buffer = self._context._state, owner._buffer
         give_back = self._free_list(buffer.nbytes).give_back

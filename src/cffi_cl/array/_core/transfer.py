@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, Array, before_access
+from cffi_cl.array._core.array import OPEN_TRACES, before_access
 from cffi_cl.array._core.engine import Engine
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 
 def host_data(data: Any, dtype: DType | None = None) -> HostArray:

@@ -18,7 +18,7 @@ from cffi_cl._pickled import reduced
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, interop, transfer
-from cffi_cl.array._core.array import OPEN_TRACES, Elements, before_access
+from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, before_access
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._functions import (
     cumulative,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _DLPACK_CPU, _DLPACK_OPENCL = (1, 0), (4, 0)
 
 
-class Array(Elements):
+class Array(BaseArray):
     """An n-dimensional array on a device. `xp.asarray`, `xp.zeros` and the like make one.
 
     Operations go on the array's queue and do not wait. What gives the host a value does wait:

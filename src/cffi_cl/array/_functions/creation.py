@@ -17,13 +17,15 @@ from cffi_cl.array._compiler.expression import Node, code, recipe, shaped_like
 from cffi_cl.array._compiler.operations import call, cast, where
 from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes, interop, transfer
-from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import Operand, apply, astype
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+    from cffi_cl.array._functions.array_object import Array
 
 
 def asarray(
@@ -42,7 +44,7 @@ def asarray(
     wanted = None if dtype is None else dtypes.checked(dtype_of_copy(obj, dtype))
     if isinstance(obj, Buffer):
         obj = interop.from_buffer(obj, wanted, device)
-    if not isinstance(obj, Array):
+    if not is_array(obj):
         if copy is False:
             return interop.from_host(engine_of(device), obj, wanted)
         return transfer.upload(engine_of(device), transfer.host_data(obj, wanted))
@@ -63,7 +65,7 @@ def array(obj: object, /, dtype: DTypeLike | None = None, *, device: Queue | Non
 
 def from_dlpack(x: Any, /, *, device: Queue | None = None, copy: bool | None = None) -> Array:
     """An array of a CPU tensor. It shares the tensor's memory where the device can."""
-    if not isinstance(x, Array):
+    if not is_array(x):
         x = np.from_dlpack(x)
         if copy is None and not interop.obstacle(engine_of(device), x):
             copy = False
@@ -84,15 +86,15 @@ def full(
     device: Queue | None = None,
 ) -> Array:
     """An array of one value, by default in that value's dtype."""
-    if isinstance(fill_value, Array):
+    if is_array(fill_value):
         device = device or fill_value._engine.queue
     if dtype is None:
-        model = fill_value if isinstance(fill_value, Array) else np.asarray(fill_value)
+        model = fill_value if is_array(fill_value) else np.asarray(fill_value)
         dtype = native(model.dtype)
     extents, element = layout(shape, dtype)
     engine, element = engine_of(device), dtypes.checked(element)
     value = as_value(fill_value, element, engine)
-    if isinstance(value, Array):
+    if is_array(value):
         check_shapes(array_of(value).shape, extents)
     result = apply(recipe(_filled, element), None, positions(engine, extents), value)
     return result if extents else result[...]  # A 0-d array that was asked for is no scalar.
@@ -104,7 +106,7 @@ def _filled(dtype: DType, position: Node, value: Node) -> Node:
 
 def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
     """What to assign to elements of a dtype: the host's data is converted as NumPy does."""
-    if isinstance(value, Array):
+    if is_array(value):
         return value
     if isinstance(value, int | float | complex | np.generic):
         cell = np.empty((), dtype)
@@ -124,7 +126,7 @@ def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None =
 
 
 def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> dict[str, Any]:
-    if isinstance(x, Array):
+    if is_array(x):
         device = device or x._engine.queue
     else:
         x = transfer.host_data(x)
@@ -216,11 +218,11 @@ def linspace(
         raise ValueError(f"num cannot be {num}")
     engine = engine_of(device) if device else engine_among((start, stop))
     ends = [operand(end, engine) for end in (start, stop)]
-    exact = np.result_type(*[end.dtype if isinstance(end, Array) else end for end in ends], 1.0)
+    exact = np.result_type(*[end.dtype if is_array(end) else end for end in ends], 1.0)
     element = dtypes.checked(exact if dtype is None else dtype)
     if not engine.has_fp64 and element.kind in "fc":
         exact = np.result_type(element, np.float32)
-    first, last = (astype(e, exact) if isinstance(e, Array) else exact.type(e) for e in ends)
+    first, last = (astype(e, exact) if is_array(e) else exact.type(e) for e in ends)
     step = (last - first) / max(num - bool(endpoint), 1)
     end = num - 1 if endpoint and num > 1 else -1
     places = positions(engine, (num,) + (1,) * step.ndim)

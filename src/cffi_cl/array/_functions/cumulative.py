@@ -13,7 +13,7 @@ from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoize
 from cffi_cl.array._compiler.operations import cast, fold_of
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array, view
+from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions.elementwise import apply
@@ -22,6 +22,8 @@ from cffi_cl.array._functions.views import ravel, reshape
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+    from cffi_cl.array._functions.array_object import Array
 
 
 def accumulate(

@@ -14,10 +14,11 @@ from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, s
 from cffi_cl.array._compiler.expression import Node, Recipe, recipe, same
 from cffi_cl.array._compiler.operations import call, cast, of_ufunc
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
+
+    from cffi_cl.array._functions.array_object import Array
 
 Operand: TypeAlias = "Array | ArrayLike"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -15,7 +15,7 @@ from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, node, s
 from cffi_cl.array._compiler.operations import cast, reduction, where
 from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._core import layout, transfer
-from cffi_cl.array._core.array import Array, coincide, overlap, view, view_as
+from cffi_cl.array._core.array import coincide, is_array, overlap, view, view_as
 from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import arange, as_value
@@ -23,6 +23,9 @@ from cffi_cl.array._functions.cumulative import flatnonzero, nonzero, select
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.sorting import argsort
 from cffi_cl.array._functions.statistical import deliver
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 _COPY = assignment(same, "unsafe")
 _MOST_VIEWS = 1024
@@ -46,7 +49,7 @@ def get(x: Array, key: Any) -> Array:
         return select(views.reshape(key, -1), views.reshape(x, -1))
     if (
         len(items) == 1
-        and isinstance(index := items[0], Array)
+        and is_array(index := items[0])
         and index.dtype.kind in "iu"
         and x.ndim == 1
         and x.size
@@ -63,7 +66,7 @@ def _with_ints(items: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _is_whole_number(item: Any) -> bool:
-    return isinstance(item, Array) and item._is_scalar() and item.dtype.kind in "iu"
+    return is_array(item) and item._is_scalar() and item.dtype.kind in "iu"
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
@@ -80,7 +83,7 @@ def assign(x: Array, key: Any, value: Any) -> None:
     else:
         _Picked(x, items).assign(value)
         return
-    if not isinstance(value, Array):
+    if not is_array(value):
         value = as_value(value, target.dtype, target._engine)
     elif (known := getattr(value, "_array", value)) is not None and coincide(known, target._real()):
         return  # `a[i:j] += b` ends by assigning the view to itself.
@@ -121,7 +124,7 @@ def _gathered_within(window: Node, index: Node, extent: Node, stride: Node) -> N
 
 
 def _is_mask_of(key: Any, x: Array) -> bool:
-    return isinstance(key, Array) and array_of(key).dtype == BOOL and np.shape(key) == x.shape
+    return is_array(key) and array_of(key).dtype == BOOL and np.shape(key) == x.shape
 
 
 def _masked(mask: Node, value: Node, old: Node) -> Node:
@@ -202,7 +205,7 @@ class _Picked:
         value = _fitted(as_value(value, x.dtype, x._engine), window.ndim)
         check_target(window._form, value.shape)
         varies = False
-        if isinstance(value, Array):
+        if is_array(value):
             value = value._real()
             value = value.copy()._real() if overlap(value, x) else value
             strides = layout.broadcast_strides(value.shape, value._form.strides, window.shape)
@@ -216,7 +219,7 @@ class _Picked:
 def _index_item(item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    array = item._real() if isinstance(item, Array) else np.asarray(item)
+    array = item._real() if is_array(item) else np.asarray(item)
     if not array.size and isinstance(item, list | tuple):
         return array.astype(INT64)
     if array.dtype.kind not in "biu":
@@ -233,7 +236,7 @@ def _axes_taken(item: Any) -> int:
 
 
 def _check_bounds(index: Any, axis: int, extent: int) -> None:
-    if not index.size or (isinstance(index, Array) and int(compute(_reach, index)) < extent):
+    if not index.size or (is_array(index) and int(compute(_reach, index)) < extent):
         return
     for end in (index.min(), index.max()):
         layout.position(int(end), axis, extent)

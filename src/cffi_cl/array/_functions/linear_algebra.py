@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -17,11 +17,13 @@ from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._compiler.operations import call, cast, reduction
 from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._core.layout import Ints, broadcast_shapes, divide_up, reshaped_strides
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.statistical import deliver
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 
 def _pair(x1: Operand, x2: Operand) -> tuple[Array, Array]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
+from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.cumulative import cumulative_sum
@@ -27,12 +27,15 @@ from cffi_cl.array._functions.views import (
     reshape,
 )
 
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
+
 
 def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
     listed = list(arrays)
     if not listed:
         raise ValueError("there must be at least one array to join")
-    beside = [x for x in listed if isinstance(x, Array)][:1]
+    beside = [x for x in listed if is_array(x)][:1]
     return [array_of(x, *beside) for x in listed]
 
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from cffi_cl.array._compiler.evaluation import assignment, evaluate, store
 from cffi_cl.array._compiler.expression import SCALAR_TYPES, same
 from cffi_cl.array._compiler.operations import of_ufunc
-from cffi_cl.array._core.array import Array, Elements
+from cffi_cl.array._core.array import BaseArray, is_array
 from cffi_cl.array._functions import cumulative, linear_algebra, statistical
 from cffi_cl.array._functions.creation import full_like
 from cffi_cl.array._functions.elementwise import Operand, apply
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 Operator: TypeAlias = "Callable[[Any, Operand], Array]"
 
@@ -26,7 +29,7 @@ _PRODUCTS: dict[np.ufunc, Callable[..., Any]] = {
 
 def _is_operand(value: object) -> bool:
     return type(value) in SCALAR_TYPES or (
-        isinstance(value, (Array, np.ndarray, np.generic, int, float, Sequence))
+        isinstance(value, (BaseArray, np.ndarray, np.generic, int, float, Sequence))
         and not isinstance(value, (str, bytes))
     )
 
@@ -43,7 +46,7 @@ def forward(ufunc: np.ufunc) -> Operator:
         # The first lines of `evaluate`, for the commonest case: they are a third of its time.
         if not self._trace:
             form = self._form
-            key = (how, form, other._form if type(other) is Elements._ARRAY else type(other))
+            key = (how, form, other._form if type(other) is type(self) else type(other))
             if plan := form.plans.get(key):
                 return plan(self, other)
         return evaluate(how, self, other) if _is_operand(other) else NotImplemented
@@ -81,7 +84,7 @@ def in_place(ufunc: np.ufunc) -> Operator:
     how = assignment(of_ufunc(ufunc))
 
     def operator(self: Any, other: Any) -> Any:
-        if self._is_scalar() or not (isinstance(other, Array) or _is_operand(other)):
+        if self._is_scalar() or not (isinstance(other, BaseArray) or _is_operand(other)):
             return NotImplemented
         return store(how, self, self, other)
 
@@ -122,4 +125,4 @@ def apply_ufunc(
 
 
 def _on_host(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, Array) else value
+    return np.asarray(value) if is_array(value) else value

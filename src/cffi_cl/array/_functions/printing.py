@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import describe
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions.manipulation import concat
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 
 def as_text(x: Array, as_code: bool) -> str:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._functions.creation import empty_like, full_like, ones_like
 from cffi_cl.array._functions.cumulative import cumulative_sum, flatnonzero
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import diff
 from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
 from cffi_cl.array._functions.views import ravel
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 
 class UniqueCounts(NamedTuple):

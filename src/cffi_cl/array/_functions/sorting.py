@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +14,7 @@ from cffi_cl.array._compiler.expression import Node, constant, node, recipe
 from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._compiler.operations import cast, function
 from cffi_cl.array._core import dtypes, transfer
-from cffi_cl.array._core.array import Array, view
+from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import INT64
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import divide_up
@@ -22,6 +22,9 @@ from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, isnan
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 _DIGITS = 256
 _CPU_SPAN = 1 << 16

@@ -34,13 +34,14 @@ from cffi_cl.array._compiler.operations import (
     where,
 )
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Array
 from cffi_cl.array._core.dtypes import BOOL, INT64, for_arithmetic
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import apply
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+    from cffi_cl.array._functions.array_object import Array
 
 Axis: TypeAlias = "int | tuple[int, ...] | None"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
@@ -13,9 +13,12 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import dtypes, layout
-from cffi_cl.array._core.array import Array, view, view_as
+from cffi_cl.array._core.array import view, view_as
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.creation import zeros_like
+
+if TYPE_CHECKING:
+    from cffi_cl.array._functions.array_object import Array
 
 Axes: TypeAlias = "int | Sequence[int]"
 

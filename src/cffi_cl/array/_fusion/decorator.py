@@ -50,8 +50,8 @@ def _call(
         else:
             formula = None
     thread = get_ident()
-    outer = OPEN_TRACES.get(thread)
-    trace = outer or Trace()
+    outer: Any = OPEN_TRACES.get(thread)
+    trace: Trace = outer or Trace()
     given = []
     for argument in arguments:
         given.append(trace.stand_in(argument) if type(argument) is Array else argument)

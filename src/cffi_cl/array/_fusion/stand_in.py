@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.operators import Operator, forward, power, reflected
+
+if TYPE_CHECKING:
+    from cffi_cl.array._fusion.tracing import Trace
 
 MOST_STEPS = 16384
 
@@ -67,6 +70,7 @@ class StandIn(Array):
     """An array inside a fused call. Whatever needs its memory has it computed."""
 
     __slots__ = ("_array", "_node", "_trace")
+    _trace: Trace | None
     _array: Array | None
     """The memory that it stands for; None while it is only an expression."""
     _node: Node | None
