@@ -6,7 +6,14 @@ import re
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
+    markdown = re.sub(r"<!-- members of ([\w.]+) -->", lambda found: _members(found[1]), markdown)
     return re.sub(r"<!-- names of ([\w.]+) -->", lambda found: _entries(found[1]), markdown)
+
+
+def _members(name: str) -> str:
+    """For a package whose `__all__` is computed. Its submodules have entries of their own."""
+    module = importlib.import_module(name)
+    return str([n for n in module.__all__ if not inspect.ismodule(getattr(module, n))])
 
 
 def _entries(name: str) -> str:

@@ -49,6 +49,8 @@ from cffi_cl.array._functions.statistical import Axis, axes_in, deliver
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+__all__ = ["ElementwiseKernel", "ReductionKernel", "ScanKernel"]
+
 Variables: TypeAlias = "Mapping[str, DTypeLike]"
 
 _KINDS = "biufc"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -64,29 +64,3 @@ def declaration(dtype: DType) -> str:
         words = f"{unsigned(word)} words[{dtype.itemsize // word}]"
         return f"typedef struct {{ {words}; }} {c_name(dtype)};\n"
     return "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if is_double(dtype) else ""
-
-
-def _dtype_of(value: Any) -> Any:
-    return (
-        value.dtype if hasattr(value, "__array_ufunc__") and not isinstance(value, type) else value
-    )
-
-
-def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype that an operation on these arrays, dtypes and numbers gives."""
-    return np.result_type(*map(_dtype_of, arrays_and_dtypes))
-
-
-def can_cast(from_: Any, to: DTypeLike, /) -> bool:
-    """Whether an array or dtype converts to another dtype without loss."""
-    return np.can_cast(_dtype_of(from_), to)
-
-
-def finfo(dtype: Any, /) -> np.finfo[Any]:
-    """The limits of a real or complex dtype, or of an array's."""
-    return np.finfo(_dtype_of(dtype))
-
-
-def iinfo(dtype: Any, /) -> np.iinfo[Any]:
-    """The limits of an integer dtype, or of an array's."""
-    return np.iinfo(_dtype_of(dtype))

@@ -27,6 +27,8 @@ from cffi_cl.errors import UnsupportedError
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["default_device", "memory_pool"]
+
 Plan: TypeAlias = "Callable[..., Any]"
 """Runs one operation on operands of known forms, and returns its results."""
 

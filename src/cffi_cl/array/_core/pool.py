@@ -18,6 +18,8 @@ from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
 from cffi_cl.array._core.layout import divide_up, power_of_two_from
 
+__all__ = ["MemoryPool"]
+
 _SMALLEST = 512
 _LARGEST_SMALL = 4 << 20
 _FREE_LIST_BYTES = 32 << 20

@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = [
+    "arange", "array", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like",
+    "linspace", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
 
 def asarray(
     obj: object,

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "flatnonzero", "nonzero"]
+
 
 def accumulate(
     ufunc: np.ufunc,

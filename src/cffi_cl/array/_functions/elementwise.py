@@ -20,6 +20,20 @@ if TYPE_CHECKING:
 
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = [
+    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "arctan2", "arctanh", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and",
+    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
+    "deg2rad", "divide", "equal", "exp", "exp2", "expm1", "floor", "floor_divide", "fmax", "fmin",
+    "fmod", "gcd", "greater", "greater_equal", "hypot", "invert", "isfinite", "isinf", "isnan",
+    "lcm", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod",
+    "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "power", "rad2deg",
+    "reciprocal", "remainder", "right_shift", "rint", "round", "sign", "signbit", "sin", "sinh",
+    "sqrt", "square", "subtract", "tan", "tanh", "trunc", "where",
+]  # fmt: skip
+
 Operand: TypeAlias = "Array | ArrayLike"
 
 
@@ -132,7 +146,7 @@ multiply = _binary(np.multiply)
 nextafter = _binary(np.nextafter)
 not_equal = _binary(np.not_equal)
 pow = power = _binary(np.power)
-remainder = _binary(np.remainder)
+mod = remainder = _binary(np.remainder)
 subtract = _binary(np.subtract)
 
 

@@ -27,6 +27,8 @@ from cffi_cl.array._functions.statistical import deliver
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["take", "take_along_axis"]
+
 _COPY = assignment(same, "unsafe")
 _MOST_VIEWS = 1024
 _bounds = operator.attrgetter("start", "stop", "step")

@@ -25,6 +25,8 @@ from cffi_cl.array._functions.statistical import deliver
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
+
 
 def _pair(x1: Operand, x2: Operand) -> tuple[Array, Array]:
     return array_of(x1, x2), array_of(x2, x1)

@@ -30,6 +30,8 @@ from cffi_cl.array._functions.views import (
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["concat", "concatenate", "diff", "meshgrid", "repeat", "roll", "stack", "tile"]
+
 
 def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
     listed = list(arrays)
@@ -57,6 +59,9 @@ def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
     for part in parts:
         result[along(axis, slice(start, start := start + part.shape[axis]))] = part
     return result
+
+
+concatenate = concat
 
 
 def stack(arrays: Iterable[Operand], /, axis: int = 0) -> Array:

@@ -16,6 +16,8 @@ from cffi_cl.array._functions.views import ravel
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
 
 class UniqueCounts(NamedTuple):
     values: Array

@@ -26,6 +26,8 @@ from cffi_cl.array._functions.elementwise import Operand, isnan
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = ["argsort", "searchsorted", "sort"]
+
 _DIGITS = 256
 _CPU_SPAN = 1 << 16
 # Up to this length, or this many comparisons in all, comparing every pair beats a radix sort.

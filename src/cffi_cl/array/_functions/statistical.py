@@ -43,6 +43,11 @@ if TYPE_CHECKING:
 
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = [
+    "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "std", "sum",
+    "var",
+]  # fmt: skip
+
 Axis: TypeAlias = "int | tuple[int, ...] | None"
 
 

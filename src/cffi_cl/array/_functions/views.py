@@ -20,6 +20,12 @@ from cffi_cl.array._functions.creation import zeros_like
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
+__all__ = [
+    "broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip", "imag",
+    "matrix_transpose", "moveaxis", "permute_dims", "ravel", "real", "reshape", "squeeze",
+    "swapaxes", "transpose", "unstack",
+]  # fmt: skip
+
 Axes: TypeAlias = "int | Sequence[int]"
 
 
@@ -55,6 +61,9 @@ def permute_dims(x: Array, /, axes: Sequence[int] | None = None) -> Array:
     if len(order) != x.ndim:
         raise ValueError(f"axes={axes} is no order of {x.ndim} axes")
     return _picked(x, order)
+
+
+transpose = permute_dims
 
 
 def swapaxes(x: Array, /, axis1: int, axis2: int) -> Array:

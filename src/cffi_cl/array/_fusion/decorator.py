@@ -13,6 +13,8 @@ from cffi_cl.array._fusion.replay import Formula, formula_of
 from cffi_cl.array._fusion.stand_in import StandIn
 from cffi_cl.array._fusion.tracing import Trace
 
+__all__ = ["fuse"]
+
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
