@@ -17,26 +17,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from cffi_cl._memory.host.dtypes import DType, describe, is_identifier, struct_declaration
 from cffi_cl._pickled import reduced as pickled
 from cffi_cl._program.build.c_text import clean
-from cffi_cl.array._compiler.evaluation import (
-    assignment,
-    compute,
-    engine_among,
-    evaluate,
-    operand,
-    positions,
-    store,
-)
-from cffi_cl.array._compiler.expression import (
-    Definition,
-    Fold,
-    Node,
-    Nodes,
-    Reduction,
-    Store,
-    code,
-    recipe,
-    same,
-)
+from cffi_cl.array._compiler import evaluation, expression
+from cffi_cl.array._compiler.evaluation import compute, evaluate, operand
+from cffi_cl.array._compiler.expression import Definition, Node, Nodes, code, recipe, same
 from cffi_cl.array._compiler.operations import cast, reduced
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
@@ -133,10 +116,12 @@ class _Snippets:
             )
         if not (self._uses_position or needs_shape):
             return (), list(values)
-        engine = engine_among([*values, *outs])
+        engine = evaluation.engine_among([*values, *outs])
         operands = [operand(value, engine) for value in values]
         shape = broadcast_shapes(*[x.shape for x in (*operands, *outs) if isinstance(x, Array)])
-        return shape, operands + ([positions(engine, shape)] if self._uses_position else [])
+        return shape, operands + (
+            [evaluation.positions(engine, shape)] if self._uses_position else []
+        )
 
     def _nodes(self, label: str, text: str, given: Nodes) -> Nodes:
         """After the inputs, `given` may hold what each output starts as."""
@@ -202,7 +187,9 @@ class ElementwiseKernel(_Snippets):
             return apply(self._recipe, outs[0] if outs else None, *operands)
         results = evaluate(self._recipe, *operands)
         pairs = zip(outs, results, strict=False)
-        return tuple(store(assignment(same), *pair) for pair in pairs) or results
+        return (
+            tuple(evaluation.store(evaluation.assignment(same), *pair) for pair in pairs) or results
+        )
 
 
 class _FoldKernel(_Snippets):
@@ -233,7 +220,7 @@ class _FoldKernel(_Snippets):
             )
 
         start = _calls("neutral", _assignment(neutral), {}, self._outputs, self._shared, ())
-        self._fold = Fold(start, combined, is_commutative=False)
+        self._fold = expression.Fold(start, combined, is_commutative=False)
 
     def _term(self, given: Nodes) -> Node:
         return self._nodes("term", _assignment(self._text), given)[0]
@@ -253,7 +240,7 @@ class ReductionKernel(_FoldKernel):
     _NAME = "ReductionKernel"
 
     def _reduced(self, axes: Ints | None, keepdims: bool, *given: Node) -> Node:
-        return reduced(Reduction(self._fold, same, axes, keepdims), self._term(given))
+        return reduced(expression.Reduction(self._fold, same, axes, keepdims), self._term(given))
 
     def __call__(
         self, *inputs: Any, axis: Axis = None, keepdims: bool = False, out: Array | None = None
@@ -270,7 +257,7 @@ class ScanKernel(_FoldKernel):
     _NAME = "ScanKernel"
 
     def _scanned(self, *given: Node) -> Body:
-        emit = Store(len(given), *totals_of(self._fold))
+        emit = expression.Store(len(given), *totals_of(self._fold))
         return Body(fold=self._fold, terms=(self._term(given),), emits=(emit,))
 
     def __call__(self, *inputs: Any, axis: int = -1, out: Array | None = None) -> Array:

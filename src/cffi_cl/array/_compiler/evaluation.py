@@ -6,16 +6,8 @@ from collections.abc import Sequence
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cffi_cl.array._compiler import planning
-from cffi_cl.array._compiler.expression import (
-    SCALAR_TYPES,
-    Node,
-    Recipe,
-    Store,
-    leaf,
-    memoized,
-    shaped_like,
-)
+from cffi_cl.array._compiler import expression, planning
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, Recipe, Store, leaf
 from cffi_cl.array._compiler.fold_plans import plan_scan
 from cffi_cl.array._compiler.map_plans import allocator
 from cffi_cl.array._compiler.operations import converted
@@ -105,10 +97,10 @@ class Assignment(NamedTuple):
     at_once: Recipe
 
 
-@memoized
+@expression.memoized
 def assignment(how: Recipe, casting: str = "same_kind") -> Assignment:
     def value(target: Node, *operands: Node) -> Node:
-        return shaped_like(converted(target.dtype, casting, how, *operands), target)
+        return expression.shaped_like(converted(target.dtype, casting, how, *operands), target)
 
     return Assignment(value, lambda target, *rest: Store(target.slot, value(target, *rest)))
 

@@ -51,20 +51,6 @@ class Node:
     reduction   `detail`, a `Reduction`, of the operands
     """
 
-    __slots__ = (
-        "depth",
-        "detail",
-        "dtype",
-        "guards",
-        "kind",
-        "needs",
-        "operands",
-        "preambles",
-        "slot",
-        "slots",
-        "text",
-    )
-
     def __init__(
         self,
         kind: Kind,

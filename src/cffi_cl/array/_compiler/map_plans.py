@@ -8,16 +8,10 @@ from collections.abc import Sequence
 from cffi_cl.array._compiler.expression import Store
 from cffi_cl.array._compiler.launching import Space, Template, checking_numbers, launcher
 from cffi_cl.array._compiler.rendering import Body, Rendering, render
+from cffi_cl.array._core import layout
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine, Plan
-from cffi_cl.array._core.layout import (
-    Axis,
-    Ints,
-    axes_of,
-    broadcast_strides,
-    divide_up,
-    in_memory_order,
-)
+from cffi_cl.array._core.layout import Axis, Ints, divide_up
 from cffi_cl.array._core.tuning import Tuning
 
 STAGED_RUN = 128
@@ -28,7 +22,7 @@ _MOST_NODES = 384
 
 def strides_by_slot(forms: Sequence[Form | None], used: Sequence[int], shape: Ints) -> list[Ints]:
     return [
-        broadcast_strides(form.shape, form.strides, shape)
+        layout.broadcast_strides(form.shape, form.strides, shape)
         if form and slot in used
         else (0,) * len(shape)
         for slot, form in enumerate(forms)
@@ -57,7 +51,7 @@ def plan_map(
     if 0 in shape:
         return checking_numbers(rendering, allocator(made))
     strides = strides_by_slot([*given, *made], rendering.arrays, shape)
-    axes = in_memory_order(axes_of(shape, strides), stores[0].slot)
+    axes = layout.in_memory_order(layout.axes_of(shape, strides), stores[0].slot)
     column = axes.pop() if axes else Axis(1, (1,) * len(strides))
     crossing = _crossing(column, axes)
     row = axes.pop(-1 if crossing is None else crossing) if axes else Axis(1, (0,) * len(strides))

@@ -6,15 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from cffi_cl.array._compiler.expression import (
-    MOST_OPERANDS,
-    Fold,
-    Node,
-    Nodes,
-    Store,
-    memoized,
-    slots_in,
-)
+from cffi_cl.array._compiler import expression
+from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, memoized
 from cffi_cl.array._compiler.fold_plans import Forms, plan_reduction
 from cffi_cl.array._compiler.launching import as_tuple
 from cffi_cl.array._compiler.map_plans import allocator, plan_map
@@ -30,7 +23,9 @@ def forms_of(values: Sequence[Any]) -> list[Form | None]:
 
 def domain(slots: int, forms: Forms) -> Ints:
     """The shape to which the operands in some slots broadcast."""
-    return broadcast_shapes(*[form.shape for slot in slots_in(slots) if (form := forms[slot])])
+    return broadcast_shapes(
+        *[form.shape for slot in expression.slots_in(slots) if (form := forms[slot])]
+    )
 
 
 def shape_of(node: Node, forms: Forms) -> Ints:
@@ -86,7 +81,7 @@ class _Group:
         return (
             (self.engine, self.shape) == (other.engine, other.shape)
             and (other.axes is None or self.axes in (None, other.axes))
-            and count < MOST_OPERANDS
+            and count < expression.MOST_OPERANDS
             and len(self.preambles | other.preambles) <= 1
         )
 
@@ -102,7 +97,7 @@ def plan(default: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms)
     """A kernel for each shape among the results. That of the stores, of one shape, runs last."""
 
     def group_of(node: Node, slots: int) -> _Group:
-        engine = engine_in([forms[slot] for slot in slots_in(slots)], default)
+        engine = engine_in([forms[slot] for slot in expression.slots_in(slots)], default)
         group = _Group(engine, domain(slots, forms))
         group.slots, group.preambles = slots, node.preambles
         return group

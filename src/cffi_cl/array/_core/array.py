@@ -114,16 +114,17 @@ def owner_of(array: Array) -> Array | None:
     return holder if holder is None or isinstance(holder, BaseArray) else array
 
 
+def viewable(x: Array) -> Array:
+    """`x`, or a copy if it is a scalar: a value does not change with what is made from it."""
+    return x.copy() if x._real()._form.role == "scalar" else x
+
+
 def view(
-    x: Array,
-    shape: Ints,
-    strides: Ints | None,
-    shift: int = 0,
-    role: Role | None = None,
+    x: Array, shape: Ints, strides: Ints | None, shift: int = 0, role: Role | None = None
 ) -> Array:
     """Other elements of the same memory. `shift` is from the first element of `x`."""
-    if role is None and x._real()._form.role == "scalar":
-        x = x.copy()  # A value does not change with what is made from it.
+    if role is None:
+        x = viewable(x)
     return view_as(x, x._real()._form.of_view(shape, strides, role), x._offset + shift)
 
 

@@ -15,12 +15,7 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import (
-    Role,
-    byte_range,
-    owner_of,
-    stop_deferring,
-)
+from cffi_cl.array._core.array import Role, byte_range, owner_of, stop_deferring
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.pool import Lease, LeaseHolder
 

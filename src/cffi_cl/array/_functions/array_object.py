@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.storage import Storage
 from cffi_cl._pickled import reduced
@@ -20,6 +20,7 @@ from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, interop, transfer
 from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, before_access
 from cffi_cl.array._core.engine import engine_of
+from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import (
     cumulative,
     elementwise,
@@ -27,7 +28,6 @@ from cffi_cl.array._functions import (
     linear_algebra,
     manipulation,
     operators,
-    printing,
     sorting,
     statistical,
     views,
@@ -335,7 +335,27 @@ class Array(BaseArray):
         return host.__dlpack__(**{name: value for name, value in options.items() if value})
 
     def __str__(self) -> str:
-        return printing.as_text(self, as_code=False)
+        return _as_text(self, as_code=False)
 
     def __repr__(self) -> str:
-        return printing.as_text(self, as_code=True)
+        return _as_text(self, as_code=True)
+
+
+def _as_text(x: Array, as_code: bool) -> str:
+    """As NumPy prints it. Of a large array, only the edges that are shown are fetched."""
+    if x.device.closed:
+        return f"<Array {describe(x.dtype)} {x.shape} of a closed Queue>"
+    options = np.get_printoptions()
+    edge, is_cut = options["edgeitems"], x.size > options["threshold"]
+    shown = x
+    for axis in sorted(range(x.ndim) if is_cut else (), key=lambda axis: -x.shape[axis]):
+        if (extent := x.shape[axis]) > 2 * edge + 1:
+            ends = (slice(edge + 1), slice(extent - edge, None))
+            shown = manipulation.concat([shown[along(axis, end)] for end in ends], axis)
+    host = shown.get()
+    with np.printoptions(threshold=0 if is_cut else options["threshold"]):
+        if not as_code:
+            return str(host)
+        text = np.array2string(host, separator=", ", prefix="Array(")
+    shape = f", shape={x.shape}" * (is_cut or not x.size)
+    return f"Array({text}{shape}, dtype={describe(x.dtype)})"

@@ -171,11 +171,7 @@ def copy(x: Operand, /) -> Array:
 
 
 def clip(
-    x: Array,
-    /,
-    min: Operand | None = None,
-    max: Operand | None = None,
-    out: Array | None = None,
+    x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Array | None = None
 ) -> Array:
     """The elements, limited to a range. A NaN anywhere gives NaN."""
     x = array_of(x)

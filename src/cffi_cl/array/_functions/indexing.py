@@ -15,7 +15,7 @@ from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, node, s
 from cffi_cl.array._compiler.operations import cast, reduction, where
 from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._core import layout, transfer
-from cffi_cl.array._core.array import coincide, is_array, overlap, view, view_as
+from cffi_cl.array._core.array import coincide, is_array, overlap, view, view_as, viewable
 from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import arange, as_value
@@ -93,8 +93,8 @@ def assign(x: Array, key: Any, value: Any) -> None:
 
 
 def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
-    if may_copy and x._real()._form.role == "scalar":
-        x = x.copy()
+    if may_copy:
+        x = viewable(x)
     real = x._real()
     form, known = real._form, real._form.engine.views
     key = (form, *[_bounds(i) if type(i) is slice else i for i in items])

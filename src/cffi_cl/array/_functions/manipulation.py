@@ -13,19 +13,13 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.layout import along
+from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, not_equal, subtract
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.sorting import searchsorted
-from cffi_cl.array._functions.views import (
-    Axes,
-    broadcast_arrays,
-    broadcast_to,
-    expand_dims,
-    ravel,
-    reshape,
-)
+from cffi_cl.array._functions.views import Axes, broadcast_to, expand_dims, ravel, reshape
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
@@ -144,4 +138,4 @@ def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Array, ...]:
         reshape(array_of(x, *arrays), [-1 if place == axis else 1 for place in range(len(axes))])
         for x, axis in zip(arrays, axes, strict=True)
     ]
-    return tuple(grid.copy() for grid in broadcast_arrays(*lines))
+    return tuple(grid.copy() for grid in views.broadcast_arrays(*lines))

@@ -11,28 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._compiler import expression, operations
 from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, positions, store
-from cffi_cl.array._compiler.expression import (
-    Fold,
-    Node,
-    Nodes,
-    Recipe,
-    Reduction,
-    code,
-    constant,
-    memoized,
-    recipe,
-    same,
-)
-from cffi_cl.array._compiler.operations import (
-    call,
-    cast,
-    extreme,
-    fold_of,
-    reduced,
-    reduction,
-    where,
-)
+from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, recipe, same
+from cffi_cl.array._compiler.operations import call, cast, reduced, reduction, where
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import BOOL, INT64, for_arithmetic
 from cffi_cl.array._core.layout import Ints
@@ -179,7 +161,7 @@ def mean(
     return deliver(evaluate(how, x, _count(x, axes)), out)
 
 
-@memoized
+@expression.memoized
 def _average(
     dtype: DType, last: Recipe, axes: Ints | None, keepdims: bool, term: Node, count: Node
 ) -> Node:
@@ -187,7 +169,7 @@ def _average(
         return cast(dtype, last(call(np.divide, total, divisor)))
 
     wide = for_arithmetic(dtype)
-    how = Reduction(fold_of(np.add, wide), finish, axes, keepdims)
+    how = expression.Reduction(operations.fold_of(np.add, wide), finish, axes, keepdims)
     return reduced(how, cast(wide, term), cast(wide, count))
 
 
@@ -276,7 +258,7 @@ def _place_of(beats: np.ufunc, x: Array, axis: int | None, keepdims: bool) -> Ar
     return apply(recipe(_winner, beats, axes, bool(keepdims)), None, x, positions(x._engine, shape))
 
 
-@memoized
+@expression.memoized
 def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, place: Node) -> Node:
     def combine(left: Nodes, right: Nodes) -> Nodes:
         (a, a_place), (b, b_place) = left, right
@@ -287,6 +269,8 @@ def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, pla
         return where(wins, a, b), where(wins, a_place, b_place)
 
     value = cast(for_arithmetic(value.dtype), value)
-    worst = constant(extreme(value.dtype, is_lowest=beats is np.greater), value.dtype)
-    fold = Fold((worst, constant(np.iinfo(INT64).max, INT64)), combine)
-    return reduced(Reduction(fold, lambda _, found: found, axes, keepdims), value, place)
+    worst = expression.constant(
+        operations.extreme(value.dtype, is_lowest=beats is np.greater), value.dtype
+    )
+    fold = expression.Fold((worst, expression.constant(np.iinfo(INT64).max, INT64)), combine)
+    return reduced(expression.Reduction(fold, lambda _, found: found, axes, keepdims), value, place)

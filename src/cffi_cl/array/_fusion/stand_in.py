@@ -8,10 +8,7 @@ import numpy as np
 
 from cffi_cl._base.containers import remember
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._compiler.expression import (
-    SCALAR_TYPES,
-    Node,
-)
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array

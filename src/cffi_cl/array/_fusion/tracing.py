@@ -15,18 +15,9 @@ from threading import get_ident
 from typing import Any
 
 from cffi_cl._base.containers import remember
-from cffi_cl.array._compiler import planning
+from cffi_cl.array._compiler import expression, planning
 from cffi_cl.array._compiler.evaluation import Assignment, evaluate, operand, store
-from cffi_cl.array._compiler.expression import (
-    MOST_OPERANDS,
-    SCALAR_TYPES,
-    Node,
-    Nodes,
-    Recipe,
-    Store,
-    leaf,
-    scalar_leaf,
-)
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, Nodes, Recipe, Store
 from cffi_cl.array._compiler.launching import as_tuple
 from cffi_cl.array._core.array import OPEN_TRACES, Form, coincide, may_share, overlap
 from cffi_cl.array._core.engine import Engine, Plan
@@ -92,7 +83,7 @@ class Trace:
         try:
             result._node = form.leaves[slot]
         except KeyError:
-            result._node = form.leaves[slot] = leaf(slot, array)
+            result._node = form.leaves[slot] = expression.leaf(slot, array)
         if self._stores and self._is_stored(array):
             result._node = None
         self._backed.append(result)
@@ -144,7 +135,7 @@ class Trace:
                 step += (value._node,)
             elif kind in SCALAR_TYPES:
                 self._values.append(value)
-                step += (scalar_leaf(len(self._values) - 1, kind),)
+                step += (expression.scalar_leaf(len(self._values) - 1, kind),)
             else:
                 return self._node_of(how, [self._adopted(value) for value in values])
         return _STEPS.get(step) or self._new_node(how, values, step[1:])
@@ -156,7 +147,7 @@ class Trace:
         if not blocking:
             result = how(*nodes)
             first = result if isinstance(result, Node) else result[0]
-            is_large = first.slots.bit_count() > MOST_OPERANDS or first.depth > _DEEPEST
+            is_large = first.slots.bit_count() > expression.MOST_OPERANDS or first.depth > _DEEPEST
             if is_large or len(first.preambles) > 1:
                 blocking = [value for value, node in pairs if node.operands]
         if blocking:
