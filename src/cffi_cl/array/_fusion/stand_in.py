@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cffi_cl._base.containers import remember
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, scalar_leaf
+from cffi_cl.array._compiler.operations import of_ufunc
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
@@ -17,7 +17,8 @@ from cffi_cl.array._functions.operators import Operator, forward, power, reflect
 if TYPE_CHECKING:
     from cffi_cl.array._fusion.tracing import Trace
 
-MOST_STEPS = 16384
+STEPS: dict[tuple[Any, ...], Any] = {}
+"""The result of each recipe and operands that can go on in the same kernel. A trace fills it."""
 
 
 def _of_real(name: str) -> Any:
@@ -25,42 +26,31 @@ def _of_real(name: str) -> Any:
 
 
 def _traced(ufunc: np.ufunc) -> tuple[Operator, Operator]:
-    """An operator and its reflection that repeat a step which `Trace.apply` has taken before.
+    """An operator and its reflection that look in `STEPS` before they go through `Trace.apply`.
 
-    They take a third of its time, and these five operators are most of a typical formula.
+    These five are most of a typical formula, and a small call takes 40% longer without this.
     """
+    how = of_ufunc(ufunc)
 
-    def make(slowly: Operator) -> Operator:
-        steps: dict[tuple[Any, ...], Node] = {}
-
+    def make(slowly: Operator, is_reflected: bool) -> Operator:
         def operator(self: Any, other: Any) -> Any:
             trace, kind = self._trace, type(other)
             if kind is StandIn and other._trace is trace is not None:
-                key: tuple[Any, ...] = (self._node, other._node)
-                node = steps.get(key)
+                theirs = other._node
             elif kind in SCALAR_TYPES and trace:
-                key = (self._node, kind, len(trace._values))
-                if node := steps.get(key):
-                    trace._values.append(other)
+                theirs = scalar_leaf(len(trace._values), kind)
             else:
                 return slowly(self, other)
-            if node is None:
-                result: Any = slowly(self, other)
-                # Unless an operand had to be computed or loaded first.
-                is_same = key[:2] == (self._node, other._node if kind is StandIn else kind)
-                if is_same and type(result) is StandIn and result._node:
-                    remember(steps, key, result._node, MOST_STEPS)
-                return result
-            trace._used |= node.slots
-            result = StandIn()
-            result._trace = trace
-            result._array = None
-            result._node = node
-            return result
+            step = (how, theirs, self._node) if is_reflected else (how, self._node, theirs)
+            if (node := STEPS.get(step)) is None:
+                return slowly(self, other)
+            if kind is not StandIn:
+                trace._values.append(other)
+            return trace.deferred(node)
 
         return operator
 
-    return make(forward(ufunc)), make(reflected(ufunc))
+    return make(forward(ufunc), False), make(reflected(ufunc), True)
 
 
 class StandIn(Array):

@@ -23,7 +23,7 @@ from cffi_cl.array._core.array import OPEN_TRACES, Form, coincide, may_share, ov
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.stand_in import MOST_STEPS, StandIn
+from cffi_cl.array._fusion.stand_in import STEPS, StandIn
 from cffi_cl.errors import Error
 
 _Stores = tuple[tuple[int, Node], ...]
@@ -31,9 +31,8 @@ _Stores = tuple[tuple[int, Node], ...]
 _DEEPEST = 2000
 _MOST_CUTS = 8
 _MOST_VALUES = 512
+_MOST_STEPS = 16384
 
-_STEPS: dict[tuple[Any, ...], Any] = {}
-"""The result of each recipe and operands that can go on in the same kernel."""
 _LEFT_BEHIND = "a fused function left this array behind, never computed; have it returned instead"
 
 
@@ -119,9 +118,9 @@ class Trace:
             self.give_up()
             return self.apply(how, values)
         node = self._node_of(how, values)
-        return tuple(map(self._computed, node)) if type(node) is tuple else self._computed(node)
+        return tuple(map(self.deferred, node)) if type(node) is tuple else self.deferred(node)
 
-    def _computed(self, node: Node) -> StandIn:
+    def deferred(self, node: Node) -> StandIn:
         self._used |= node.slots
         result = StandIn()
         result._trace, result._array, result._node = self, None, node
@@ -138,7 +137,7 @@ class Trace:
                 step += (expression.scalar_leaf(len(self._values) - 1, kind),)
             else:
                 return self._node_of(how, [self._adopted(value) for value in values])
-        return _STEPS.get(step) or self._new_node(how, values, step[1:])
+        return STEPS.get(step) or self._new_node(how, values, step[1:])
 
     def _new_node(self, how: Recipe, values: Sequence[Any], nodes: Nodes) -> Any:
         pairs = [(v, n) for v, n in zip(values, nodes, strict=True) if type(v) is StandIn]
@@ -155,7 +154,7 @@ class Trace:
                 self.flush()
             self.compute(blocking)
             return self._node_of(how, values)
-        return remember(_STEPS, (how, *nodes), result, MOST_STEPS)
+        return remember(STEPS, (how, *nodes), result, _MOST_STEPS)
 
     def _adopted(self, value: Any) -> Any:
         """A number, or a stand-in of this trace that has a node."""
