@@ -1,7 +1,5 @@
 """Makes, in this process, the arrays, generators and snippet kernels that a pickle describes."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Plans reductions and scans, as passes over chunks of one axis."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ In the `.cl` files a function is `OP(name)`, under the name of NumPy's ufunc, ov
 Only the functions that a kernel uses go into it, which keeps builds short.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib.resources
 import re

@@ -1,7 +1,5 @@
 """Plans elementwise kernels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

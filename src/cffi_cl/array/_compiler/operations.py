@@ -9,21 +9,8 @@ from typing import Any
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType, describe
-from cffi_cl.array._compiler import library
-from cffi_cl.array._compiler.expression import (
-    Fold,
-    Guard,
-    Node,
-    Nodes,
-    Recipe,
-    Reduction,
-    code,
-    constant,
-    memoized,
-    node,
-    recipe,
-    scalar,
-)
+from cffi_cl.array._compiler import expression, library
+from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Recipe, code, memoized, node
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import BOOL, FLOAT, HALF, INT8, UINT64, c_name
 from cffi_cl.array._core.layout import Ints
@@ -49,8 +36,8 @@ def cast(dtype: DType, value: Node) -> Node:
     source = value.dtype
     if value.kind == "weak":
         if dtype == BOOL or dtype.kind in _WEAK_RANKS[source.kind]:
-            return scalar(value.slot, dtype)
-        value = scalar(value.slot, source)
+            return expression.scalar(value.slot, dtype)
+        value = expression.scalar(value.slot, source)
     if source == dtype:
         return value
     if source.names or dtype.names:
@@ -102,7 +89,7 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
     if ufunc is np.nextafter:
         return function("nextafter_half", FLOAT, HALF, *arguments)
     if ufunc is np.spacing:  # For float16, NumPy's is always upwards. An infinity has none.
-        (x,), upwards = arguments, constant(np.inf, HALF)
+        (x,), upwards = arguments, expression.constant(np.inf, HALF)
         step = call(np.subtract, call(np.nextafter, x, upwards), x)
         return call(np.add, step, call(np.subtract, x, x))
     wide = [cast(dtypes.for_arithmetic(argument.dtype), argument) for argument in arguments]
@@ -121,7 +108,7 @@ def _both_results(ufunc: np.ufunc, *operands: Node) -> Nodes:
 
 
 def of_ufunc(ufunc: np.ufunc) -> Recipe:
-    return recipe(call if ufunc.nout == 1 else _both_results, ufunc)
+    return expression.recipe(call if ufunc.nout == 1 else _both_results, ufunc)
 
 
 def _compare_integers(ufunc: np.ufunc, left: Node, right: Node) -> Node | None:
@@ -132,14 +119,17 @@ def _compare_integers(ufunc: np.ufunc, left: Node, right: Node) -> Node | None:
         wide = weak.index(True)
         dtype, slot = operands[1 - wide].dtype, operands[wide].slot
         clamp, side_of = _clamps(dtype)
-        operands[wide], side = scalar(slot, dtype, clamp), scalar(slot, INT8, side_of)
+        operands[wide], side = (
+            expression.scalar(slot, dtype, clamp),
+            expression.scalar(slot, INT8, side_of),
+        )
     elif not any(weak) and np.result_type(left.dtype, right.dtype).kind == "f":
         wide = int(right.dtype.kind == "i")
         side = code(INT8, "(char)-({0} < 0)", operands[wide])
         operands[wide] = cast(UINT64, operands[wide])
     else:
         return None
-    sides = [constant(0, INT8)] * 2
+    sides = [expression.constant(0, INT8)] * 2
     sides[wide] = side
     return where(side, call(ufunc, *sides), call(ufunc, *operands))
 
@@ -156,9 +146,9 @@ def _clamps(dtype: DType) -> tuple[Callable[[int], int], Callable[[int], int]]:
 
 def _not_negative(exponent: Node) -> Node:
     if exponent.kind == "scalar":
-        return scalar(exponent.slot, exponent.dtype, _check_exponent)
+        return expression.scalar(exponent.slot, exponent.dtype, _check_exponent)
     is_negative = code(BOOL, "{0} < 0", exponent)
-    guard = Guard(reduction(np.logical_or, None, False, is_negative), _NEGATIVE_POWER)
+    guard = expression.Guard(reduction(np.logical_or, None, False, is_negative), _NEGATIVE_POWER)
     return node("code", exponent.dtype, "{0}", (exponent,), guard=guard)
 
 
@@ -198,7 +188,7 @@ def fold_of(ufunc: np.ufunc, dtype: DType) -> Fold:
     neutral = ufunc.identity
     if neutral is None:
         neutral = extreme(dtype, is_lowest=ufunc is np.maximum)
-    return Fold((constant(neutral, dtype),), combine)
+    return Fold((expression.constant(neutral, dtype),), combine)
 
 
 def extreme(dtype: DType, is_lowest: bool) -> object:
@@ -214,9 +204,9 @@ def reduction(
 ) -> Node:
     """A ufunc over some axes, or all. The result is of `dtype`, by default the term's."""
     wide = cast(dtypes.for_arithmetic(term.dtype), term)
-    finish = recipe(cast, dtype or term.dtype)
-    return reduced(Reduction(fold_of(ufunc, wide.dtype), finish, axes, keepdims), wide)
+    finish = expression.recipe(cast, dtype or term.dtype)
+    return reduced(expression.Reduction(fold_of(ufunc, wide.dtype), finish, axes, keepdims), wide)
 
 
-def reduced(how: Reduction, *operands: Node) -> Node:
+def reduced(how: expression.Reduction, *operands: Node) -> Node:
     return node("reduction", how.finish(*operands).dtype, "", operands, detail=how)

@@ -11,8 +11,6 @@ Every kernel sees its operands as columns, rows and outer axes. Ahead of a templ
     xp_emit, xp_carry       write and read totals
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

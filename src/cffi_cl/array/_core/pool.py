@@ -3,8 +3,6 @@
 A block can be reused at once: what is still pending on it was enqueued earlier on the same queue.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading

@@ -160,7 +160,7 @@ class Array(BaseArray):
     argsort = sorting.argsort
     astype = elementwise.astype
     clip = elementwise.clip
-    copy = elementwise.copy
+    __copy__ = copy = elementwise.copy
     cumprod = cumulative.cumprod
     cumsum = cumulative.cumsum
     dot = linear_algebra.dot
@@ -255,9 +255,6 @@ class Array(BaseArray):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reduced("Array", self.device, self.get(), self._is_scalar())
-
-    def __copy__(self) -> Array:
-        return elementwise.copy(self)
 
     def __deepcopy__(self, memo: object) -> Array:
         return elementwise.copy(self)

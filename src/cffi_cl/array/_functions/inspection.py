@@ -1,7 +1,5 @@
 """The Array API standard's inspection object, for libraries that take any kind of array."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

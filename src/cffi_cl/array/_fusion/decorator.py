@@ -1,7 +1,5 @@
 """`@xp.fuse`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from threading import get_ident

@@ -4,8 +4,6 @@ A formula is code that can reach only its arguments, numbers, and the arithmetic
 call of it looked at no element, another with the same forms and numbers would trace the same.
 """
 
-from __future__ import annotations
-
 import dis
 import functools
 import math

@@ -34,7 +34,8 @@ def _traced(ufunc: np.ufunc) -> tuple[Operator, Operator]:
 
     def make(slowly: Operator, is_reflected: bool) -> Operator:
         def operator(self: Any, other: Any) -> Any:
-            trace, kind = self._trace, type(other)
+            trace = self._trace
+            kind: Any = type(other)
             if kind is StandIn and other._trace is trace is not None:
                 theirs = other._node
             elif kind in SCALAR_TYPES and trace:

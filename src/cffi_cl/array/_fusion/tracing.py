@@ -7,8 +7,6 @@ Stores are deferred with the rest. Where that could show, because memory is used
 than the stand-in that wrote it, they are made first.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from threading import get_ident
@@ -47,30 +45,24 @@ class Trace:
         "_used",
         "_values",
     )
-    _values: list[Any]
-    """The operands, by slot."""
-    _key: list[Any]
-    """The slot and form of each array among them."""
-    _used: int
-    """A bit for each slot that some node reads."""
-    _backed: list[Any]
-    """The stand-ins that have memory; none once the call has ended."""
-    _stores: dict[int, tuple[int, Node]]
-    """The slot and value of each deferred store, by the identity of its stand-in."""
     _stored: tuple[Ints, Engine]
-    """What they have in common, since one kernel makes them all."""
-    _cuts: int
-    """How often a reduction or an overlap has ended a kernel."""
-    _has_used_memory: bool
-    """Whether anything has been read, written or computed at once."""
+    """What the deferred stores have in common, since one kernel makes them all."""
 
     def __init__(self) -> None:
-        self._values = []
-        self._key = []
-        self._used = self._cuts = 0
+        self._values: list[Any] = []
+        """The operands, by slot."""
+        self._key: list[Any] = []
+        """The slot and form of each array among them."""
+        self._used = 0
+        """A bit for each slot that some node reads."""
+        self._backed: list[Any] = []
+        """The stand-ins that have memory; none once the call has ended."""
+        self._stores: dict[int, tuple[int, Node]] = {}
+        """The slot and value of each deferred store, by the identity of its stand-in."""
+        self._cuts = 0
+        """How often a reduction or an overlap has ended a kernel."""
         self._has_used_memory = False
-        self._backed = []
-        self._stores = {}
+        """Whether anything has been read, written or computed at once."""
 
     def stand_in(self, array: Array) -> StandIn:
         form, slot = array._form, len(self._values)
