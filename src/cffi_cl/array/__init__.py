@@ -51,8 +51,8 @@ uint32 = _np.uint32
 uint64 = _np.uint64
 
 if not _typing.TYPE_CHECKING:  # Type checkers follow the imports, and cannot read such a list.
-    __all__ = [name for name in dir() if not name.startswith("_")]
+    __all__ = [name for name in dir() if name[0].isalpha()]
 
 
 def __dir__() -> list[str]:
-    return [name for name in globals() if name.startswith("__") or not name.startswith("_")]
+    return [name for name in globals() if name.startswith("__") or name[0].isalpha()]
