@@ -15,25 +15,13 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer_commands import BufferCommands
 from cffi_cl._memory.coherence.sub_buffer_copy import Claim, SubBufferCopy, claim
 from cffi_cl._memory.coherence.wrapped_copy import WrappedCopy
+from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
-from cffi_cl._memory.memory_object import (
-    ACCESS_FLAGS,
-    access_of,
-    check_size,
-    memory_flags,
-)
+from cffi_cl._memory.memory_object import ACCESS_FLAGS, access_of, check_size, memory_flags
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import (
-    ALIGNED,
-    Kind,
-    Storage,
-    alignment_of,
-    allocation_flags,
-    kind_of,
-    row_of,
-)
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, row_of
 from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._process import log
@@ -104,27 +92,19 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> Self:
         """A buffer with a copy of an array of any layout. With `dtype`, of a list too."""
         check_context(context)
-        element = (
-            None if dtype is None else ndarrays.layout((), ndarrays.dtype_of_copy(host, dtype))[1]
-        )
-        array, typed = (
-            ndarrays.as_array(host)
-            if element is None
-            else (ndarrays.source_for(host, element), True)
-        )
-        self = object.__new__(cls)
-        element, flags = (
-            ndarrays.native(array.dtype) if typed else None,
-            memory_flags(access, flags),
-        )
+        if dtype is None:
+            array, typed = ndarrays.as_array(host)
+        else:
+            _, asked = ndarrays.layout((), ndarrays.dtype_of_copy(host, dtype))
+            array, typed = ndarrays.source_for(host, asked), True
+        self, flags = object.__new__(cls), memory_flags(access, flags)
+        element = ndarrays.native(array.dtype) if typed else None
         is_direct = array.nbytes < host_copies.LARGE_BYTES or (
             context._is_cpu and ndarrays.is_plain(array)
         )
         if array.nbytes and (is_direct or flags & _HOST_MAY_NOT_WRITE):
-            flags, pointer = (
-                flags | c.CL_MEM_COPY_HOST_PTR,
-                ndarrays.pointer_to(ndarrays.plain(array)),
-            )
+            flags |= c.CL_MEM_COPY_HOST_PTR
+            pointer = ndarrays.pointer_to(ndarrays.plain(array))
             self._allocate(context, array.shape, element, flags, properties, pointer)
         else:
             self._allocate(context, array.shape, element, flags, properties)
@@ -303,7 +283,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         # A sub-buffer cannot have a sub-buffer, so each is cut from the root.
         root, offset = theirs.owner or theirs, theirs.offset + offset
         flags, alignment = ACCESS_FLAGS[theirs.kind.access], theirs.kind.alignment
-        if must_be_apart := quirks.OVERLAPPING_SUB_BUFFERS in context._quirks:
+        if must_be_apart := quirks.OVERLAPPING_SUB_BUFFERS in context._state.quirks:
             self._claim = claim(context, root, offset, nbytes)
         is_copy = must_be_apart and not self._claim
         kind = self._lay_out(context, shape, parent._dtype, flags, alignment, is_copy)

@@ -15,6 +15,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.enums import factory
 from cffi_cl._generated.queries import ImageQueries
 from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Shape
@@ -28,12 +29,8 @@ from cffi_cl._memory.image_layout import (
     layout_for,
     layout_from_format,
 )
-from cffi_cl._memory.memory_object import (
-    access_of,
-    check_size,
-    memory_flags,
-)
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, allocation_flags, kind_of
+from cffi_cl._memory.memory_object import access_of, check_size, memory_flags
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl.errors import UnsupportedError
@@ -121,7 +118,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
                     f"the buffer must start at a multiple of {step} bytes; "
                     "cl.aligned_empty() gives an array that does"
                 )
-        if quirks.NO_IMAGE_OVER_SUB_BUFFER in context._quirks:
+        if quirks.NO_IMAGE_OVER_SUB_BUFFER in context._state.quirks:
             context.devices[0].require(not theirs.owner, "images over sub-buffers")
         self = object.__new__(cls)
         self._layout = layout
@@ -158,8 +155,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     def _hold(self, access: str, base: Storage | None) -> None:
         is_moved = bool(base and base.mover)
         storage = self._store(
-            *_kind_and_size(self._state.identity, self._layout, access, is_moved),
-            is_new=not base,
+            *_kind_and_size(self._state.identity, self._layout, access, is_moved), is_new=not base
         )
         if base:
             storage.root, storage.offset, storage.owner = base.root, base.offset, base

@@ -51,9 +51,8 @@ class ImageCommands(MemoryObject):
     ) -> HostArray:
         """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
         submitter, (box, extents) = self._submitter(queue), self._box(region)
-        new = (
-            ndarrays.empty(extents + self._layout.pixel, self._layout.dtype) if out is None else out
-        )
+        shape = extents + self._layout.pixel
+        new = ndarrays.empty(shape, self._layout.dtype) if out is None else out
         array, landing = self._landing(new, extents)
         host_copies.download_now(
             submitter, self._argument, self._steps("Read", box), landing, wait_for
@@ -300,10 +299,8 @@ class ImageCommands(MemoryObject):
         if kind == c.CL_MEM_OBJECT_IMAGE1D_BUFFER and storage.owner:
             # The buffer under it, because PoCL crashes on most commands for such an image.
             return End(storage.owner, origin[0] * self._layout.pixel_bytes)
-        if (
-            kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
-            and quirks.FIRST_LAYER_ONLY in self._context._quirks
-        ):
+        is_layered = kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
+        if is_layered and quirks.FIRST_LAYER_ONLY in self._context._state.quirks:
             return End(storage, origin, lambda: self._twin()._argument)
         return End(storage, origin)
 

@@ -131,7 +131,7 @@ class MemoryObject(Member, MemQueries):
         flags = c.CL_MIGRATE_MEM_OBJECT_HOST * to_host
         flags |= c.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED * discard
         storage = self._argument
-        if quirks.MIGRATION_CRASHES in self._context._quirks:
+        if quirks.MIGRATION_CRASHES in self._context._state.quirks:
             return Command(())
         return Command([("clEnqueueMigrateMemObjects", (1, [storage.handle], flags))], [storage])
 

@@ -244,9 +244,8 @@ def _each_rectangle(
     width = axes.pop(0)[0]
     height, *rows = axes.pop(0) if axes else (1, width, width)
     depth, *slices = (1, *(height * row for row in rows))
-    if axes and all(
-        s % row == 0 and s >= height * row for s, row in zip(axes[0][1:], rows, strict=True)
-    ):
+    pitches = zip(axes[0][1:], rows, strict=True) if axes else None
+    if pitches and all(s % row == 0 and s >= height * row for s, row in pitches):
         depth, *slices = axes.pop(0)
     for index in itertools.product(*(range(axis[0]) for axis in axes)):
         offsets = [

@@ -7,14 +7,11 @@ import math
 from typing import Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import new
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._generated.constants import CL_MEM_ALLOC_HOST_PTR
 from cffi_cl._memory.coherence.protocol import Mover
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl._runtime.context_state import ContextState
 
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
@@ -53,11 +50,6 @@ class Kind:
 kind_of = functools.lru_cache(maxsize=4096)(Kind)
 
 
-def allocation_flags(state: ContextState) -> int:
-    """What a new buffer or image with no contents adds to its flags."""
-    return CL_MEM_ALLOC_HOST_PTR * (quirks.LATE_ALLOCATION in state.quirks)
-
-
 def alignment_of(address: int) -> int:
     """The largest power of two, up to `ALIGNED`, that divides an address."""
     return (address | ALIGNED) & -(address | ALIGNED)
@@ -70,20 +62,6 @@ def row_of(shape: tuple[int, ...]) -> int:
 
 class Storage:
     """An object as a kernel's argument. While it is held, its handle stays valid."""
-
-    __slots__ = (
-        "__weakref__",
-        "handle",
-        "host",
-        "is_placed",
-        "kind",
-        "mover",
-        "nbytes",
-        "offset",
-        "owner",
-        "pointer",
-        "root",
-    )
 
     def __init__(self, handle: CData, kind: Kind, nbytes: int = 0, root: Any = None) -> None:
         self.handle = handle

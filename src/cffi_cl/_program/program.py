@@ -155,7 +155,7 @@ class Program(Member, ProgramQueries):
                 device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
         listed = (*compiler.device_list(context), ";".join(wanted).encode())
         handle = compiler.create(context, "clCreateProgramWithBuiltInKernels", *listed)
-        if quirks.BUILT_INS_NEED_BUILD in context._quirks:
+        if quirks.BUILT_INS_NEED_BUILD in context._state.quirks:
             compiler.build(context, handle, [])
         built = Built(read_signatures(context, handle, []))
         built.origin = lambda: ("built_in", wanted)
@@ -303,7 +303,9 @@ class Program(Member, ProgramQueries):
         return binary_format.pack(self._built, self.devices, self.unchecked_binaries)
 
     def _suffers_from_binaries(self) -> bool:
-        return quirks.BINARY_LOSES_VARIABLES in self._context._quirks and self._has_variables()
+        return (
+            quirks.BINARY_LOSES_VARIABLES in self._context._state.quirks and self._has_variables()
+        )
 
     def _has_variables(self) -> bool:
         may = self._built.is_executable and self._context.devices[0].opencl_version >= (2, 0)

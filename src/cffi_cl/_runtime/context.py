@@ -129,10 +129,6 @@ class Context(Counted, ContextQueries):
     def _is_cpu(self) -> bool:
         return all(device.kind == "cpu" and device.host_unified_memory for device in self.devices)
 
-    @property
-    def _quirks(self) -> frozenset[str]:
-        return self._state.quirks
-
     @cached_property
     def _sub_buffer_step(self) -> int:
         return max(device.mem_base_addr_align for device in self.devices) // 8

@@ -48,9 +48,7 @@ class ContextState:
         """By device. Kernels reach them through no argument."""
         self.handles = Handles(api, self.devices)
         self.queues = QueueStates()
-        self.submitters: weakref.WeakValueDictionary[CData, Submitter] = (
-            weakref.WeakValueDictionary()
-        )
+        self.submitters = weakref.WeakValueDictionary[CData, "Submitter"]()
         self.deferred = DeferredRelease(api, self.queues)
         self.caches: WeakSet[Cache] = WeakSet()
         """What to empty when an allocation fails."""

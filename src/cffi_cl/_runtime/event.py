@@ -30,11 +30,7 @@ from cffi_cl.errors import ClosedError, error_for
 WaitFor: TypeAlias = "Iterable[Event] | Event | None"
 
 _EVENT = ffi.typeof("cl_event")
-_BEGINNINGS = (
-    c.CL_PROFILING_COMMAND_QUEUED,
-    c.CL_PROFILING_COMMAND_SUBMIT,
-    c.CL_PROFILING_COMMAND_START,
-)
+_BEGINNINGS = range(c.CL_PROFILING_COMMAND_QUEUED, c.CL_PROFILING_COMMAND_START + 1)
 _LENT: weakref.WeakValueDictionary[CData, _Key] = weakref.WeakValueDictionary()
 """By handle, the user events that other code has, and may give back."""
 
@@ -142,18 +138,12 @@ class Event(Counted, EventQueries, ProfilingQueries):
         return dependency.failure if dependency else None
 
     def _conclude(self, handle: CData, status: int) -> None:
-        if self._dependency:
-            failure = self._failure()
-            if failure and self._queue_state and not self._queue_state.is_held:
-                self._queue_state.refresh(reported=failure)
-            if (
-                not self._queue_state
-                and isinstance(user_event := self._dependency, UserEventState)
-                and user_event.status
-            ):
-                raise error_for(
-                    user_event.status, "the user event" if user_event.is_manual else "the command"
-                )
+        if own := self._dependency:
+            failure, queue = self._failure(), self._queue_state
+            if failure and queue and not queue.is_held:
+                queue.refresh(reported=failure)
+            if not queue and isinstance(own, UserEventState) and own.status:
+                raise error_for(own.status, "the user event" if own.is_manual else "the command")
             if failure:
                 raise failure()
         if status:

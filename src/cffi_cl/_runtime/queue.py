@@ -118,15 +118,7 @@ class Queue(Member, CommandQueueQueries):
         state, device = self._state, self.device
         place = state.queues.places.setdefault(device._raw, object())
         poll = waiting.CPU_POLL_SECONDS if device.kind == "cpu" else waiting.GPU_POLL_SECONDS
-        queue_state = QueueState(
-            self._api,
-            self._handle,
-            state.handles.events,
-            state.queues.restrictions,
-            place,
-            in_order,
-            poll,
-        )
+        queue_state = QueueState(state, self._handle, place, in_order, poll)
         queue_state.is_brittle = not in_order and quirks.FAILED_EVENT_CRASHES in device.quirks
         self._use_submitter(Submitter(state, self._context._handle, device, queue_state))
 
@@ -214,10 +206,8 @@ class Queue(Member, CommandQueueQueries):
             self._submitter.return_svm()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        index, in_order = (
-            self._context.devices.index(self.device),
-            self._submitter.queue_state.in_order,
-        )
+        index = self._context.devices.index(self.device)
+        in_order = self._submitter.queue_state.in_order
         profiling = bool(self.properties & c.CL_QUEUE_PROFILING_ENABLE)
         token = token_of(self._submitter.wrappers)
         return reduced("Queue", token, self._context, index, profiling, not in_order)

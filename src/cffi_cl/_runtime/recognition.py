@@ -47,9 +47,8 @@ def is_of_kind(api: Native, ctype: str, pointer: CData) -> bool:
         return not any(witness.is_a(kind, pointer) for kind in _KINDS if kind != ctype)
 
     if ctype == "cl_device_id":  # No query of a sub-device is safe to ask of anything else.
-        return (
-            max(answers(c.CL_DEVICE_PARTITION_MAX_SUB_DEVICES), default=0) > 1 and is_nothing_else()
-        )
+        parts = max(answers(c.CL_DEVICE_PARTITION_MAX_SUB_DEVICES), default=0)
+        return parts > 1 and is_nothing_else()
     if ctype == "cl_command_queue" and quirks.UNCHECKED_QUEUE_QUERIES in api.quirks:
         return is_nothing_else()
     return ctype != "cl_platform_id" and witness.is_a(ctype, pointer)

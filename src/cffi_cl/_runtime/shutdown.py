@@ -31,24 +31,18 @@ def _drain(seconds: float) -> list[ContextState]:
 def _wait() -> None:
     if STATES and sys.version_info[:2] == (3, 12):  # It starts no thread for an atexit handler.
         POLLER.start()
-    user_events = [
-        user_event for state in all_states() for user_event in list(state.queues.user_events)
-    ]
-    while True:
+    unset = [user_event for state in all_states() for user_event in list(state.queues.user_events)]
+    count = -1
+    while count != (count := sum(user_event.status is None for user_event in unset)):
         _drain(math.inf)
-        POLLER.wait_for_callbacks()
-        # A callback may have let more commands go.
-        if len(user_events) == len(
-            user_events := [user_event for user_event in user_events if user_event.status is None]
-        ):
-            return
+        POLLER.wait_for_callbacks()  # One may let more commands go.
 
 
 def _end() -> None:
     exit.close_to_daemon_threads()
     for state in all_states():
-        for queue_state in list(state.queues):
-            queue_state.direct = False
+        for queue in list(state.queues):
+            queue.direct = False
     seconds = _PROMPT_SECONDS if exit.is_prompt() else math.inf
     busy, is_building = all_states(), True
     with contextlib.suppress(KeyboardInterrupt):
@@ -61,10 +55,8 @@ def _end() -> None:
 
 def _give_up(busy: list[ContextState]) -> None:
     message = "cffi_cl: exiting while OpenCL commands or builds are still running"
-    if (
-        any(quirks.EXIT_HANDLER_NEEDS_IDLE in state.quirks for state in busy)
-        and exit.skip_c_handlers()
-    ):
+    must_skip = any(quirks.EXIT_HANDLER_NEEDS_IDLE in state.quirks for state in busy)
+    if must_skip and exit.skip_c_handlers():
         message += "; the exit handlers of C libraries are skipped, as this driver needs"
     print(f"{message}.", file=sys.stderr)
 
@@ -97,10 +89,10 @@ def _in_child() -> None:
         POLLER.__init__()  # type: ignore[misc]
         return
     for state in _abandon():
-        for queue_state in state.queues:
+        for queue in state.queues:
             # Launchers hold the driver's functions; this sends them the way that raises.
-            queue_state.place, queue_state.is_lent = None, True
-            queue_state.lock = threading.RLock()
+            queue.place, queue.is_lent = None, True
+            queue.lock = threading.RLock()
 
 
 def install() -> None:

@@ -53,11 +53,9 @@ def _windows(
     if all(offset % step == 0 for offset in offsets) and not would_overlap:
         whole = made("clCreateBuffer", submitter.context_handle, 0, nbytes, calls.NULL)
         for offset, size in zip(offsets, sizes, strict=True):
-            region = (
-                c.CL_BUFFER_CREATE_TYPE_REGION,
-                calls.new("cl_buffer_region *", [offset, size]),
-            )
-            handle = made("clCreateSubBuffer", whole, 0, *region) if offset else whole
+            region = calls.new("cl_buffer_region *", [offset, size])
+            cut = ("clCreateSubBuffer", whole, 0, c.CL_BUFFER_CREATE_TYPE_REGION, region)
+            handle = made(*cut) if offset else whole
             windows.append(Storage(handle, kind_of(state.identity, "buffer"), size, whole))
             windows[-1].owner = handle
         return whole, windows

@@ -72,11 +72,6 @@ class CoarseSvm:
 
     def _awaited(self, submitter: Submitter) -> list[Event]:
         """Also between commands that only read it, and on other queues."""
-        last = self._returned
-        if (
-            last is None
-            or (last._queue_state is submitter.queue_state and submitter.queue_state.in_order)
-            or last.done
-        ):
-            return []
-        return [last]
+        last, queue = self._returned, submitter.queue_state
+        is_implied = last is not None and last._queue_state is queue and queue.in_order
+        return [] if last is None or is_implied or last.done else [last]

@@ -112,11 +112,8 @@ class SubBufferCopy:
     @staticmethod
     def of(context: Context, parent: Storage, offset: int, nbytes: int) -> SubBufferCopy:
         """Equal ranges have one, so that a kernel sees them as the same memory."""
-        shared, key = (
-            context._state.attached[SubBufferRanges].copies,
-            (parent.root, offset, nbytes),
-        )
-        return shared.get(key) or shared.setdefault(
+        known, key = context._state.attached[SubBufferRanges].copies, (parent.root, offset, nbytes)
+        return known.get(key) or known.setdefault(
             key, SubBufferCopy(context, parent, offset, nbytes)
         )
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL, query_value
-from cffi_cl._generated.constants import CL_MEM_CONTEXT, CL_MEM_FLAGS, CL_MEM_HOST_WRITE_ONLY
+from cffi_cl._generated import constants as c
 from cffi_cl._memory.commands.command import Command
-from cffi_cl._memory.storage import Storage, allocation_flags, kind_of
+from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.lifetime.finalizers import on_death
 
@@ -51,14 +51,19 @@ def check_same_context(source: Storage, dest: Storage) -> None:
 
 def hides_from_host(state: ContextState, storage: Storage) -> bool:
     """Whether the host may write it but not read it, so that only a copy shows what it holds."""
-    flags = query_value(state.api, "clGetMemObjectInfo", "cl_ulong", storage.handle, CL_MEM_FLAGS)
-    return bool(flags & CL_MEM_HOST_WRITE_ONLY)
+    flags = query_value(state.api, "clGetMemObjectInfo", "cl_ulong", storage.handle, c.CL_MEM_FLAGS)
+    return bool(flags & c.CL_MEM_HOST_WRITE_ONLY)
+
+
+def allocation_flags(state: ContextState) -> int:
+    """What a new buffer or image with no contents adds to its flags."""
+    return c.CL_MEM_ALLOC_HOST_PTR * (quirks.LATE_ALLOCATION in state.quirks)
 
 
 def scratch(state: ContextState, beside: Storage, nbytes: int) -> Storage:
     """Temporary device memory in the context of `beside`."""
     api = state.api
-    context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, CL_MEM_CONTEXT)
+    context = query_value(api, "clGetMemObjectInfo", "cl_context", beside.handle, c.CL_MEM_CONTEXT)
     handle = state.create(
         "MemObject", "clCreateBuffer", context, allocation_flags(state), nbytes, NULL
     )

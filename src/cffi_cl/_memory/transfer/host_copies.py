@@ -14,14 +14,7 @@ from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.pinned import is_pinned
 from cffi_cl._memory.storage import Storage
-from cffi_cl._memory.transfer.host_hazards import (
-    after_downloads,
-    has_downloads,
-    is_first_use,
-    may_change,
-    note_host_write,
-    note_written,
-)
+from cffi_cl._memory.transfer import host_hazards as hazards
 from cffi_cl._process import log
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.submission.submitter import MARKER, Submitter, as_events
@@ -50,7 +43,7 @@ def with_array(
     """Enqueue a command that uses the host's arrays, which live until it has ended."""
     state = submitter.context_state
     state.deferred.sweep(may_wait=True)
-    nbytes = sum([array.nbytes for array in used if is_first_use(state, array)])
+    nbytes = sum([array.nbytes for array in used if hazards.is_first_use(state, array)])
     try:
         event = command.enqueue(submitter, wait_for)
         state.deferred.retire(used, nbytes)
@@ -65,11 +58,11 @@ def copy_in_turn(
 ) -> WaitFor:
     """What a command that reads `packed` waits for. Unless that is `source`, the host fills it."""
     if packed is source:
-        return after_downloads(submitter, source, wait_for)
-    if not may_change(submitter, source):
+        return hazards.after_downloads(submitter, source, wait_for)
+    if not hazards.may_change(submitter, source):
         np.copyto(packed, source)
         return wait_for
-    turn = submitter.enqueue(MARKER, (), after_downloads(submitter, source, wait_for))
+    turn = submitter.enqueue(MARKER, (), hazards.after_downloads(submitter, source, wait_for))
     return [turn, submitter.relay(turn, functools.partial(np.copyto, packed, source))]
 
 
@@ -79,11 +72,11 @@ def download(
     """Enqueue a read. The destination is kept alive until the device has written it."""
     landing, listed = _fitted(steps, storage, out)
     wait_for = without_blocking(submitter, landing, wait_for)
-    note_written(submitter.context_state, out)
+    hazards.note_written(submitter.context_state, out)
     event = with_array(submitter, Command(listed, [storage]), wait_for, landing)
     if landing is not out:
         return finished_by_host(submitter, event, out, landing)
-    note_host_write(submitter, out, event)
+    hazards.note_host_write(submitter, out, event)
     return event
 
 
@@ -135,7 +128,7 @@ def _briefly(
         return False
     if wait_for or not queue_state.is_idle:
         submitter.catch_up(wait_for)
-    if not queue_state.direct or has_downloads(submitter):
+    if not queue_state.direct or hazards.has_downloads(submitter):
         return False
     for function, (memory, _, *rest) in steps(array) or ():
         submitter.run_briefly(function, (memory, True, *rest))
@@ -144,10 +137,8 @@ def _briefly(
 
 def without_blocking(submitter: Submitter, array: HostArray, wait_for: WaitFor) -> WaitFor:
     """A wait list with which enqueueing a transfer of this array waits for no other command."""
-    may_block = (
-        array.nbytes > LARGE_BYTES and quirks.LARGE_TRANSFERS_BLOCK in submitter.device.quirks
-    )
-    if not may_block or is_pinned(array):
+    may_block = quirks.LARGE_TRANSFERS_BLOCK in submitter.device.quirks
+    if not may_block or array.nbytes <= LARGE_BYTES or is_pinned(array):
         return wait_for
     events = as_events(wait_for)
     if not events and (submitter.queue_state.is_idle or not submitter.queue_state.in_order):
@@ -159,9 +150,9 @@ def finished_by_host(
     submitter: Submitter, event: Event, out: HostArray, landed: HostArray
 ) -> Event:
     """The event of a read whose last step is the host's copy. The queue waits for that too."""
-    note_written(submitter.context_state, out)
+    hazards.note_written(submitter.context_state, out)
     copied = submitter.relay(event, functools.partial(np.copyto, out, landed))
     last = submitter.barrier([event, copied])
     last._timed = event
-    note_host_write(submitter, out, last)
+    hazards.note_host_write(submitter, out, last)
     return last

@@ -123,14 +123,9 @@ def mapped(
 
 def _has_no_witness(submitter: Submitter) -> bool:
     """Whether only later commands of this queue could tell that a write has not happened yet."""
-    queue_state, state = submitter.queue_state, submitter.context_state
-    is_lent = queue_state.is_lent or state.is_lent
-    return (
-        queue_state.in_order
-        and len(state.queues) == 1
-        and not is_lent
-        and not state.attached[OpenMappings]
-    )
+    queue, state = submitter.queue_state, submitter.context_state
+    is_seen = queue.is_lent or state.is_lent or state.attached[OpenMappings]
+    return queue.in_order and len(state.queues) == 1 and not is_seen
 
 
 def _copy_specially(

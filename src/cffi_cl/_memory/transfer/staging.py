@@ -140,7 +140,7 @@ class Transfer:
         chunk = min(array.nbytes // (2 * self._threads), BLOCK_BYTES)
         self._chunk = max(chunk // array.itemsize, 1)
         self._is_stopped = False
-        self._caller, self._workers = threading.get_ident(), set[int]()
+        self._workers: set[int] = set()
 
     def run(self, wait_for: WaitFor) -> bool:
         """Wait for earlier commands, then copy. Returns False if no block could be had."""
@@ -176,13 +176,12 @@ class Transfer:
         except BaseException:
             self._is_stopped = True
             jobs.clear()  # What they raise refers to this frame.
-            while self._workers:  # The array is theirs until they have stopped.
+            while self._workers - {threading.get_ident()}:  # The array is theirs until then.
                 time.sleep(1e-4)
             raise
 
     def _work(self, blocks: list[Block], starts: deque[int]) -> None:
-        # The caller's own thread needs no waiting for.
-        self._workers.update({threading.get_ident()} - {self._caller})
+        self._workers.add(threading.get_ident())
         try:
             self._copy_share(blocks, starts)
         finally:
@@ -225,9 +224,7 @@ class Transfer:
 
     def _pairs(self, block: Block, start: int) -> Iterator[tuple[HostArray, HostArray]]:
         """Each piece of a chunk of the array, and its place in the block."""
-        used = 0
-        for piece in ndarrays.pieces(
-            self._array, start, min(start + self._chunk, self._array.size)
-        ):
+        used, stop = 0, min(start + self._chunk, self._array.size)
+        for piece in ndarrays.pieces(self._array, start, stop):
             yield piece, np.ndarray(piece.shape, self._dtype, block.bytes, used)
             used += piece.nbytes

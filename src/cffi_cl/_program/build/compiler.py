@@ -65,12 +65,12 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
     """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
-    is_padded = quirks.EMPTY_PARAMETER_LIST in context._quirks
+    is_padded = quirks.EMPTY_PARAMETER_LIST in context._state.quirks
     macros, text = padded(source.text, source.code) if is_padded else ("", source.text)
-    if quirks.NARROW_GLOBAL_SIZE in context._quirks and "get_global_size" in source.code:
+    if quirks.NARROW_GLOBAL_SIZE in context._state.quirks and "get_global_size" in source.code:
         macros += _WIDE_GLOBAL_SIZE
     asked = [*source.options, *["-w"] * bool(suffix)]
-    do_options_last = quirks.LASTING_OPTIONS in context._quirks
+    do_options_last = quirks.LASTING_OPTIONS in context._state.quirks
     is_strict = do_options_last and "-Werror" in asked
     if do_options_last and "-w" in asked:
         macros += _SILENCE
@@ -99,7 +99,7 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
 
 def link(context: Context, programs: Sequence[CData], options: Sequence[str]) -> CData:
     status = calls.new("cl_int *")
-    asks_again = quirks.LINK_FORGETS_ARGUMENTS in context._quirks
+    asks_again = quirks.LINK_FORGETS_ARGUMENTS in context._state.quirks
     joined = _joined(context, [*options, *[ARGUMENT_INFO] * asks_again])
     inputs = (len(programs), list(programs))
     raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)
@@ -121,7 +121,7 @@ def log_of(context: Context, program: CData) -> str:
 @contextlib.contextmanager
 def _prelude(context: Context, source: Source) -> Iterator[tuple[str, list[str]]]:
     """The text that goes before the user's, or else options that stand for it."""
-    if quirks.NEEDS_SOURCE not in context._quirks:
+    if quirks.NEEDS_SOURCE not in context._state.quirks:
         yield source.prelude, []
         return
     import tempfile  # Slow to import, and seldom needed.
@@ -136,7 +136,7 @@ def _from_text(context: Context, text: bytes) -> CData:
 
 
 def _joined(context: Context, options: Sequence[str]) -> bytes:
-    withheld = _LASTING_OPTIONS if quirks.LASTING_OPTIONS in context._quirks else ()
+    withheld = _LASTING_OPTIONS if quirks.LASTING_OPTIONS in context._state.quirks else ()
     return " ".join(option for option in options if option not in withheld).encode()
 
 

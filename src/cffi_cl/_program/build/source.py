@@ -13,13 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cffi_cl._program.build.c_text import (
-    check_define,
-    clean,
-    included,
-    with_paths,
-    without_comments,
-)
+from cffi_cl._program.build import c_text
 
 Options: TypeAlias = "str | Iterable[str]"
 Defines: TypeAlias = "Mapping[str, object] | None"
@@ -48,16 +42,16 @@ class Source:
         if not isinstance(text, str):
             cure = "use Program.from_file" if isinstance(text, os.PathLike) else "decode it"
             raise TypeError(f"a program's source is a str, not {type(text).__name__}; {cure}")
-        self.text = clean(text)
+        self.text = c_text.clean(text)
         self.name = name
-        self.headers = {header: clean(body) for header, body in (headers or {}).items()}
+        self.headers = {header: c_text.clean(body) for header, body in (headers or {}).items()}
         self.defines = {macro: _macro_body(value) for macro, value in (defines or {}).items()}
         folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
         self.include_dirs = [os.path.abspath(folder) for folder in folders]
         self.options: list[str] = []
         self._sort_options(split_options(options))
         for macro, body in self.defines.items():
-            check_define(macro, body)
+            c_text.check_define(macro, body)
 
     def _sort_options(self, options: list[str]) -> None:
         """Take -D and -I out: no way of quoting them works on every driver."""
@@ -101,7 +95,7 @@ class Source:
         ]
         while pending:
             text, beside = pending.pop()
-            targets, is_whole = included(text, self.macros)
+            targets, is_whole = c_text.included(text, self.macros)
             is_complete = is_complete and is_whole
             for target in targets:
                 name, folders = target[1:-1], (*beside, *self.include_dirs, os.getcwd())
@@ -111,7 +105,7 @@ class Source:
                     if (real := os.path.realpath(path)) not in found:
                         with open(path, "rb") as file:
                             found[real] = file.read()
-                        text = clean(found[real].decode(errors="replace"))
+                        text = c_text.clean(found[real].decode(errors="replace"))
                         pending.append((text, [os.path.dirname(path)]))
                     self._files[os.path.abspath(path)] = found[real]
                     self._cwd = [folders[-1]]
@@ -136,7 +130,7 @@ class Source:
     def code(self) -> str:
         """All of its text, included files too, without comments."""
         included = [content.decode(errors="replace") for content in self.includes[0].values()]
-        return without_comments(
+        return c_text.without_comments(
             "\n".join([self.prelude, self.text, *self.headers.values(), *included])
         )
 
@@ -167,7 +161,7 @@ class Source:
 
     def unshadowed(self, text: str) -> str:
         """Some of its text, with whole paths for headers that the current directory has too."""
-        return with_paths(text, self._shadowed) if self.includes[0] else text
+        return c_text.with_paths(text, self._shadowed) if self.includes[0] else text
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:

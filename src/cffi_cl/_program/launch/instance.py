@@ -20,17 +20,6 @@ _MOST_GEOMETRIES = 256
 
 
 class Instance:
-    __slots__ = (
-        "geometry",
-        "global_offset",
-        "global_size",
-        "kernel",
-        "limits",
-        "local_size",
-        "tokens",
-        "values",
-    )
-
     def __init__(self, kernel: CData, limits: Limits, count: int) -> None:
         self.kernel = kernel
         self.limits = limits

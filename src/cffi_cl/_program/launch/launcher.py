@@ -138,11 +138,7 @@ class Launcher:
         return Instance(kernel, self._limits[device._raw], len(signature.parameters))
 
     def prepare(
-        self,
-        instance: Instance,
-        checked: Checked,
-        sizes: Sizes,
-        indirect: Sequence[Storage] = (),
+        self, instance: Instance, checked: Checked, sizes: Sizes, indirect: Sequence[Storage] = ()
     ) -> Command:
         """Set an instance up for a launch, and return the command."""
         instance.shape(*sizes)

@@ -64,7 +64,7 @@ def read_signatures(
         found = {_resolved(draft, answers[u].get(question), u.source, name) for u in units_of[name]}
         parameter = found.pop() if len(found := found - {draft}) == 1 else draft
         is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
-        is_hidden = is_hidden and quirks.HIDDEN_TYPEDEFS in context._quirks
+        is_hidden = is_hidden and quirks.HIDDEN_TYPEDEFS in context._state.quirks
         return parameter._replace(form="hidden") if is_hidden else parameter
 
     return {n: Signature(n, tuple(completed(n, *d) for d in drafts[n])) for n in drafts}

@@ -83,9 +83,7 @@ class DeferredRelease:
         """Put a marker on each busy queue, after which all that is retired can go."""
         if retired := self._retired.copy():
             before, self._fenced_bytes = self._fenced_bytes, self._retired_bytes
-            markers = [
-                marker for queue_state in list(self._queues) if (marker := queue_state.marker())
-            ]
+            markers = [marker for queue in list(self._queues) if (marker := queue.marker())]
             self._fenced[object()] = _Fence(markers, retired, before)
             for key in retired:
                 self._retired.pop(key, None)
@@ -115,11 +113,7 @@ class DeferredRelease:
         if len(self._fenced) < 2 or is_native or self._queues.may_never_end():
             return False
         # Other code may be holding a lent queue with a user event of its own.
-        seconds = (
-            RECLAIM_SECONDS
-            if any(queue_state.is_lent for queue_state in list(self._queues))
-            else None
-        )
+        seconds = RECLAIM_SECONDS if any(queue.is_lent for queue in list(self._queues)) else None
         try:
             wait(self._api, marker, seconds, 0.0, may_block=not self._queues.user_events)
         except TimeoutError:
@@ -150,34 +144,34 @@ class DeferredRelease:
         if not self._on_loan:
             _WITH_LOANS.discard(self)
 
-    def retire_queue(self, queue_state: QueueState) -> None:
+    def retire_queue(self, queue: QueueState) -> None:
         """Let go of a queue that its user has dropped, once its commands have ended."""
-        if queue_state.is_idle:
-            self._dismiss(queue_state)
+        if queue.is_idle:
+            self._dismiss(queue)
             return
         markers: list[CData] = []
 
         def has_ended() -> bool:
             if not markers:
-                markers.append(queue_state.marker())
+                markers.append(queue.marker())
             return not markers[0] or status_of(self._api, markers[0]) <= 0
 
         def leave() -> None:
             markers.clear()
             with contextlib.suppress(Error):  # The next wait or allocation sweeps again.
-                self._dismiss(queue_state)
-            DROPPED_QUEUES.discard(queue_state)
+                self._dismiss(queue)
+            DROPPED_QUEUES.discard(queue)
 
-        DROPPED_QUEUES.add(queue_state)
+        DROPPED_QUEUES.add(queue)
         with contextlib.suppress(Error):  # The poller tries again.
             if has_ended():
                 leave()
                 return
         POLLER.when(has_ended, leave)
 
-    def _dismiss(self, queue_state: QueueState) -> None:
-        self._queues.pop(queue_state, None)
-        queue_state.handle = None
+    def _dismiss(self, queue: QueueState) -> None:
+        self._queues.pop(queue, None)
+        queue.handle = None
         self.after_wait()
 
     def release_all(self, seconds: float) -> None:

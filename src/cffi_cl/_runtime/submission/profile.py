@@ -86,24 +86,11 @@ class Profiler:
         self.commands: list[tuple[str, str, Event]] = []
         self._markers: list[CData] = []
         self._twin = None
-        query = (
-            "clGetCommandQueueInfo",
-            "cl_ulong",
-            submitter.queue_state.handle,
-            c.CL_QUEUE_PROPERTIES,
-        )
-        if (
-            not (flags := calls.query_value(submitter.context_state.api, *query))
-            & c.CL_QUEUE_PROFILING_ENABLE
-        ):
-            where = (
-                submitter.context_handle,
-                submitter.device._handle,
-                flags | c.CL_QUEUE_PROFILING_ENABLE,
-            )
-            self._twin = submitter.context_state.create(
-                "CommandQueue", "clCreateCommandQueue", *where
-            )
+        query = (submitter.queue_state.handle, c.CL_QUEUE_PROPERTIES)
+        flags = calls.query_value(self._state.api, "clGetCommandQueueInfo", "cl_ulong", *query)
+        if flags != (flags := flags | c.CL_QUEUE_PROFILING_ENABLE):
+            where = (submitter.context_handle, submitter.device._handle)
+            self._twin = self._state.create("CommandQueue", "clCreateCommandQueue", *where, flags)
 
     def enqueue(
         self, call: Callable[..., int], function: str, label: str, queue: CData, *arguments: Any

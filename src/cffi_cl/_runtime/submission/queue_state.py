@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, call, new
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._generated.implementation import Implementation
 from cffi_cl._process import exit
-from cffi_cl._runtime.lifetime.handles import Releaser
 from cffi_cl._runtime.submission.dependencies import Dependency, Failure, behind
 from cffi_cl._runtime.submission.waiting import status_of, wait
 from cffi_cl.errors import check
 
 if TYPE_CHECKING:
+    from cffi_cl._runtime.context_state import ContextState
     from cffi_cl._runtime.event import Event
     from cffi_cl._runtime.submission.profile import Profiler
     from cffi_cl._runtime.submission.user_events import UserEventState
@@ -31,40 +29,10 @@ class QueueState:
     that finds another's mark there once it has been enqueued sets `last` to None.
     """
 
-    __slots__ = (
-        "_trimming",
-        "api",
-        "barrier",
-        "dependency",
-        "direct",
-        "events",
-        "finished",
-        "handle",
-        "held",
-        "in_order",
-        "is_brittle",
-        "is_lent",
-        "last",
-        "lock",
-        "place",
-        "poll_seconds",
-        "profiler",
-        "restrictions",
-    )
-
     def __init__(
-        self,
-        api: Implementation,
-        handle: CData,
-        events: Releaser,
-        restrictions: Collection[Any],
-        place: object,
-        in_order: bool,
-        poll_seconds: float,
+        self, state: ContextState, handle: CData, place: object, in_order: bool, poll_seconds: float
     ) -> None:
-        self.api = api
-        self.handle = handle
-        self.events = events
+        self.api, self.events, self.handle = state.api, state.handles.events, handle
         self.place = place
         """The same object for all queues of one context and device."""
         self.in_order = in_order
@@ -87,8 +55,8 @@ class QueueState:
         self._trimming = threading.RLock()
         """Not `lock`, whose holder may be blocked in the driver until the poller acts."""
         self.profiler: Profiler | None = None
-        self.restrictions = restrictions
-        self.direct = not restrictions
+        self.restrictions = state.queues.restrictions
+        self.direct = not self.restrictions
         """Whether a command may go with no event and no check but its own."""
 
     @property
@@ -171,9 +139,9 @@ class QueueStates(dict[QueueState, None]):
 
     def ahead_of_user_events(self) -> CData:
         """The event of a command that is still running, on a queue that a user event holds."""
-        for queue_state in list(self):
-            if queue_state.is_held and (event := queue_state.first_running()):
-                queue_state.flush()
+        for queue in list(self):
+            if queue.is_held and (event := queue.first_running()):
+                queue.flush()
                 return event
         return None
 
@@ -187,26 +155,26 @@ class QueueStates(dict[QueueState, None]):
     def restrict(self, reason: object) -> None:
         """Send every command the whole way, until `reason` leaves `restrictions`."""
         self.restrictions[reason] = None
-        for queue_state in list(self):
-            queue_state.direct = False
+        for queue in list(self):
+            queue.direct = False
 
     def is_idle(self) -> bool:
-        for queue_state in list(self):  # noqa: SIM110  A loop is three times as fast.
-            if not queue_state.is_idle:
+        for queue in list(self):  # noqa: SIM110  A loop is three times as fast.
+            if not queue.is_idle:
                 return False
         return True
 
     def drain(self, seconds: float) -> bool:
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
         try:
-            for queue_state in list(self):
-                if queue_state.is_held and self.may_never_end():
-                    if events := queue_state.running():
-                        queue_state.flush()
+            for queue in list(self):
+                if queue.is_held and self.may_never_end():
+                    if events := queue.running():
+                        queue.flush()
                 else:
-                    events = [marker] if (marker := queue_state.marker()) else []
+                    events = [marker] if (marker := queue.marker()) else []
                 for event in events:
-                    wait(queue_state.api, event, seconds, queue_state.poll_seconds, may_block=False)
+                    wait(queue.api, event, seconds, queue.poll_seconds, may_block=False)
         except TimeoutError:
             return False
         return True

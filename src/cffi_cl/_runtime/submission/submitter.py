@@ -13,12 +13,8 @@ from cffi_cl._base.containers import Attachments
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL, new
+from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._generated.constants import (
-    CL_COMPLETE,
-    CL_MEM_OBJECT_ALLOCATION_FAILURE,
-    CL_OUT_OF_HOST_MEMORY,
-)
 from cffi_cl._process.exit import refuse_daemon_threads
 from cffi_cl._runtime.context_state import ContextState, reclaim
 from cffi_cl._runtime.device import Device
@@ -52,32 +48,20 @@ class OnDevice(Protocol):
 class Submitter:
     """A queue's way to the driver. Only its `Queue`, calls in progress and coarse SVM hold it."""
 
-    __slots__ = (
-        "__weakref__",
-        "_barrier",
-        "attached",
-        "context_handle",
-        "context_state",
-        "device",
-        "queue_state",
-        "svm_on_device",
-        "wrappers",
-    )
-
     def __init__(
-        self, state: ContextState, context_handle: CData, device: Device, queue_state: QueueState
+        self, state: ContextState, context_handle: CData, device: Device, queue: QueueState
     ) -> None:
         self.context_state = state
         self.context_handle = context_handle
         self.device = device
-        self.queue_state = queue_state
+        self.queue_state = queue
         self.wrappers: WeakSet[Queue] = WeakSet()
         self.attached = Attachments()
         self.svm_on_device: dict[weakref.ref[OnDevice], None] = {}
         """The coarse SVM that must be the host's again before any later event ends."""
         self._barrier: Event | None = None
-        state.queues[queue_state] = None
-        on_death(self, state.deferred.retire_queue, queue_state)
+        state.queues[queue] = None
+        on_death(self, state.deferred.retire_queue, queue)
 
     def submit(
         self,
@@ -88,20 +72,19 @@ class Submitter:
         returns_svm: bool = True,
     ) -> None:
         """Enqueue a command. `arguments` are those between the queue and the wait list."""
-        queue_state = self.queue_state
-        if wait_for or not queue_state.direct:
+        queue = self.queue_state
+        if wait_for or not queue.direct:
             self.enqueue(function, arguments, wait_for, label, returns_svm=returns_svm)
             return
-        arguments = (queue_state.handle, *arguments, 0, NULL, NULL)
-        call = getattr(queue_state.api, function)
-        queue_state.last = (
-            None  # Before, in case of an interrupt, and after, in case of another thread.
-        )
+        arguments = (queue.handle, *arguments, 0, NULL, NULL)
+        call = getattr(queue.api, function)
+        # Before, in case of an interrupt, and after, in case of another thread.
+        queue.last = None
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
         finally:
-            queue_state.last = None
+            queue.last = None
 
     def submit_all(self, calls: list[tuple[Any, ...]], functions: list[str]) -> None:
         """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct queue."""
@@ -131,29 +114,29 @@ class Submitter:
         """
         if self.svm_on_device and returns_svm:
             self.return_svm()
-        queue_state = self.queue_state
-        call, out = through or getattr(queue_state.api, function), out or new(_EVENT_POINTER)
-        if wait_for and queue_state.in_order:
+        queue = self.queue_state
+        call, out = through or getattr(queue.api, function), out or new(_EVENT_POINTER)
+        if wait_for and queue.in_order:
             wait_for = self._not_implied(wait_for)
-        covers_all = queue_state.in_order or (not wait_for and function in _MARKS)
-        if wait_for or not queue_state.direct:
+        covers_all = queue.in_order or (not wait_for and function in _MARKS)
+        if wait_for or not queue.direct:
             return self._enqueue_behind(function, call, arguments, wait_for, label, out, covers_all)
-        return self._put(function, call, (queue_state.handle, *arguments, 0, NULL, out), covers_all)
+        return self._put(function, call, (queue.handle, *arguments, 0, NULL, out), covers_all)
 
     def _put(
         self, function: str, call: Callable[..., int], arguments: tuple[Any, ...], covers_all: bool
     ) -> Event:
-        queue_state, out = self.queue_state, arguments[-1]
+        queue, out = self.queue_state, arguments[-1]
         event = object.__new__(Event)
-        event._queue_state = queue_state
-        queue_state.last = event._mark = mark = out if covers_all else None
+        event._queue_state = queue
+        queue.last = event._mark = mark = out if covers_all else None
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
         finally:
             # Another thread may have left memory on the device meanwhile: that is not idle.
-            if queue_state.last is not mark or self.svm_on_device:
-                queue_state.last = None
+            if queue.last is not mark or self.svm_on_device:
+                queue.last = None
         event._own(self.context_state, out[0])
         return event
 
@@ -169,41 +152,37 @@ class Submitter:
     ) -> Event:
         """The whole way, for a command with a wait list or a queue that is not direct."""
         refuse_daemon_threads()
-        queue_state, events = self.queue_state, as_events(wait_for)
-        if not covers_all and (queue_state.profiler or function in _MARKS):
+        queue, events = self.queue_state, as_events(wait_for)
+        if not covers_all and (queue.profiler or function in _MARKS):
             # PoCL lets such a barrier replace an earlier one, and Intel lets such a marker pass it.
             events += [last] if (last := self._barrier) and not last.done else []
-        with queue_state.lock:
+        with queue.lock:
             handles, own = self._wait_list(events)
-            if own and self.context_state.queues.unwaited_write is True:
+            if own and (queues := self.context_state.queues).unwaited_write is True:
                 # A later marker would also wait for the user event, which the write does not.
-                self.context_state.queues.unwaited_write = [
-                    self.enqueue(MARKER, (), returns_svm=False)
-                ]
-            queue_state.refresh()
+                queues.unwaited_write = [self.enqueue(MARKER, (), returns_svm=False)]
+            queue.refresh()
             if own:
-                queue_state.depend_on(own)
-            dependency = (
-                queue_state.dependency if covers_all else behind([own, queue_state.barrier])
-            )
+                queue.depend_on(own)
+            dependency = queue.dependency if covers_all else behind([own, queue.barrier])
             if function == BARRIER:
-                queue_state.barrier = dependency
-            if profiler := queue_state.profiler if function not in _MARKS else None:
+                queue.barrier = dependency
+            if profiler := queue.profiler if function not in _MARKS else None:
                 call = functools.partial(profiler.enqueue, call, function, label)
-            arguments = (queue_state.handle, *arguments, len(handles), handles or NULL, out)
+            arguments = (queue.handle, *arguments, len(handles), handles or NULL, out)
             event = self._put(function, call, arguments, covers_all)
             event._dependency = dependency
             if profiler:
                 event._timed = profiler.last
-            if queue_state.dependency:
-                queue_state.held.append((event._handle, dependency))
-                queue_state.first_running()  # More leave than come.
+            if queue.dependency:
+                queue.held.append((event._handle, dependency))
+                queue.first_running()  # More leave than come.
         return event
 
     def may_keep_svm(self) -> bool:
         """Whether the host could not tell when a command with no event ends."""
-        queue_state = self.queue_state
-        return queue_state.direct and queue_state.in_order and not queue_state.is_lent
+        queue = self.queue_state
+        return queue.direct and queue.in_order and not queue.is_lent
 
     def return_svm(self) -> None:
         """Enqueue the return of coarse SVM to the host."""
@@ -233,7 +212,7 @@ class Submitter:
     ) -> None:
         """Raise a command's error, unless it was one of memory and a second try succeeds."""
         # Drivers allocate a buffer's memory when a command first needs it.
-        if status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY):
+        if status in (c.CL_MEM_OBJECT_ALLOCATION_FAILURE, c.CL_OUT_OF_HOST_MEMORY):
             reclaim()
             status = call(*arguments)
         check(status, function)
@@ -254,10 +233,7 @@ class Submitter:
             self.context_state.deferred.fence()
 
     def finish(self, timeout: float | None = None) -> None:
-        queue_state = self.queue_state
-        if queue_state.last is queue_state.finished and not (
-            queue_state.is_lent or queue_state.dependency
-        ):
+        if self.queue_state.is_idle and not self.queue_state.dependency:
             self.context_state.deferred.after_wait()
         else:
             self._fence_others()
@@ -285,7 +261,7 @@ class Submitter:
                     action()
             except Exception as error:
                 failure = raising(error)
-            relay._key.user_event.set(CL_COMPLETE, failure)
+            relay._key.user_event.set(c.CL_COMPLETE, failure)
 
         if quirks.RUNS_IN_FLUSH in self.device.quirks:  # No other thread gets in meanwhile.
             watched.wait()
@@ -299,35 +275,31 @@ class Submitter:
         if type(wait_for) is not list:
             return wait_for
         for event in wait_for:
-            if (
-                type(event) is not Event
-                or event._queue_state is not self.queue_state
-                or event._dependency
-            ):
+            is_own = type(event) is Event and event._queue_state is self.queue_state
+            if not is_own or event._dependency:
                 return wait_for
             event._handle  # noqa: B018  Raises if it is closed.
         return None
 
     def _wait_list(self, events: list[Event]) -> tuple[list[CData], Dependency | None]:
         """Their handles, and what they depend on."""
-        queue_state, handles, dependencies = self.queue_state, [], []
+        queue, handles, dependencies = self.queue_state, [], []
         for event in events:
             handle, dependency = event._handle, event._dependency
             if event._state is not self.context_state:
                 raise ValueError("wait_for holds an event of another context than the queue's")
             if isinstance(dependency, UserEventState) and not event._queue_state:
                 dependency.hold_commands()
-            if event._queue_state and event._queue_state is not queue_state:
+            if event._queue_state and event._queue_state is not queue:
                 event._queue_state.flush()
             dependencies.append(dependency)
             # PoCL 3.1 would hold a command that waits for a failed event, and its queue, for ever.
             if dependency and (failure := dependency.failure):
-                if event._queue_state is not queue_state or not (
-                    queue_state.dependency and queue_state.dependency.failure
-                ):
-                    queue_state.refresh(reported=failure)
+                is_carried = queue.dependency and queue.dependency.failure
+                if event._queue_state is not queue or not is_carried:
+                    queue.refresh(reported=failure)
                     raise failure()
-                if queue_state.in_order or status_of(queue_state.api, handle) <= CL_COMPLETE:
+                if queue.in_order or status_of(queue.api, handle) <= c.CL_COMPLETE:
                     continue  # The next wait on the queue raises it.
             handles.append(handle)
         return handles, behind(dependencies)

@@ -80,10 +80,10 @@ class UserEventState(Dependency):
     def _fail(self, status: int, failure: Failure | None) -> None:
         """PoCL 3.1 loses a command that is enqueued while a failure spreads, so none is."""
         with contextlib.ExitStack() as stack:
-            for queue_state in list(self._state.queues):
+            for queue in list(self._state.queues):
                 # Its holder may be blocked in the driver until this ends.
-                if queue_state.lock.acquire(timeout=_LOCK_SECONDS):
-                    stack.callback(queue_state.lock.release)
+                if queue.lock.acquire(timeout=_LOCK_SECONDS):
+                    stack.callback(queue.lock.release)
             if self.status is None:
                 self._end(status, failure, tells_driver=True)
 

@@ -51,7 +51,7 @@ class Programs(dict[str, Program]):
         # No warnings: PoCL prints their count, and about generated code they tell users nothing.
         self._options = ["-w"]
         self._inline = "static inline __attribute__((always_inline))"
-        if quirks.NO_INLINED_STRUCTS in context._quirks:
+        if quirks.NO_INLINED_STRUCTS in context._state.quirks:
             self._inline = "static"
             self._options.append("-fno-inline")
         if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
