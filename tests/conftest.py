@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import cffi_cl as cl
-from support import CACHES, Discrete, kernels_for, shared_between_tests
+from support import CACHES, Discrete, Integrated, kernels_for, shared_between_tests
 
 settings.register_profile(
     "seeded",
@@ -35,7 +35,8 @@ def _nothing_kept_under_the_leak_check(request):
 
 @shared_between_tests
 def _context(kind):
-    return Discrete().queue().context if kind == "discrete" else cl.Context()
+    stand_in = {"discrete": Discrete, "integrated": Integrated}.get(kind)
+    return stand_in().queue().context if stand_in else cl.Context()
 
 
 _kernels = shared_between_tests(kernels_for)

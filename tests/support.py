@@ -29,7 +29,7 @@ NVIDIAS = frozenset(
     if quirks.NVIDIA in quirk.drivers and quirk.kind == "workaround"
 )
 
-on_both_kinds = pytest.mark.parametrize("context", ["own", "discrete"], indirect=True)
+on_both_kinds = pytest.mark.parametrize("context", ["own", "discrete", "integrated"], indirect=True)
 
 
 class Forward(proxy.FaultInjector):
@@ -63,6 +63,12 @@ class Discrete(Forward):
         if value and query in self.answers:
             raw.ffi.memmove(value, self.answers[query].to_bytes(size, sys.byteorder), size)
         return status
+
+
+class Integrated(Discrete):
+    """Describes the device as a GPU that reaches the host's memory."""
+
+    answers = Discrete.answers | {raw.CL_DEVICE_HOST_UNIFIED_MEMORY: 1}
 
 
 class LikeNvidia(Discrete):

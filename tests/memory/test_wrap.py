@@ -96,17 +96,18 @@ def test_a_wide_vector_needs_an_aligned_array(queue, kernels):
     block[:] = 0
     kernels["wide"](queue, cl.Buffer.wrap(queue.context, block[:64]), global_size=4)
     unaligned = cl.Buffer.wrap(queue.context, block[4:])
-    if queue.device.shares_host_memory:
+    if is_used := unaligned.host_ptr:
         with pytest.raises(ValueError, match="aligned_empty"):
             kernels["wide"](queue, unaligned, global_size=4)
     else:
         kernels["wide"](queue, unaligned, global_size=4)
     queue.finish()
-    assert block[[0, 4]].tolist() == [1, 1 if queue.device.shares_host_memory else 2]
+    assert block[[0, 4]].tolist() == [1, 1 if is_used else 2]
 
 
 def test_a_cpu_device_copies_nothing(queue):
-    needs(queue.device.kind == "cpu", "a CPU")
+    is_known = queue.device.platform.name.startswith(("Portable", "Intel"))
+    needs(queue.device.kind == "cpu" and is_known, "a CPU that works in the host's memory")
     assert queue.device.shares_host_memory
     host = np.zeros(4, np.float32)
     assert cl.Buffer.wrap(queue.context, host).host_ptr == host.ctypes.data

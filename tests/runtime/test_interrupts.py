@@ -16,6 +16,7 @@ import cffi_cl.array as xp
 from support import (
     Discrete,
     Forward,
+    Integrated,
     LikeNvidia,
     Watching,
     floats,
@@ -79,8 +80,8 @@ def sweep(work, check):
     assert set(ignored) <= {KeyboardInterrupt}
 
 
-def both_queues():
-    return Forward().queue(), Discrete().queue()
+def each_kind_of_queue():
+    return Forward().queue(), Discrete().queue(), Integrated().queue()
 
 
 def check_works(queue, x):
@@ -193,7 +194,7 @@ def test_the_pool():
 
 @isolated
 def test_maps():
-    for queue in both_queues():
+    for queue in each_kind_of_queue():
         context = queue.context
         x, wrapped = floats(context, 0, 0), cl.Buffer.wrap(context, np.zeros(2, np.float32))
         image = cl.Image(context, (2, 2, 4))

@@ -15,6 +15,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer_commands import BufferCommands
 from cffi_cl._memory.coherence.sub_buffer_copy import Claim, SubBufferCopy, claim
 from cffi_cl._memory.coherence.wrapped_copy import WrappedCopy
+from cffi_cl._memory.coherence.wrapped_mapping import WrappedMapping
 from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
@@ -26,6 +27,7 @@ from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._process import log
 from cffi_cl._runtime.context import Context, check_context
+from cffi_cl._runtime.notifications import keep_until_destroyed
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
 
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _REGION = ffi.typeof("cl_buffer_region *")
+_NOT_FOR_OUR_MEMORY = c.CL_MEM_ALLOC_HOST_PTR | c.CL_MEM_HOST_NO_ACCESS
 _HOST_MAY_NOT_WRITE = c.CL_MEM_HOST_READ_ONLY | c.CL_MEM_HOST_NO_ACCESS
 
 
@@ -100,7 +103,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         self, flags = object.__new__(cls), memory_flags(access, flags)
         element = ndarrays.native(array.dtype) if typed else None
         is_direct = array.nbytes < host_copies.LARGE_BYTES or (
-            context._is_cpu and ndarrays.is_plain(array)
+            (context._is_cpu or context._is_integrated) and ndarrays.is_plain(array)
         )
         if array.nbytes and (is_direct or flags & _HOST_MAY_NOT_WRITE):
             flags |= c.CL_MEM_COPY_HOST_PTR
@@ -118,7 +121,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         """A buffer over a C-contiguous array's own memory, which it keeps alive.
 
         Commands read the array, and once they complete it shows what they wrote: leave it alone
-        in between. That is free where `device.shares_host_memory`. Elsewhere the data moves
+        in between. Nothing is copied on a CPU or an integrated GPU. Elsewhere the data moves
         around every command, so use `copy_of` for data that should stay on the device.
         """
         check_context(context)
@@ -159,10 +162,24 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> None:
         kind = self._lay_out(context, shape, dtype, flags)
         check_size(context, nbytes := self._size * self._itemsize)
+        block = None
+        if (
+            context._is_integrated
+            and nbytes
+            and not flags & _NOT_FOR_OUR_MEMORY
+            and properties is None
+        ):
+            # So that `map` is free, and its array stays valid whatever the driver does.
+            block = ndarrays.aligned_empty(nbytes, ndarrays.BYTE)
+            ffi.memmove(block, data, nbytes if data else 0)
+            flags = flags & ~c.CL_MEM_COPY_HOST_PTR | c.CL_MEM_USE_HOST_PTR
+            data = ndarrays.pointer_to(block)
         flags |= 0 if data else allocation_flags(context._state)
         # OpenCL has no empty buffer.
         self._create_with(context, "clCreateBuffer", properties, (flags, nbytes or 1, data))
-        self._store(kind, nbytes)
+        if block is not None:
+            keep_until_destroyed(self, block)
+        self._store(kind, nbytes).is_in_host_memory = block is not None
 
     def _wrap(self, context: Context, shape: Any, dtype: Any, memory: HostArray) -> None:
         is_written, nbytes = memory.flags.writeable, memory.size
@@ -172,24 +189,25 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             return
         check_size(context, nbytes)
         address = calls.address_of(pointer := ndarrays.pointer_to(memory))
-        if is_shared := context.shares_host_memory:
-            flags |= c.CL_MEM_USE_HOST_PTR
-        else:
-            pointer = calls.NULL
-            if getattr(ndarrays.base_of(memory), "is_shared", False):
-                raise ValueError(
-                    "kernels take shared memory as it is; a wrap would be a second copy"
-                )
-        alignment = alignment_of(address) if is_shared else ALIGNED
+        is_shared = context.shares_host_memory
+        if not is_shared and getattr(ndarrays.base_of(memory), "is_shared", False):
+            raise ValueError("kernels take shared memory as it is; a wrap would be a second copy")
+        # A driver that keeps a copy writes it back at each map, which read-only memory forbids.
+        is_used = is_shared or (context._is_integrated and is_written)
+        alignment = alignment_of(address) if is_used else ALIGNED
         kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
-        self._create(context, "clCreateBuffer", (flags, nbytes, pointer))
+        flags |= c.CL_MEM_USE_HOST_PTR * is_used
+        self._create(context, "clCreateBuffer", (flags, nbytes, pointer if is_used else calls.NULL))
         storage = self._store(kind, nbytes, memory, is_first_use(context._state, memory))
         storage.root, storage.offset, storage.host = None, address, memory
         if is_written:
             note_written(context._state, memory)
-        if not is_shared:
+        if not is_used:
             log.debug("a wrapped array of %d bytes is copied around each command", nbytes)
             storage.mover = WrappedCopy(self._handle, memory)
+        elif not is_shared:
+            handle = context._state.handles.retain(self._NOUN, self._raw)
+            storage.mover = WrappedMapping(context, handle, memory)
 
     def _learn(self) -> None:
         nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
@@ -200,6 +218,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     def _place_in(self, root: Storage, offset: int) -> None:
         ours = self._argument
         ours.root, ours.offset, ours.owner = root.root, offset, root
+        ours.is_in_host_memory = root.is_in_host_memory
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -252,7 +271,8 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         theirs = other._store(kind, other.nbytes, self._claim or ours.host, is_new=False)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
         theirs.host, theirs.mover, theirs.is_placed = ours.host, ours.mover, ours.is_placed
-        if ours.mover and ours.host is not None:
+        theirs.is_in_host_memory = ours.is_in_host_memory
+        if type(ours.mover) is WrappedCopy and ours.host is not None:
             theirs.mover = WrappedCopy(other._handle, ours.host)
         return other
 

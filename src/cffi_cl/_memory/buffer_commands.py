@@ -149,7 +149,7 @@ class BufferCommands(MemoryObject):
     ) -> AbstractContextManager[HostArray]:
         """Wait, and give the elements as an array for a `with` block; its changes are kept.
 
-        `access="r"` saves copying back. Nothing is copied where `device.shares_host_memory`.
+        `access="r"` saves copying back. Nothing is copied on a CPU or an integrated GPU.
         After the block the array is read-only, and no longer tracks the buffer.
         """
         submitter, storage = self._submitter(queue), self._argument

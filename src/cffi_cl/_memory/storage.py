@@ -12,6 +12,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.protocol import Mover
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
+from cffi_cl._runtime.device import Device
 
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
@@ -76,6 +77,8 @@ class Storage:
         """The bytes of a wrapped array."""
         self.mover: Mover | None = None
         self.owner: Any = None
+        self.is_in_host_memory = False
+        """Whether a mapping points into an array of ours, which lives as long as the buffer."""
         self.is_placed = False
         """Whether it was brought to the device for the sake of its sub-buffers."""
 
@@ -97,6 +100,11 @@ class Storage:
             and self.offset + start < other.offset + other_stop
             and other.offset + other_start < self.offset + stop
         )
+
+
+def maps_in_place(storage: Storage, device: Device) -> bool:
+    """Whether a mapping is the buffer's own memory, and so stays harmless after its unmap."""
+    return storage.is_in_host_memory or device.shares_host_memory
 
 
 def writable(storage: Storage) -> Storage:

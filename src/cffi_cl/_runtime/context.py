@@ -130,6 +130,11 @@ class Context(Counted, ContextQueries):
         return all(device.kind == "cpu" and device.host_unified_memory for device in self.devices)
 
     @cached_property
+    def _is_integrated(self) -> bool:
+        """Whether its devices reach the host's memory, but are no CPUs, and so need maps."""
+        return all(device.kind != "cpu" and device.host_unified_memory for device in self.devices)
+
+    @cached_property
     def _sub_buffer_step(self) -> int:
         return max(device.mem_base_addr_align for device in self.devices) // 8
 

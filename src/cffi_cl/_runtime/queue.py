@@ -121,6 +121,7 @@ class Queue(Member, CommandQueueQueries):
         queue_state = QueueState(state, self._handle, place, in_order, poll)
         queue_state.is_brittle = not in_order and quirks.FAILED_EVENT_CRASHES in device.quirks
         self._use_submitter(Submitter(state, self._context._handle, device, queue_state))
+        self._submitter.context_devices = self._context.devices
 
     def _use_submitter(self, submitter: Submitter) -> None:
         self._submitter = self._state.submitters[self._raw] = submitter
@@ -133,7 +134,7 @@ class Queue(Member, CommandQueueQueries):
             for (
                 submitter
             ) in state.live_submitters():  # These markers too tell the host that commands ended.
-                submitter.return_svm()
+                submitter.remap()
             queue_states = [t for t in list(state.queues) if t is not self._submitter.queue_state]
             markers = filter(None, [queue_state.marker() for queue_state in queue_states])
             events = state.queues.unwaited_write = [Event._retained(state, m) for m in markers]
@@ -156,7 +157,7 @@ class Queue(Member, CommandQueueQueries):
     def close(self) -> None:
         submitter, self._submitter = self._submitter, closed("Queue")
         if isinstance(submitter, Submitter):
-            submitter.return_svm()
+            submitter.remap()
             submitter.wrappers.pop(id(self), None)
             # It goes on with another wrapper's reference, so that this one is given back.
             for other in submitter.wrappers.members():
@@ -203,7 +204,7 @@ class Queue(Member, CommandQueueQueries):
     def _lend(self) -> None:
         if isinstance(self._submitter, Submitter):
             self._submitter.queue_state.is_lent = True
-            self._submitter.return_svm()
+            self._submitter.remap()
 
     def __reduce__(self) -> tuple[Any, ...]:
         index = self._context.devices.index(self.device)

@@ -52,7 +52,7 @@ def aliased(uses: list[tuple[Storage, bool]]) -> Iterator[list[Storage]]:
     With a copy each, the kernel would not see them as the same memory.
     """
     written = {storage for storage, writes in uses if writes}
-    copied = {storage for storage, _ in uses if isinstance(storage.mover, WrappedCopy)}
+    copied = {storage for storage, _ in uses if storage.mover and storage.host is not None}
     groups: list[list[Storage]] = []
     end = 0
     for storage in sorted(copied, key=lambda storage: storage.offset):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from cffi_cl._memory.coherence.coarse_svm import CoarseSvm
+from cffi_cl._memory.coherence.mapped import Mapped
 from cffi_cl._memory.coherence.protocol import Mover
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context_state import ContextState
@@ -60,7 +60,7 @@ class Command:
         self, movers: dict[Mover, bool], submitter: Submitter, wait_for: WaitFor, needs_event: bool
     ) -> Event | None:
         if not movers:
-            return self._steps_after(submitter, as_events(wait_for), returns_svm=True)
+            return self._steps_after(submitter, as_events(wait_for), remaps=True)
         # Another thread's commands must not come between ours.
         with submitter.context_state.coherence_lock, submitter.queue_state.lock:
             return self._between(movers, submitter, as_events(wait_for), needs_event)
@@ -68,22 +68,21 @@ class Command:
     def _between(
         self, movers: dict[Mover, bool], submitter: Submitter, after: list[Event], needs_event: bool
     ) -> Event | None:
-        coarse = [mover for mover in movers if type(mover) is CoarseSvm]
-        # It stays on the device if the host cannot tell when the command ends.
-        is_unseen = not (needs_event or after) and submitter.may_keep_svm()
-        if not (stays := is_unseen and len(coarse) == len(movers)):
-            submitter.return_svm()
+        mapped = [mover for mover in movers if isinstance(mover, Mapped)]
+        is_unseen = not (needs_event or after) and submitter.may_stay_unmapped()
+        if not (stays := is_unseen and sum(mover.may_stay for mover in mapped) == len(movers)):
+            submitter.remap()
         sent = {}
         try:
-            # Coarse SVM last, because any other command on the queue returns it.
-            for mover in sorted(movers, key=coarse.__contains__):
+            # Any other command maps those again. What is written is fetched last, so that it wins.
+            for mover in sorted(movers, key=lambda mover: (mover in mapped, not movers[mover])):
                 after = mover.send(submitter, after, movers[mover])
                 sent[mover] = movers[mover]
             if stays and not after:
                 for step in self.steps:
-                    submitter.submit(*step, None, self.label, returns_svm=False)
+                    submitter.submit(*step, None, self.label, remaps=False)
                 return None
-            main = self._steps_after(submitter, after, returns_svm=False)
+            main = self._steps_after(submitter, after, remaps=False)
             last = _fetch(sent, submitter, [main])
         except BaseException as error:
             # However far it came, the memory returns once that much has ended.
@@ -96,10 +95,10 @@ class Command:
             last._timed = main
         return last or main
 
-    def _steps_after(self, submitter: Submitter, after: list[Event], returns_svm: bool) -> Event:
-        first = last = submitter.enqueue(*self.steps[0], after, self.label, returns_svm=returns_svm)
+    def _steps_after(self, submitter: Submitter, after: list[Event], remaps: bool) -> Event:
+        first = last = submitter.enqueue(*self.steps[0], after, self.label, remaps=remaps)
         for step in self.steps[1:]:
-            last = submitter.enqueue(*step, [last], self.label, returns_svm=returns_svm)
+            last = submitter.enqueue(*step, [last], self.label, remaps=remaps)
             last._first = first
         return last
 

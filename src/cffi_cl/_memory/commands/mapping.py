@@ -58,7 +58,7 @@ def map_in_place(
     wait_for: WaitFor,
     cleanups: Cleanups,
 ) -> Iterator[HostArray]:
-    """For a `Block`: a buffer's own bytes, on a device that shares the host's memory.
+    """For a `Block`: a buffer's own bytes, where it `maps_in_place`.
 
     There the mapping is the buffer's storage, which the array keeps alive, so the array stays
     harmless afterwards.

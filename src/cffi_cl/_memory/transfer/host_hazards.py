@@ -89,7 +89,7 @@ def after_downloads(submitter: Submitter, source: HostArray, wait_for: WaitFor) 
 
 def note_host_write(submitter: Submitter, array: HostArray, event: Event) -> None:
     """Note the event of a command that writes an array."""
-    if array.size and not submitter.device.shares_host_memory:
+    if array.size and not all(device.shares_host_memory for device in submitter.context_devices):
         note_download(submitter, address_range(array), event.new_ref())
 
 

@@ -14,7 +14,7 @@ from cffi_cl._memory.commands.copy import copy_command, hides_from_host, scratch
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.pinned import is_pinned
-from cffi_cl._memory.storage import Storage, writable
+from cffi_cl._memory.storage import Storage, maps_in_place, writable
 from cffi_cl._memory.transfer import host_copies, staging
 from cffi_cl._memory.transfer.host_copies import LARGE_BYTES, STAGED_BYTES
 from cffi_cl._memory.transfer.host_hazards import may_change
@@ -92,7 +92,7 @@ def mapped(
         submitter.catch_up(wait_for)
         mapping.reserve(submitter, window, access, cleanups)
         yield storage.host[offset : offset + nbytes]
-    elif nbytes and submitter.device.shares_host_memory:
+    elif nbytes and maps_in_place(storage, submitter.device):
         for memory in mapping.map_in_place(
             submitter, storage, offset, nbytes, access, wait_for, cleanups
         ):
@@ -148,7 +148,7 @@ def _copy_specially(
         check_unmapped(submitter, [storage], [storage] * to_device)
     device = submitter.device
     if device.host_unified_memory:
-        if nbytes < LARGE_BYTES or ndarrays.is_plain(array) or not device.shares_host_memory:
+        if nbytes < LARGE_BYTES or ndarrays.is_plain(array) or not maps_in_place(storage, device):
             return False
         access = "w" if to_device else "r"
         where = (submitter, storage, offset, nbytes, access, wait_for)

@@ -141,7 +141,7 @@ def profiled(submitter: Submitter, cleanups: Cleanups) -> Iterator[Profile]:
     with queue_state.lock:
         queue_state.direct, queue_state.profiler = False, profiler
     yield profile
-    submitter.return_svm()
+    submitter.remap()
     _stop(submitter, profiler)
     submitter.finish()
     origin = min((event.command_start for _, _, event in profiler.commands), default=0)

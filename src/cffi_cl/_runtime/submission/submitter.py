@@ -41,12 +41,12 @@ def receipt() -> CData:
     return new(_EVENT_POINTER)
 
 
-class OnDevice(Protocol):
+class Unmapped(Protocol):
     def fetch(self, submitter: Submitter, after: list[Event], written: bool) -> object: ...
 
 
 class Submitter:
-    """A queue's way to the driver. Only its `Queue`, calls in progress and coarse SVM hold it."""
+    """A queue's way to the driver. Only its `Queue`, calls in progress and `unmapped` hold it."""
 
     def __init__(
         self, state: ContextState, context_handle: CData, device: Device, queue: QueueState
@@ -54,11 +54,12 @@ class Submitter:
         self.context_state = state
         self.context_handle = context_handle
         self.device = device
+        self.context_devices: tuple[Device, ...] = (device,)
         self.queue_state = queue
         self.wrappers: WeakSet[Queue] = WeakSet()
         self.attached = Attachments()
-        self.svm_on_device: dict[weakref.ref[OnDevice], None] = {}
-        """The coarse SVM that must be the host's again before any later event ends."""
+        self.unmapped: dict[weakref.ref[Unmapped], None] = {}
+        """The memory that must be mapped for the host again before any later event ends."""
         self._barrier: Event | None = None
         state.queues[queue] = None
         on_death(self, state.deferred.retire_queue, queue)
@@ -69,12 +70,12 @@ class Submitter:
         arguments: tuple[Any, ...],
         wait_for: WaitFor = None,
         label: str = "",
-        returns_svm: bool = True,
+        remaps: bool = True,
     ) -> None:
         """Enqueue a command. `arguments` are those between the queue and the wait list."""
         queue = self.queue_state
         if wait_for or not queue.direct:
-            self.enqueue(function, arguments, wait_for, label, returns_svm=returns_svm)
+            self.enqueue(function, arguments, wait_for, label, remaps=remaps)
             return
         arguments = (queue.handle, *arguments, 0, NULL, NULL)
         call = getattr(queue.api, function)
@@ -104,16 +105,16 @@ class Submitter:
         label: str = "",
         through: Callable[..., int] | None = None,
         out: CData = None,
-        returns_svm: bool = True,
+        remaps: bool = True,
     ) -> Event:
         """Enqueue a command, and return its event.
 
         `through` adapts a function of another shape. `out`, from `receipt()`, shows whether the
-        driver took the command even if this is interrupted. `returns_svm` is false for the commands
-        of coarse SVM itself.
+        driver took the command even if this is interrupted. `remaps` is false for the commands
+        of what is `unmapped`.
         """
-        if self.svm_on_device and returns_svm:
-            self.return_svm()
+        if self.unmapped and remaps:
+            self.remap()
         queue = self.queue_state
         call, out = through or getattr(queue.api, function), out or new(_EVENT_POINTER)
         if wait_for and queue.in_order:
@@ -135,7 +136,7 @@ class Submitter:
                 self.retry(status, function, call, arguments)
         finally:
             # Another thread may have left memory on the device meanwhile: that is not idle.
-            if queue.last is not mark or self.svm_on_device:
+            if queue.last is not mark or self.unmapped:
                 queue.last = None
         event._own(self.context_state, out[0])
         return event
@@ -160,7 +161,7 @@ class Submitter:
             handles, own = self._wait_list(events)
             if own and (queues := self.context_state.queues).unwaited_write is True:
                 # A later marker would also wait for the user event, which the write does not.
-                queues.unwaited_write = [self.enqueue(MARKER, (), returns_svm=False)]
+                queues.unwaited_write = [self.enqueue(MARKER, (), remaps=False)]
             queue.refresh()
             if own:
                 queue.depend_on(own)
@@ -179,16 +180,16 @@ class Submitter:
                 queue.first_running()  # More leave than come.
         return event
 
-    def may_keep_svm(self) -> bool:
+    def may_stay_unmapped(self) -> bool:
         """Whether the host could not tell when a command with no event ends."""
         queue = self.queue_state
         return queue.direct and queue.in_order and not queue.is_lent
 
-    def return_svm(self) -> None:
-        """Enqueue the return of coarse SVM to the host."""
-        if self.svm_on_device:
+    def remap(self) -> None:
+        """Enqueue the maps of what is `unmapped`."""
+        if self.unmapped:
             with self.context_state.coherence_lock:
-                for reference in self.svm_on_device.copy():
+                for reference in self.unmapped.copy():
                     if mover := reference():
                         mover.fetch(self, [], True)
 
