@@ -46,6 +46,15 @@ COMPILER_NOISE = r"\(\): Warning: Function \S+ is a kernel, so overriding noinli
 CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")
 """The distribution behind the [cpu] extra, and the names of its library."""
 
+_TESTED = (
+    r"NVIDIA CUDA\|580\.",
+    r"Portable Computing Language\|(3\.1|7\.1)\b.*\|(pthread|cpu)",
+    r"Intel\(R\) OpenCL\|2026\.22\.",
+    r"Oclgrind\|Oclgrind 21\.10",
+    r"rusticl\|(25\.0\.7|26\.1\.6)\b.*\|llvmpipe",
+)
+"""Where the suite has passed, as patterns of `platform|driver version|device`."""
+
 TABLE: dict[str, Quirk] = {}
 
 
@@ -211,6 +220,10 @@ def of_driver(platform: str, version: str = "", is_cpu: bool | None = None) -> f
     }
     added, removed = _switches(os.environ.get("CFFI_CL_QUIRKS", ""))
     return frozenset((found | added) - removed)
+
+
+def is_tested(platform: str, version: str, device: str) -> bool:
+    return any(re.match(pattern, f"{platform}|{version}|{device}") for pattern in _TESTED)
 
 
 def of_library(path: str) -> frozenset[str]:

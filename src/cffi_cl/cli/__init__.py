@@ -5,10 +5,10 @@ import os
 import sys
 
 from cffi_cl._version import __version__
-from cffi_cl.cli import bench, build, cache, demo, doctor, info, spirv, trace
+from cffi_cl.cli import bench, build, cache, demo, doctor, info, selftest, spirv, trace
 from cffi_cl.errors import Error
 
-_COMMANDS = (info, doctor, demo, build, bench, cache, spirv, trace)
+_COMMANDS = (info, doctor, selftest, demo, build, bench, cache, spirv, trace)
 
 
 def main(arguments: list[str] | None = None) -> int:

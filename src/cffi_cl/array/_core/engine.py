@@ -165,7 +165,14 @@ def engine_of(device: Queue | None) -> Engine:
             f"device= takes a Queue, not {type(device).__name__}; "
             "make one with cl.Queue(device=cl.select_device(...))"
         )
-    return device._attached.find(Engine) or device._attached.attach(Engine(device))
+    if engine := device._attached.find(Engine):
+        return engine
+    about = device.device
+    if not quirks.is_tested(about.platform.name, about.driver_version, about.name):
+        from cffi_cl.array._self_check import check_once  # It uses the whole layer.
+
+        check_once(about)
+    return device._attached.attach(Engine(device))
 
 
 def default_device() -> Queue:
