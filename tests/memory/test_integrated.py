@@ -4,6 +4,7 @@ On a CPU driver these tests watch the calls. On a discrete GPU, whose driver kee
 array, a missing map also gives wrong numbers.
 """
 
+import os
 import random
 import weakref
 
@@ -71,7 +72,7 @@ def test_wrap_and_map_copy_nothing():
     assert (driver.copies(), driver.faults) == ([], [])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("THOROUGH", 1)) * 4))
 @pytest.mark.parametrize("out_of_order", [False, True])
 def test_any_use_of_wrapped_arrays_agrees_with_numpy(seed, out_of_order):
     rng, queue = random.Random(seed), (driver := Mapping()).queue()

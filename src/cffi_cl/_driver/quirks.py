@@ -109,6 +109,9 @@ LATE_ALLOCATION = _add(
 LARGE_TRANSFERS_BLOCK = _add(
     "large_transfers_block", "Enqueueing a large transfer waits for earlier commands, deaf to "
     "Ctrl-C.", "A user event holds it back until they have ended.", NVIDIA)
+LATE_DOWNLOADS = _add(
+    "late_downloads", "A small read or map reaches the host's array after the next command has "
+    "started.", "An upload or unmap of that array waits until the host has seen it end.", NVIDIA)
 COPIES_ON_CALLER = _add(
     "copies_on_caller", "A blocking transfer on an idle queue runs on the calling thread.",
     "`read` and `write` use that.", INTEL_CPU, kind="shortcut")

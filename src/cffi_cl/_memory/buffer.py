@@ -192,8 +192,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         is_shared = context.shares_host_memory
         if not is_shared and getattr(ndarrays.base_of(memory), "is_shared", False):
             raise ValueError("kernels take shared memory as it is; a wrap would be a second copy")
-        # A driver that keeps a copy writes it back at each map, which read-only memory forbids.
-        is_used = is_shared or (context._is_integrated and is_written)
+        is_used = is_shared or WrappedMapping.suits(context, memory)
         alignment = alignment_of(address) if is_used else ALIGNED
         kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
         flags |= c.CL_MEM_USE_HOST_PTR * is_used

@@ -26,7 +26,7 @@ class WrappedCopy:
         self._token = object()
 
     def send(self, submitter: Submitter, after: list[Event], written: bool) -> list[Event]:
-        pending = pending_downloads(submitter, self._span)
+        pending = pending_downloads(submitter.context_state, self._span)
         if pending and pending[-1].source is self._token:
             # The device's copy is on its way to the host, so it is the newer of the two.
             return [*after, pending[-1].event]

@@ -7,6 +7,7 @@ is mapped. A driver may still keep a copy, so each map is taken for a download i
 from __future__ import annotations
 
 from cffi_cl._base.implementation import CData
+from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL, create
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.mapped import READ_WRITE, Mapped
@@ -40,10 +41,19 @@ class WrappedMapping(Mapped):
         super().__init__(map_step, ("clEnqueueUnmapMemObject", (handle, pointer)), is_mapped=True)
         self._span, self._token = address_range(array), object()
 
+    @staticmethod
+    def suits(context: Context, array: HostArray) -> bool:
+        """A driver that keeps a copy writes the array at each map, the first one included."""
+        if not (context._is_integrated and array.flags.writeable):
+            return False
+        return not pending_downloads(context._state, address_range(array))
+
     def send(self, submitter: Submitter, after: list[Event], written: bool) -> list[Event]:
-        pending = pending_downloads(submitter, self._span)
-        landed = [submitter.relay(d.event) for d in pending if d.source is not self._token]
-        return super().send(submitter, [*after, *landed], written)
+        is_ordered = quirks.LATE_DOWNLOADS not in submitter.device.quirks
+        for download in pending_downloads(submitter.context_state, self._span):
+            if download.source is not self._token or not is_ordered:
+                after = [*after, submitter.relay(download.event)]
+        return super().send(submitter, after, written)
 
     def fetch(self, submitter: Submitter, after: list[Event], written: bool) -> Event:
         event = super().fetch(submitter, after, written)

@@ -66,9 +66,9 @@ def has_downloads(submitter: Submitter) -> bool:
     return bool(hazards.scales and hazards.downloads)
 
 
-def pending_downloads(submitter: Submitter, span: Span) -> list[Download]:
+def pending_downloads(state: ContextState, span: Span) -> list[Download]:
     """The unfinished downloads into a range of host memory, oldest first."""
-    hazards, (start, stop) = submitter.context_state.attached[HostHazards], span
+    hazards, (start, stop) = state.attached[HostHazards], span
     table = hazards.downloads
     places = [(s, range((start >> s) - 1, (stop >> s) + 1)) for s in hazards.scales.copy()]
     if sum(len(units) for _, units in places) < len(table):
@@ -83,7 +83,7 @@ def after_downloads(submitter: Submitter, source: HostArray, wait_for: WaitFor) 
     """A wait list that also holds an upload until earlier downloads into its source have landed."""
     if not (source.size and has_downloads(submitter)):
         return wait_for
-    pending = pending_downloads(submitter, address_range(source))
+    pending = pending_downloads(submitter.context_state, address_range(source))
     return as_events(wait_for) + [submitter.relay(download.event) for download in pending]
 
 
