@@ -288,6 +288,19 @@ def test_a_sub_buffer_in_rectangle_and_image_copies(queue, is_adopted):
     assert whole.read(queue).tolist() == host.tolist()
 
 
+@pytest.mark.parametrize("height", [16, 17])  # The last row may be a command of its own.
+def test_a_region_as_tall_as_its_rows_are_long(queue, height):
+    host, index = (numbers(20, 16) % 251).astype(np.uint8), np.s_[:height, 3:8]
+    buffer, expected = cl.Buffer.copy_of(queue.context, host), np.zeros_like(host)
+    expected[index] = host[index]
+    copied, written = (cl.Buffer.copy_of(queue.context, 0 * host) for _ in range(2))
+    buffer[index].copy_to(queue, copied[index])
+    written[index].write(queue, host[index])
+    buffer[index].read(queue, (read := 0 * host)[index])
+    for result in (copied.read(queue), written.read(queue), read):
+        assert result.tolist() == expected.tolist()
+
+
 def test_a_region_is_filled_with_a_value_or_a_row(queue):
     buffer = cl.Buffer.copy_of(queue.context, expected := numbers(5, 7))
     for index, value in [(np.s_[1:4, ::2], -1), (np.s_[::3, 2:5], [7, 8, 9]), (np.s_[:0], 0)]:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import keep_busy, needs, needs_asynchrony, shared_between_tests
+from support import keep_busy, needs, needs_asynchrony, shared_between_tests, supported
 
 SOURCE = """
 kernel void sample(global float4 *out, read_only image2d_t image, sampler_t how, float2 at) {
@@ -197,3 +197,30 @@ def test_an_image_over_a_buffer_sees_its_changes(queue, shape):
     expected = buffer.read(queue)
     del buffer
     assert_array_equal(image.read(queue), expected)
+
+
+@pytest.mark.parametrize("how", ["read", "write", "copy", "copy over buffers"])
+def test_a_region_as_tall_as_the_image_is_wide(queue, how):
+    host, part = pixels((64, 64, 4)), np.s_[:, 3:8]
+    result, expected = 0 * host, 0 * host
+    expected[part] = host[part]
+    if "buffers" in how:
+        buffers = [cl.Buffer.copy_of(queue.context, array) for array in (host, result)]
+        source, dest = (supported(cl.Image.from_buffer, buffer) for buffer in buffers)
+    else:
+        source, dest = (cl.Image.copy_of(queue.context, array) for array in (host, result))
+    if how == "read":
+        source.read(queue, result[part], region=part)
+    elif how == "write":
+        dest.write(queue, host[part], region=part)
+    else:
+        source.copy_to(queue, dest, region=part, dest_region=part)
+    assert_array_equal(result if how == "read" else dest.read(queue), expected)
+
+
+def test_a_copy_into_the_middle_of_an_image_over_a_buffer(queue):
+    buffer = cl.Buffer.copy_of(queue.context, expected := np.zeros(64, np.float32))
+    dest, host = supported(cl.Image.from_buffer, buffer), pixels(4) + 1
+    cl.Image.copy_of(queue.context, host).copy_to(queue, dest, dest_region=np.s_[5:9])
+    expected[5:9] = host
+    assert_array_equal(buffer.read(queue), expected)

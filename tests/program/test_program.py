@@ -62,11 +62,15 @@ def fresh(body):
     return f"{body}\nkernel void k{time.time_ns()}(int n) {{}}\n"
 
 
+def logs_warnings():
+    return driver() != "rusticl"
+
+
 def test_warnings_are_silenced_or_made_errors(context):
     needs(driver() != "Oclgrind", "-w, which it ignores")
     source = fresh("\n#warning look here")
     assert "look here" not in cl.Program(context, source, options="-w").build_log
-    assert "look here" in cl.Program(context, source).build_log
+    assert ("look here" in cl.Program(context, source).build_log) == logs_warnings()
     for build in (cl.Program, cl.Program, cl.Program.compile):
         with pytest.raises(cl.BuildError, match=r"<source>:2:\d+: error: look here"):
             build(context, source, options="-Werror")
@@ -92,7 +96,7 @@ def test_no_option_outlasts_its_build(queue):
     options = "single-precision-constant denorms-are-zero fast-relaxed-math opt-disable std=CL1.1"
     for option in ("-w", "-Werror", *(f"-cl-{name}" for name in options.split())):
         cl.Program(queue.context, fresh(""), options=option)
-    assert (seen(), before[1]) == (before, True)
+    assert (seen(), before[1]) == (before, logs_warnings())
 
 
 def test_bad_options_and_sources_are_named(context, tmp_path):
@@ -192,6 +196,8 @@ def test_compile_and_link_with_embedded_headers(queue):
     needs(driver() != "Oclgrind", "link errors: it exits")
     with pytest.raises(cl.BuildError, match="did not link"):
         cl.Program.link(context, [helper, helper.new_ref(), user])
+    private = cl.Program.compile(context, "static void unused(void) {}")
+    assert "f" in cl.Program.link(context, [private, user, private, helper])
 
 
 @isolated

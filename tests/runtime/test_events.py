@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import json
 import os
@@ -126,6 +127,29 @@ def test_ctrl_c_ends_any_wait(queue, kernels):
             wait()
         assert not running.done
     np.testing.assert_array_equal(x.read(queue), large)
+
+
+@pytest.mark.parametrize("how", ["plain", "out of order", "profiled"])
+def test_nothing_blocks_on_the_event_of_a_running_kernel(context, kernels, how):
+    needs_asynchrony()
+    queue, other = supported(cl.Queue, context, out_of_order="order" in how), cl.Queue(context)
+    x, called = floats(context, 1), []
+    with queue.profile() if how == "profiled" else contextlib.nullcontext():
+        running = keep_busy(queue, kernels, 1.5)
+        queue.flush()
+        time.sleep(0.05)
+        running.add_done_callback(called.append)
+        other.enqueue_marker().add_done_callback(lambda _: called.append("idle queue"))
+        eventually(lambda: called)
+        behind = [x.enqueue_fill(q, 2, wait_for=[running]) for q in (queue, other)]
+        for event in (running, *behind):
+            with pytest.raises(TimeoutError):
+                event.wait(timeout=0.01)
+            assert event.command_execution_status > 0
+        assert (running.done, called) == (False, ["idle queue"])
+    behind[1].wait()
+    assert (running.done, running.command_execution_status) == (True, raw.CL_COMPLETE)
+    queue.finish()
 
 
 def test_wait_for_takes_only_events_of_the_context(queue, kernels):

@@ -11,7 +11,16 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl import raw
-from support import Discrete, floats, isolated, kernels_for, needs_asynchrony, supported
+from support import (
+    Discrete,
+    Forward,
+    floats,
+    isolated,
+    kernels_for,
+    needs,
+    needs_asynchrony,
+    supported,
+)
 
 
 def waits_on(queue):
@@ -123,7 +132,41 @@ def test_a_user_event_that_other_code_fails_is_reported(queue):
         raw.check(raw.clSetUserEventStatus(handle, -9))
         with pytest.raises(cl.Error, match="failed with -9"):
             x.read(queue)
-        queue.finish()
+        try:
+            queue.finish()
+        except cl.Error as error:
+            assert "survives_failed_event" not in queue.device.quirks
+            assert "new Queue" in error.__notes__[0]
+            queue = cl.Queue(queue.context)
+        x.fill(queue, 3)
+        assert x.read(queue).tolist() == [3]
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_only_a_driver_that_is_known_to_survive_is_told_of_a_failure(device, is_known):
+    needs_asynchrony()
+    needs(not is_known or "survives_failed_event" in device.quirks, "queues that survive failures")
+    told = []
+
+    class Listening(Forward):
+        def clGetPlatformInfo(self, platform, query, size, value, size_out):
+            status = self.inner.clGetPlatformInfo(platform, query, size, value, size_out)
+            if value and query == raw.CL_PLATFORM_NAME and not is_known:
+                raw.ffi.memmove(value, b"?", 1)
+            return status
+
+        def clSetUserEventStatus(self, event, status):
+            told.append(status)
+            return self.inner.clSetUserEventStatus(event, status)
+
+    queue = Listening().queue()
+    x, gate = floats(queue.context, 1), cl.UserEvent(queue.context)
+    x.fill(queue, 2, wait_for=[gate])
+    gate.fail(-7)
+    with pytest.raises(cl.Error, match="failed with -7"):
+        x.read(queue)
+    x.fill(queue, 3)
+    assert (x.read(queue).tolist(), told[0]) == ([3], -7 if is_known else 0)
 
 
 @isolated

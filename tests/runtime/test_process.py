@@ -42,7 +42,8 @@ if not (child := os.fork()):
     sys.exit(0)
 assert os.waitpid(child, 0)[1] == 0
 assert x.read(queue)[:2].tolist() == [4, 9]
-"""
+""",
+        CFFI_CL_CACHE_DIR="off",  # A driver's compiler has exit handlers of its own.
     )
 
 

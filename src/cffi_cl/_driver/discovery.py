@@ -11,7 +11,7 @@ from cffi_cl._driver import quirks, registry
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._process import fork
+from cffi_cl._process import exit, fork
 from cffi_cl._process.signals import handlers_kept
 from cffi_cl._process.stacks import large_stacks
 from cffi_cl.errors import Error
@@ -80,6 +80,9 @@ def _disown() -> None:
     global _lock
     _lock = threading.RLock()
     for native in _installed.natives if _installed else ():
+        # They are not yet known for a platform that was never used, and it is too late to ask.
+        if quirks.CHILD_EXIT_CRASHES in vars(native).get("quirks", ()):
+            exit.skip_c_handlers()
         native.disown()
         native.loader.disown()
 

@@ -39,6 +39,7 @@ POCL = Driver("PoCL", "Portable Computing Language", ("3.1", "7.1"))
 POCL_CPU = POCL._replace(only_cpus=True)
 INTEL_CPU = Driver("Intel CPU", "Intel(R) OpenCL", ("2026.2",), only_cpus=True)
 OCLGRIND = Driver("Oclgrind", "Oclgrind", ("21.10",))
+RUSTICL = Driver("rusticl", "rusticl", ("25.0", "26.1"))
 
 BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
 """Through these, the environment changes what is compiled."""
@@ -65,6 +66,10 @@ SMALL_STACKS = _add(
 EXIT_HANDLER_NEEDS_IDLE = _add(
     "exit_handler_needs_idle", "Its exit handler hangs or crashes while a kernel or a build runs.",
     "A [prompt exit](errors.md#exit) skips C exit handlers.", POCL, INTEL_CPU, kind="limit")
+CHILD_EXIT_CRASHES = _add(
+    "child_exit_crashes", "Once it has compiled, its exit handler crashes in a forked child.",
+    "With glibc, the child skips the C exit handlers that it inherited.",
+    RUSTICL.seen("26.1"), kind="limit")
 SPACE_IN_PATH = _add(
     "space_in_path", "It does not load from a path with a space.",
     "It is loaded through hard links in `cffi_cl/drivers` in the user's cache folder, which must "
@@ -75,9 +80,22 @@ RUNS_IN_FLUSH = _add(
 
 # Queues and events
 
+SURVIVES_FAILED_EVENT = _add(
+    "survives_failed_event", "A queue goes on working after a user event has failed, which the "
+    "specification does not promise, and rusticl's does not.", "The driver is told of the failure. "
+    "Any other is told that the event completed, and waits raise all the same.",
+    POCL, NVIDIA, INTEL_CPU, kind="shortcut")
 FAILED_EVENT_CRASHES = _add(
     "failed_event_crashes", "An out-of-order queue crashes when a user event fails.",
     "The driver is told that it completed, and waits raise all the same.", INTEL_CPU)
+STATUS_BLOCKS = _add(
+    "status_blocks", "While a command runs, asking its event's status or waiting for it in another "
+    "command blocks, deaf to Ctrl-C.", "A marker follows the command and stands in for its event, "
+    "since every queue runs in order. Other libraries' events still block.",
+    RUSTICL, kind="shortcut")
+UNPROFILED_TIMES_ZERO = _add(
+    "unprofiled_times_zero", "It gives 0 for the times of a command that was not profiled.",
+    "They raise `ProfilingInfoNotAvailable`, as on other drivers.", RUSTICL, kind="shortcut")
 UNCHECKED_QUEUE_QUERIES = _add(
     "unchecked_queue_queries", "A queue's queries take any object, and the others check theirs.",
     "`Queue.from_int_ptr` rules the other kinds out.", NVIDIA, kind="shortcut")
@@ -108,8 +126,15 @@ OVERLAPPING_SUB_BUFFERS = _add(
     "those of a buffer that has never been on the device.", "The first sub-buffer moves its "
     "parent there, and [some are copies](#overlapping-sub-buffers).", NVIDIA)
 SUB_BUFFER_IN_COPY = _add(
-    "sub_buffer_in_copy", "It crashes on a sub-buffer in a rectangle copy or an image copy.",
-    "The copy names the parent.", POCL.seen("3.1"))
+    "sub_buffer_in_copy", "A sub-buffer in a rectangle copy or an image copy crashes, or is read "
+    "at the wrong offset.", "The copy names the parent.", POCL.seen("3.1"), RUSTICL)
+OFFSET_IN_PIXELS = _add(
+    "offset_in_pixels", "A copy from an image multiplies the buffer's offset by the pixel size.",
+    "Such a copy goes through a temporary buffer.", RUSTICL)
+HEIGHT_FOR_WIDTH = _add(
+    "height_for_width", "It takes a region for contiguous if its height, not its width, is the "
+    "length of both sides' rows.", "Such a region of an image is packed on the way. One of a "
+    "buffer is split, on every driver.", RUSTICL)
 MIGRATION_CRASHES = _add(
     "migration_crashes", "Migrating a sub-buffer, or anything behind a user event, crashes or "
     "loses data.", "`migrate` and `enqueue_svm_migrate` do nothing.", NVIDIA)
@@ -141,6 +166,9 @@ NARROW_GLOBAL_SIZE = _add(
 LINK_FORGETS_ARGUMENTS = _add(
     "link_forgets_arguments", "Linking loses argument info, unless it is asked for again.",
     "The link asks for it, which other drivers refuse.", POCL, kind="shortcut")
+REPEATED_LINK_INPUT = _add(
+    "repeated_link_input", "A link hangs if it is given one program twice.",
+    "It is given a copy, made from the program's binary.", RUSTICL)
 BUILT_INS_NEED_BUILD = _add(
     "built_ins_need_build", "Built-in kernels need a build, unlike the specification's.",
     "They are built.", POCL, kind="shortcut")
@@ -159,6 +187,7 @@ HIDDEN_TYPEDEFS = _add(
 _add(
     "shared_variables", "It offers no program-scope variables, yet builds them, and programs of "
     "one source share theirs.", "", POCL.seen("3.1"), kind="note")
+_add("no_warnings", "The log of a build that succeeds has no warnings.", "", RUSTICL, kind="note")
 _add("link_error_exits", "A link error ends the process.", "", OCLGRIND, kind="note")
 
 # Launches
@@ -178,6 +207,9 @@ NATIVE_ARGUMENT_ORDER = _add(
 RECORDED_SAMPLER = _add(
     "recorded_sampler", "A command buffer crashes on a launch that takes a sampler.",
     "Such a recording replays launches.", POCL.seen("7.1"))
+_add(
+    "suggestion_needs_offset", "It suggests no local size without a global offset.",
+    "It is given zeros.", RUSTICL.seen("25.0"), kind="note")
 _add(
     "shared_struct_arguments", "The work-items of a group share a struct that is passed by value.",
     "To change it in a kernel, copy it first.", POCL, kind="note")

@@ -212,6 +212,8 @@ class ImageCommands(MemoryObject):
             pitch = 0 if ndarrays.is_plain(array) else array.strides[0]
             is_2d = layout.object_type == c.CL_MEM_OBJECT_IMAGE2D
             takes_pitch = is_2d and ndarrays.is_window(array) and not pitch % layout.pixel_bytes
+            if pitch == len(array) * layout.pixel_bytes:
+                takes_pitch &= quirks.HEIGHT_FOR_WIDTH not in self._context._state.quirks
             if not (takes_pitch or ndarrays.is_plain(array)):
                 return None
             arguments = (handle, False, *box, pitch, 0, ndarrays.start_of(array))

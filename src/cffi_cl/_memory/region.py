@@ -262,10 +262,10 @@ def _within(
     rows: list[int],
     slices: list[int],
 ) -> Iterator[tuple[Any, ...]]:
-    """One box, split until NVIDIA's driver takes the parts and gets them right.
+    """One box, split until drivers take the parts and get them right.
 
-    It refuses a box unless even the padding after the last row lies inside the buffers, and it
-    keeps only 32 bits of a row's pitch or of a coordinate.
+    NVIDIA's refuses a box unless even the padding after the last row lies inside the buffers,
+    and keeps only 32 bits of a row's pitch or of a coordinate.
     """
     width, height, depth = size
     if height == depth == 1:
@@ -280,6 +280,11 @@ def _within(
         for y in range(height):
             starts = [at + y * row for at, row, _, _ in sides]
             yield from _within(limits, starts, [width, depth, 1], slices, slices)
+        return
+    if height == rows[0] == rows[1] != width:  # rusticl would take such rows for contiguous.
+        yield from _within(limits, offsets, [width, 1, depth], rows, slices)
+        starts = [at + height for at in offsets]
+        yield from _within(limits, starts, [width, height - 1, depth], rows, slices)
         return
     count, pitches = (depth, slices) if depth > 1 else (height, rows)
     is_tall = any(pitch // row >= splitting.REACH for _, row, pitch, _ in sides)

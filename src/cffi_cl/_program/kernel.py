@@ -195,8 +195,9 @@ class Kernel(Member, KernelQueries):
         )
         if not command.steps:
             raise ValueError(f"global_size={global_size} has no work-item")
-        answer = calls.new("size_t[]", instance.geometry[0])
-        arguments = (submitter.queue_state.handle, *instance.launch_arguments()[:4], answer)
+        kernel, axes, offset, size, _ = instance.launch_arguments()
+        answer = calls.new("size_t[]", axes)
+        arguments = (submitter.queue_state.handle, kernel, axes, offset or [0] * axes, size, answer)
         for function in (
             "clGetKernelSuggestedLocalWorkSize",
             "clGetKernelSuggestedLocalWorkSizeKHR",

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -51,6 +51,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
     """The user's own command, where this event is that of a transfer which follows it."""
     _first: Event | None = None
     """Where this is the last of the steps that the user's command was split into."""
+    _stand_in: CData = None
+    """A marker right after the command, where the driver blocks on the command's own event."""
 
     @classmethod
     def _adopt(cls, api: Implementation, raw: CData) -> Self:
@@ -83,6 +85,11 @@ class Event(Counted, EventQueries, ProfilingQueries):
         self._raw = raw
         self._handle = ffi.gc(raw, state.handles.events)
 
+    @property
+    def _watched(self) -> CData:
+        """The handle to poll, and to put in a wait list."""
+        return self._stand_in or self._handle
+
     def new_ref(self) -> Self:
         other = self._retained(self._state, self._handle)
         other.__dict__ = vars(self) | vars(other)
@@ -100,7 +107,9 @@ class Event(Counted, EventQueries, ProfilingQueries):
                 queue_state.flush()
                 poll_seconds = queue_state.poll_seconds
             may_block = not (dependency and dependency.unmet)
-            status = waiting.wait(self._api, handle, timeout, poll_seconds, may_block)
+            status = waiting.wait(
+                self._api, self._stand_in or handle, timeout, poll_seconds, may_block
+            )
             # A driver may fail it at once, while what the library put ahead of it is still ending.
             while status and self._failure() and self._is_held_by_library():
                 time.sleep(1e-4)
@@ -120,12 +129,12 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     def _doze(self) -> None:
         """Wait for a brief command by sleeping: NVIDIA's own wait holds up other threads' calls."""
-        status = waiting.status_of(self._api, self._handle)
+        status = waiting.status_of(self._api, self._watched)
         if status > c.CL_COMPLETE and self._queue_state:
             self._queue_state.flush()
         while status > c.CL_COMPLETE:
             time.sleep(1e-5)
-            status = waiting.status_of(self._api, self._handle)
+            status = waiting.status_of(self._api, self._watched)
         self._conclude(self._handle, status)
 
     def _failure(self) -> Failure | None:
@@ -147,7 +156,10 @@ class Event(Counted, EventQueries, ProfilingQueries):
             if failure:
                 raise failure()
         if status:
-            raise error_for(status, "the command")
+            error = error_for(status, "the command")
+            if self._queue_state and self._queue_state.is_brittle:
+                error.add_note("After a failure a driver may fail every command. Make a new Queue.")
+            raise error
         # Seeing the status is no synchronisation point; this is.
         if code := self._api.clWaitForEvents(1, [handle]):
             raise error_for(code, "clWaitForEvents")
@@ -161,7 +173,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
         if self._is_complete:
             return True
         handle = self._handle
-        status = waiting.status_of(self._api, handle)
+        status = waiting.status_of(self._api, self._stand_in or handle)
         if status > c.CL_COMPLETE and self._queue_state:
             self._queue_state.flush()
         if status == c.CL_COMPLETE and not self._failure():
@@ -195,7 +207,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
         def is_ready() -> bool:
             return bool(cancelled) or (
-                waiting.status_of(self._api, self._handle) <= 0 and self.done
+                waiting.status_of(self._api, self._watched) <= 0 and self.done
             )
 
         POLLER.when(is_ready, action)
@@ -225,11 +237,17 @@ class Event(Counted, EventQueries, ProfilingQueries):
             return self._first._answer(query)
         if self._timed and is_about_command and not self.closed:
             return self._timed._answer(query)
+        if query.code == c.CL_EVENT_COMMAND_EXECUTION_STATUS and (marker := self._stand_in):
+            return Event._retained(self._state, marker)._answer(query)
         if query.code == c.CL_EVENT_COMMAND_QUEUE and self._queue_state and not self.closed:
             if not (queue := self._queue_state.handle):
                 raise ClosedError("this event's Queue has been closed")
             return ADOPTERS[query.ctype](self._api, queue)
-        return super()._answer(query)
+        answer = super()._answer(query)
+        is_no_time = query.name.startswith("CL_PROFILING") and not answer
+        if is_no_time and quirks.UNPROFILED_TIMES_ZERO in self._state.quirks:
+            raise error_for(c.CL_PROFILING_INFO_NOT_AVAILABLE, query.getter)
+        return answer
 
     def _describe(self) -> str:
         return f"{self.command_type}: {self.command_execution_status}"

@@ -64,7 +64,7 @@ def ask(api: Implementation, query: Query[Any], *subject: Any) -> Any:
     if query.form in _WHOLE:
         return _WHOLE[query.form](calls.query_bytes(api, query.getter, *arguments))
     if query.form == "binaries":
-        return _binaries(api, *subject)
+        return binaries_of(api, *subject)
     if not query.many:
         return _convert(api, query, calls.query_value(api, query.getter, query.ctype, *arguments))
     items = ffi.from_buffer(f"{query.ctype}[]", calls.query_bytes(api, query.getter, *arguments))
@@ -87,7 +87,7 @@ def _convert(api: Implementation, query: Query[Any], item: Any) -> Any:
     return record(*(_SCALARS[form](field) for form, field in zip(forms, fields, strict=True)))
 
 
-def _binaries(api: Implementation, program: CData) -> tuple[bytes, ...]:
+def binaries_of(api: Implementation, program: CData) -> tuple[bytes, ...]:
     """The one query whose answer goes where the caller's pointers say."""
     sizes = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_BINARY_SIZES)
     blocks = [calls.new("char[]", size) for size in ffi.from_buffer("size_t[]", sizes)]

@@ -119,7 +119,9 @@ class Queue(Member, CommandQueueQueries):
         place = state.queues.places.setdefault(device._raw, object())
         poll = waiting.CPU_POLL_SECONDS if device.kind == "cpu" else waiting.GPU_POLL_SECONDS
         queue_state = QueueState(state, self._handle, place, in_order, poll)
-        queue_state.is_brittle = not in_order and quirks.FAILED_EVENT_CRASHES in device.quirks
+        crashes = not in_order and quirks.FAILED_EVENT_CRASHES in device.quirks
+        queue_state.is_brittle = crashes or quirks.SURVIVES_FAILED_EVENT not in device.quirks
+        queue_state.needs_stand_ins = quirks.STATUS_BLOCKS in device.quirks
         self._use_submitter(Submitter(state, self._context._handle, device, queue_state))
 
     def _use_submitter(self, submitter: Submitter) -> None:

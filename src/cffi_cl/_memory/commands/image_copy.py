@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from cffi_cl._driver import quirks
 from cffi_cl._memory.commands import splitting
 from cffi_cl._memory.commands.command import Command, Step
 from cffi_cl._memory.commands.copy import copy_command, located, scratch
@@ -34,7 +35,8 @@ def copy_pixels(
     if isinstance(source.at, int) and isinstance(dest.at, int):
         return copy_command(state, source.storage, source.at, dest.storage, dest.at, nbytes)
     ends, spares = [source, dest], []
-    if _may_overlap(source, dest, size) or _is_beyond_reach(source, dest):
+    is_unsafe = _is_beyond_reach(source, dest) or _is_misplaced(state, source, dest, size)
+    if is_unsafe or _may_overlap(source, dest, size):
         spares.append(scratch(state, source.storage, nbytes))
         ends.insert(1, End(spares[0], 0))
 
@@ -68,6 +70,14 @@ def _is_beyond_reach(*ends: End) -> bool:
     """Between two arrays of images, NVIDIA's driver does not copy the layers past 2^32 bytes."""
     are_layered = all("array" in end.storage.kind.form for end in ends)
     return are_layered and any(end.storage.nbytes > splitting.REACH for end in ends)
+
+
+def _is_misplaced(state: ContextState, source: End, dest: End, size: list[int]) -> bool:
+    """Whether the driver would put the pixels elsewhere, unless they go through a new buffer."""
+    if isinstance(at := _named(state, dest)[1], int):
+        return at > 0 and quirks.OFFSET_IN_PIXELS in state.quirks
+    has_pitch = isinstance(source.at, list) and bool(source.storage.owner or dest.storage.owner)
+    return has_pitch and size[1] > size[0] and quirks.HEIGHT_FOR_WIDTH in state.quirks
 
 
 def _step(state: ContextState, source: End, dest: End, size: list[int], pixel: int) -> Step:

@@ -18,6 +18,7 @@ from cffi_cl._program.build.diagnostics import build_error
 from cffi_cl._program.build.source import Source
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.device import Device
+from cffi_cl._runtime.info import binaries_of
 from cffi_cl.errors import check, error_for
 
 ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -101,6 +102,11 @@ def link(context: Context, programs: Sequence[CData], options: Sequence[str]) ->
     status = calls.new("cl_int *")
     asks_again = quirks.LINK_FORGETS_ARGUMENTS in context._state.quirks
     joined = _joined(context, [*options, *[ARGUMENT_INFO] * asks_again])
+    if quirks.REPEATED_LINK_INPUT in context._state.quirks:
+        programs = [
+            from_binaries(context, binaries_of(context._api, p)) if p in programs[:k] else p
+            for k, p in enumerate(programs)
+        ]
     inputs = (len(programs), list(programs))
     raw = context._api.clLinkProgram(context._handle, 0, NULL, joined, *inputs, NULL, NULL, status)
     program = context._state.handles.own("Program", raw) if raw else None

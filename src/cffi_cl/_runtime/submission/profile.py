@@ -82,7 +82,7 @@ class Profiler:
     """The event that has the times of the last command."""
 
     def __init__(self, submitter: Submitter) -> None:
-        self._state, self._in_order = submitter.context_state, submitter.queue_state.in_order
+        self._state, self._queue_state = submitter.context_state, submitter.queue_state
         self.commands: list[tuple[str, str, Event]] = []
         self._markers: list[CData] = []
         self._twin = None
@@ -98,7 +98,7 @@ class Profiler:
         """Takes the place of `call`, a `clEnqueue*` function."""
         api, (*own, count, waited, out) = self._state.api, arguments
         if self._twin:
-            if self._in_order:
+            if self._queue_state.in_order:
                 calls.call(api, MARKER, queue, count, waited, before := receipt())
                 self._markers.append(ffi.gc(before[0], self._state.handles.events))
                 count, waited = 1, before
@@ -127,8 +127,10 @@ class Profiler:
 
     def _rejoin(self, queue: CData, timed: CData, out: CData) -> None:
         if timed[0] and not out[0]:
-            calls.call(self._state.api, "clFlush", self._twin)
-            calls.call(self._state.api, MARKER, queue, 1, timed, out)
+            state = self._queue_state
+            watched = state.mark(self._twin) if state.needs_stand_ins else timed[0]
+            calls.call(state.api, "clFlush", self._twin)
+            calls.call(state.api, MARKER, queue, 1, [watched], out)
 
 
 def profiled(submitter: Submitter, cleanups: Cleanups) -> Iterator[Profile]:

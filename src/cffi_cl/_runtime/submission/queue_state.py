@@ -42,7 +42,9 @@ class QueueState:
         self.is_lent = False
         """Other code has the handle, and may enqueue unseen."""
         self.is_brittle = False
-        """Its driver crashes if a user event fails, and would run the commands all the same."""
+        """It may not survive a failed user event, so the driver is not told of one."""
+        self.needs_stand_ins = False
+        """Whether a command's own event must be left alone until a marker after it has ended."""
         self.lock = threading.RLock()
         """For commands that are not direct, and for changing what follows."""
         self.dependency: Dependency | None = None
@@ -77,13 +79,17 @@ class QueueState:
         handle = self.handle
         if not handle or self.is_idle:
             return None
-        out = new("cl_event *")
-        call(self.api, "clEnqueueMarkerWithWaitList", handle, 0, NULL, out)
-        event = ffi.gc(out[0], self.events)
+        event = self.mark(handle)
         if dependency := self.dependency:
             self.held.append((event, dependency))
         check(self.api.clFlush(handle), "clFlush")
         return event
+
+    def mark(self, handle: CData) -> CData:
+        """A bare marker on a queue of this context, not flushed."""
+        out = new("cl_event *")
+        call(self.api, "clEnqueueMarkerWithWaitList", handle, 0, NULL, out)
+        return ffi.gc(out[0], self.events)
 
     def depend_on(self, dependency: Dependency) -> None:
         """Note that the commands from now on come behind something."""
@@ -175,6 +181,7 @@ class QueueStates(dict[QueueState, None]):
                     events = [marker] if (marker := queue.marker()) else []
                 for event in events:
                     wait(queue.api, event, seconds, queue.poll_seconds, may_block=False)
+                    queue.api.clWaitForEvents(1, [event])  # Polling does not synchronise memory.
         except TimeoutError:
             return False
         return True

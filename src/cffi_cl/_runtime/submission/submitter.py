@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -26,7 +27,7 @@ from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl._runtime.submission.queue_state import QueueState
 from cffi_cl._runtime.submission.user_events import UserEventState
 from cffi_cl._runtime.submission.waiting import status_of
-from cffi_cl.errors import check
+from cffi_cl.errors import Error, check
 
 if TYPE_CHECKING:
     from cffi_cl._runtime.queue import Queue
@@ -133,6 +134,9 @@ class Submitter:
         try:
             if status := call(*arguments):
                 self.retry(status, function, call, arguments)
+            if queue.needs_stand_ins and function not in _MARKS:
+                with contextlib.suppress(Error):  # The command is on its way all the same.
+                    event._stand_in = queue.mark(queue.handle)
         finally:
             # Another thread may have left memory on the device meanwhile: that is not idle.
             if queue.last is not mark or self.svm_on_device:
@@ -175,7 +179,7 @@ class Submitter:
             if profiler:
                 event._timed = profiler.last
             if queue.dependency:
-                queue.held.append((event._handle, dependency))
+                queue.held.append((event._watched, dependency))
                 queue.first_running()  # More leave than come.
         return event
 
@@ -285,7 +289,7 @@ class Submitter:
         """Their handles, and what they depend on."""
         queue, handles, dependencies = self.queue_state, [], []
         for event in events:
-            handle, dependency = event._handle, event._dependency
+            handle, dependency = event._watched, event._dependency
             if event._state is not self.context_state:
                 raise ValueError("wait_for holds an event of another context than the queue's")
             if isinstance(dependency, UserEventState) and not event._queue_state:
