@@ -50,13 +50,16 @@ class Installed:
         for native in self.natives:
             native.front = wrap(native.front)
 
-    def owner_of(self, handle: CData) -> Native | None:
-        """The platform whose driver made an object."""
+    def owner_of(self, handle: CData, may_read: bool = True) -> Native | None:
+        """The platform whose driver made an object. One with no dispatch table takes the rest."""
+        opaque = [native for native in self.natives if not native.dispatch_table]
         for native in self.natives:
-            if native.platform == handle:
+            if native.is_root(handle) if native in opaque else native.platform == handle:
                 return native
-        table = dispatch_table_of(handle)
-        return next((n for n in self.natives if n.dispatch_table == table), None)
+        for native in self.natives if may_read else ():
+            if native not in opaque and native.dispatch_table == dispatch_table_of(handle):
+                return native
+        return opaque[0] if opaque else None
 
     def explain(self) -> str:
         tried = "".join(f"  {attempt}\n" for attempt in self.attempts)

@@ -1,6 +1,5 @@
 """The Implementation that calls a real driver."""
 
-import sys
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -32,6 +31,8 @@ _REPLACES_SIGNAL_HANDLERS = (
 )
 _MAY_COMPILE = ("clBuildProgram", "clCompileProgram", "clLinkProgram", "clGetProgramInfo")
 _ONE_THREAD = threading.RLock()
+# No queue can be made or waited for without these, on a platform whose version has them.
+_ESSENTIAL = ("clEnqueueMarkerWithWaitList", "clCreateCommandQueueWithProperties")
 
 
 class Library(Implementation):
@@ -105,6 +106,16 @@ class Native(Library):
     def quirks(self) -> frozenset[str]:
         return quirks.of_driver(self._name)
 
+    def check_essentials(self) -> None:
+        """Raise `UnsupportedError` if the loader or the driver falls short of its version."""
+        for name in _ESSENTIAL:
+            if calls.version_of(NEEDS[name]) <= self._version:
+                self._gated(name)
+
+    def is_root(self, handle: CData) -> bool:
+        """Whether it is the platform, or one of its whole devices. Nothing is read through it."""
+        return bool(handle == self.platform or handle in self.devices)
+
     def _resolve(self, name: str) -> Callable[..., Any]:
         function = self._gated(name)
         if name == "clGetDeviceIDs" and quirks.SMALL_STACKS in self.quirks:
@@ -154,7 +165,13 @@ class Native(Library):
 
     @cached_property
     def dispatch_table(self) -> CData:
-        return dispatch_table_of(self.platform)
+        """Null without cl_khr_icd: a handle is then opaque, and need not be an address at all."""
+        is_icd = "cl_khr_icd" in self._text(c.CL_PLATFORM_EXTENSIONS).split()
+        return dispatch_table_of(self.platform) if is_icd else ffi.NULL
+
+    @cached_property
+    def devices(self) -> list[CData]:
+        return device_handles(self, self.platform, c.CL_DEVICE_TYPE_ALL)
 
     @cached_property
     def _name(self) -> str:
@@ -174,8 +191,7 @@ class Native(Library):
         return calls.text_of(answer)
 
     def _device_answers(self, query: int) -> list[bytes]:
-        devices = device_handles(self, self.platform, c.CL_DEVICE_TYPE_ALL)
-        return [calls.query_bytes(self.loader, "clGetDeviceInfo", d, query) for d in devices]
+        return [calls.query_bytes(self.loader, "clGetDeviceInfo", d, query) for d in self.devices]
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -212,5 +228,5 @@ def device_handles(api: Implementation, platform: CData, device_type: int) -> li
 
 
 def dispatch_table_of(handle: CData) -> CData:
-    """The first word of a driver's every object. Apple's framework has no such tables."""
-    return ffi.NULL if sys.platform == "darwin" else ffi.cast("cl_icd_dispatch **", handle)[0]
+    """The first word of every object of a driver with cl_khr_icd."""
+    return ffi.cast("cl_icd_dispatch **", handle)[0]

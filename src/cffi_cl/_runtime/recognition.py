@@ -6,12 +6,14 @@ that copy a field are asked, and a pointer among the answers is followed only if
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls, quirks
-from cffi_cl._driver.native import Native, device_handles, dispatch_table_of
+from cffi_cl._driver.discovery import installed
+from cffi_cl._driver.native import Native, dispatch_table_of
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl.errors import Error
@@ -34,9 +36,30 @@ def is_readable(pointer: CData) -> bool:
         os.close(writer)
 
 
+def may_be_handle(pointer: CData) -> bool:
+    """Whether it is safe to ask a driver about it."""
+    return is_readable(pointer) or any(
+        not api.dispatch_table and (api.is_root(pointer) or _has_numbers_for_handles(api))
+        for api in installed().natives
+    )
+
+
+@functools.cache
+def _has_numbers_for_handles(api: Native) -> bool:
+    """Such a driver looks a handle up, where another would crash on a wild one."""
+    try:
+        arguments = (calls.NULL, 1, api.devices[:1], calls.NULL, calls.NULL)
+        context = calls.create(api, "clCreateContext", *arguments)
+    except Error:
+        return False
+    is_number = not is_readable(context)
+    api.clReleaseContext(context)
+    return is_number
+
+
 def is_of_kind(api: Native, ctype: str, pointer: CData) -> bool:
-    roots = device_handles(api, api.platform, c.CL_DEVICE_TYPE_ALL)
-    if pointer == api.platform or pointer in roots:
+    roots = api.devices
+    if api.is_root(pointer):
         return ctype == ("cl_device_id" if pointer in roots else "cl_platform_id")
     witness = _Witness(api)
 
@@ -59,7 +82,10 @@ class _Witness:
         self._api = api
 
     def is_a(self, ctype: str, pointer: CData) -> bool:
-        if not is_readable(pointer) or dispatch_table_of(pointer) != self._api.dispatch_table:
+        if table := self._api.dispatch_table:
+            if not is_readable(pointer) or dispatch_table_of(pointer) != table:
+                return False
+        elif not (pointer and may_be_handle(pointer)):
             return False
         try:
             return bool(getattr(self, f"_{ctype}")(ffi.cast(ctype, pointer)))

@@ -11,7 +11,7 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.platform import DEVICE_TYPES, Platform, root
-from cffi_cl.errors import DeviceNotFound
+from cffi_cl.errors import DeviceNotFound, UnsupportedError
 
 
 def platforms(implementation: Implementation | None = None) -> list[Platform]:
@@ -40,7 +40,8 @@ def select_device(query: str | None = None) -> Device:
 
     A query is `"gpu"`, `"cpu"`, `"accelerator"`, a position such as `"0:1"` (platform, device),
     or part of a device's or platform's name, in any case. Discrete GPUs are best, then other
-    GPUs, accelerators and CPUs. Raises `DeviceNotFound`, which lists what there is.
+    GPUs, accelerators and CPUs. A device that cannot build and run a kernel is chosen only by its
+    position or name. Raises `DeviceNotFound`, which lists what there is.
     """
     origin = "CFFI_CL_DEVICE=" if query is None else ""
     query = os.environ.get("CFFI_CL_DEVICE", "") if query is None else query
@@ -49,11 +50,30 @@ def select_device(query: str | None = None) -> Device:
     found = positions()
     wanted = query.strip().lower()
     matches = [d for position, d in found.items() if _matches(d, position, wanted) and d.available]
-    if matches:
-        return min(matches, key=_rank)
-    listing = "".join(f"\n  {position}  {device!r}" for position, device in found.items())
+    usable = [device for device in matches if not obstacle(device)]
+    is_named = wanted and wanted not in DEVICE_TYPES
+    if usable or (matches and is_named):
+        return min(usable or matches, key=_rank)
+    listing = ""
+    for position, device in found.items():
+        listing += f"\n  {position}  {device!r}"
+        if reason := obstacle(device):
+            listing += f"\n       is chosen only by position or name: {reason}"
     message = f"no available device matches {origin}{query!r}. There are:{listing}"
     raise DeviceNotFound(message if found else installed().explain())
+
+
+def obstacle(device: Device) -> str:
+    """Why a device cannot build and run a kernel; empty if nothing says so."""
+    if min(device.opencl_version, device.platform.opencl_version) < (1, 2):
+        return "it is older than OpenCL 1.2"
+    try:
+        for native in installed().natives:
+            if native.platform == device.platform._raw:
+                native.check_essentials()
+    except UnsupportedError as error:
+        return str(error)
+    return "" if device.compiler_available else "it has no compiler"
 
 
 def _matches(device: Device, position: str, wanted: str) -> bool:

@@ -88,13 +88,14 @@ class Wrapper(Informative):
         from cffi_cl._runtime import recognition  # Most programs never need it.
 
         fits = 0 < operator.index(address) < 1 << 8 * ffi.sizeof("void *")
-        if not (fits and recognition.is_readable(raw := ffi.cast(cls._CTYPE, address))):
+        if not (fits and recognition.may_be_handle(raw := ffi.cast(cls._CTYPE, address))):
             raise ValueError(f"{address:#x} is not the address of anything in this process")
         if implementation is None:
-            if not (owner := installed().owner_of(raw)):
+            if not (owner := installed().owner_of(raw, recognition.is_readable(raw))):
                 raise ValueError(f"{address:#x} is no object of an installed OpenCL platform")
             if not recognition.is_of_kind(owner, cls._CTYPE, raw):
-                raise TypeError(f"{address:#x} is an OpenCL object, but not a {cls._CTYPE}")
+                what = "an OpenCL object, but not" if owner.dispatch_table else "not"
+                raise TypeError(f"{address:#x} is {what} a {cls._CTYPE}")
             implementation = owner.front
         wrapper = cls._adopt(implementation, raw)
         if not isinstance(wrapper, cls):
