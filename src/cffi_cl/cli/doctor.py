@@ -12,12 +12,14 @@ import sys
 import textwrap
 from typing import Any
 
-from cffi_cl._driver import registry
+from cffi_cl._driver import quirks, registry
 from cffi_cl._driver.libraries import INSTALL_ADVICE
 from cffi_cl._version import __version__
 
 _NVIDIA = "libnvidia-opencl.so.1"
 _VARIABLES = ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", "CFFI_CL_QUIRKS", *registry.VARIABLES)
+_RUSTICL_CURE = """Mesa's rusticl lists only the devices whose driver RUSTICL_ENABLE names. Set it:
+  export RUSTICL_ENABLE=radeonsi  # AMD. Intel: iris, NVIDIA: nouveau, the CPU: llvmpipe"""
 _LOADER_CURE = """Drivers are registered, but there is no loader to reach them. Install one:
   Debian, Ubuntu:  apt install ocl-icd-libopencl1
   Fedora:          dnf install ocl-icd
@@ -45,7 +47,7 @@ class Doctor:
 
     def examine(self) -> int:
         print(f"cffi_cl {__version__}, Python {sys.version.split()[0]}, {sys.platform}")
-        for name in filter(os.environ.get, _VARIABLES):
+        for name in filter(os.environ.get, (*_VARIABLES, "RUSTICL_ENABLE")):
             print(f"{name}={os.environ[name]}")
         working = self._check_devices(self._check_loaders(self._check_drivers()))
         if not working:
@@ -127,6 +129,8 @@ class Doctor:
             elif role == "the system's loader" and has_drivers and not is_loaded:
                 self._cures.append(_LOADER_CURE)
         for name in found["empty_platforms"]:
+            if name == quirks.RUSTICL.platform:
+                self._cures.append(_RUSTICL_CURE)
             self._cures.append(
                 f"The platform {name!r} has no device. If the hardware is there, check its kernel "
                 "driver, and that you may open /dev/dri/render*, /dev/kfd or /dev/nvidia* (the "
@@ -141,14 +145,19 @@ class Doctor:
             problem = self._problem("kernel", position)
             is_default = position == found["default"]
             _report(not problem, f"{position} {name}{', the default' * is_default}", problem)
-            if quirks := ", ".join(found["quirks"][position]):
-                print(textwrap.indent(textwrap.fill(f"quirks: {quirks}", 80), " " * 9))
+            if names := ", ".join(found["quirks"][position]):
+                print(textwrap.indent(textwrap.fill(f"quirks: {names}", 80), " " * 9))
             working += not problem
             if problem:
                 other = " Until then, choose another with CFFI_CL_DEVICE." * is_default
                 self._cures.append(f"Update or reinstall the driver of {name}.{other}")
         if found["devices"] and not found["default"]:
-            self._cures.append("CFFI_CL_DEVICE matches no device. Set it to a position above.")
+            is_set = os.environ.get("CFFI_CL_DEVICE")
+            self._cures.append(
+                "CFFI_CL_DEVICE matches no device. Set it to a position above."
+                if is_set
+                else "No device is fit to be the default. CFFI_CL_DEVICE can name a position above."
+            )
         return working
 
 
