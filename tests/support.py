@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import importlib.util
 import inspect
 import os
 import shutil
@@ -141,6 +142,7 @@ def needs_asynchrony():
 
 def needs_pyopencl():
     """It has a loader of its own, which does not know the [cpu] extra."""
+    needs_tool(importlib.util.find_spec("pyopencl"), "PyOpenCL")
     import pyopencl
 
     with contextlib.suppress(pyopencl.Error):

@@ -65,7 +65,7 @@ def test_in_another_process_they_are_rebuilt_and_work_together(queue, tmp_path):
     (tmp_path / "gain.h").unlink()
 
     rng = xp.random.default_rng(3, device=queue)
-    rng.random(1)
+    rng.random(1, np.float32)
     things = {
         "device": queue.device,
         "scale": program["scale"],
@@ -79,8 +79,8 @@ again = pickle.loads(pickle.dumps(scale))
 for kernel in (scale, again):
     kernel(x.device, x, global_size=4)
 assert device == cl.select_device() and x.device is xp.default_device()
-print(highest(x), fused(x), rng.random())"""
-    assert elsewhere(things, code, tmp_path) == f"9.0 40.0 {rng.random()}"
+print(highest(x), fused(x), rng.random(dtype="f4"))"""
+    assert elsewhere(things, code, tmp_path) == f"9.0 40.0 {rng.random(dtype='f4')}"
 
 
 def test_programs_that_were_linked_or_loaded(queue, tmp_path):

@@ -10,10 +10,11 @@ SCALARS = "char uchar short ushort int uint long ulong float double".split()
 
 def test_random_structs_are_laid_out_as_the_device_lays_them_out(queue):
     chance, structs = random.Random(7), []
+    scalars = [name for name in SCALARS if name != "double" or queue.device.double_fp_config]
     for index in range(25):
         fields = []
         for field in range(chance.randint(1, 6)):
-            name = chance.choice(SCALARS) + chance.choice(["", "", "2", "3", "4", "8", "16"])
+            name = chance.choice(scalars) + chance.choice(["", "", "2", "3", "4", "8", "16"])
             ctype = cl.vector_dtype(name) if name[-1].isdigit() else name
             ctype = chance.choice(structs[:8]) if structs and chance.random() < 0.2 else ctype
             fields.append((f"f{field}", ctype, *chance.choice([(), (), (3,), ((2, 3),)])))

@@ -6,9 +6,8 @@ import pytest
 import cffi_cl as cl
 from support import Forward, floats, kernels_for, needs, shared_between_tests
 
-BODY = cl.struct_dtype(
-    "Body", [("tag", "char"), ("at", "float3"), ("mass", "double", 2), ("id", "int")]
-)
+MASS = ("double", 2) if cl.select_device().double_fp_config else ("float", 4)
+BODY = cl.struct_dtype("Body", [("tag", "char"), ("at", "float3"), ("mass", *MASS), ("id", "int")])
 SOURCE = (
     cl.struct_declaration(BODY)
     + """
@@ -63,7 +62,7 @@ def test_structs_by_pointer_and_by_value(queue, program):
     for number in (1, 2):
         extra["id"] = number  # The same object each time, with other bytes.
         program["weigh"](queue, buffer, extra, global_size=1)
-    assert buffer.read(queue)["mass"].tolist() == [[0, 0], [0, 4]]
+    assert buffer.read(queue)["mass"][:, :2].tolist() == [[0, 0], [0, 4]]
 
     packed = np.zeros(2, [("tag", "i1"), ("at", "f4", 4), ("mass", "f8", 2), ("id", "i4")])
     for arguments in [(cl.Buffer.copy_of(queue.context, packed), extra), (buffer, packed[0])]:
