@@ -224,3 +224,26 @@ def test_a_copy_into_the_middle_of_an_image_over_a_buffer(queue):
     cl.Image.copy_of(queue.context, host).copy_to(queue, dest, dest_region=np.s_[5:9])
     expected[5:9] = host
     assert_array_equal(buffer.read(queue), expected)
+
+
+@pytest.mark.parametrize("part", [np.s_[:4, :], np.s_[1:3, 5:8], np.s_[15:, 60:]])
+def test_copies_to_and_from_a_2d_image_over_a_buffer(queue, part):
+    context, host = queue.context, pixels((16, 64)) + 1
+    expected = np.zeros_like(host)
+    expected[part] = host[part]
+    buffers = [cl.Buffer.copy_of(context, 0 * host) for _ in range(2)]
+    first, second = (supported(cl.Image.from_buffer, buffer) for buffer in buffers)
+    plain, packed = cl.Image.copy_of(context, 0 * host), cl.Buffer.copy_of(context, host[part])
+    first.copy_from(queue, packed, region=part)
+    first.copy_to(queue, plain, region=part, dest_region=part)
+    plain.copy_to(queue, second, region=part, dest_region=part)
+    for memory in (*buffers, plain):
+        assert_array_equal(memory.read(queue), expected)
+
+
+def test_an_image_over_a_sub_buffer_starts_where_that_does(queue):
+    step = queue.device.mem_base_addr_align  # In floats, more than any driver's alignment.
+    whole = cl.Buffer.copy_of(queue.context, host := pixels(step + 512))
+    image = supported(cl.Image.from_buffer, whole.sub_buffer(step, 512).reshape(2, 64, 4))
+    found = sample(queue, image, (1.5, 0.5))
+    assert_array_equal(found, host[step + 4 : step + 8])

@@ -133,8 +133,11 @@ OFFSET_IN_PIXELS = _add(
     "Such a copy goes through a temporary buffer.", RUSTICL)
 HEIGHT_FOR_WIDTH = _add(
     "height_for_width", "It takes a region for contiguous if its height, not its width, is the "
-    "length of both sides' rows.", "Such a region of an image is packed on the way. One of a "
-    "buffer is split, on every driver.", RUSTICL)
+    "length of both sides' rows.", "Such a window of the host's array is packed. A buffer's "
+    "region is split, on every driver.", RUSTICL)
+IMAGE_OVER_BUFFER_IN_COPY = _add(
+    "image_over_buffer_in_copy", "Copies to and from a 2D image over a buffer scramble pixels, and "
+    "write outside it.", "The copy names the buffer.", RUSTICL)
 MIGRATION_CRASHES = _add(
     "migration_crashes", "Migrating a sub-buffer, or anything behind a user event, crashes or "
     "loses data.", "`migrate` and `enqueue_svm_migrate` do nothing.", NVIDIA)
@@ -142,8 +145,8 @@ FIRST_LAYER_ONLY = _add(
     "first_layer_only", "It copies only the first layer between a buffer and a 1D image array.",
     "Each layer takes two commands.", NVIDIA)
 NO_IMAGE_OVER_SUB_BUFFER = _add(
-    "no_image_over_sub_buffer", "It cannot put an image over a sub-buffer.",
-    "That raises `UnsupportedError`.", POCL, kind="limit")
+    "no_image_over_sub_buffer", "It cannot put an image over a sub-buffer, or ignores its offset.",
+    "That raises `UnsupportedError`.", POCL, RUSTICL, kind="limit")
 WEAK_SUB_DEVICES = _add(
     "weak_sub_devices", "It crashes on a sub-device's image commands, and cannot build for a "
     "sub-device's own parts.", "Those raise `UnsupportedError`.", POCL, kind="limit")

@@ -253,8 +253,8 @@ class ImageCommands(MemoryObject):
                 f"a colour of shape {values.shape} does not suit pixels of {layout.pixel}"
             )
         stored = np.atleast_1d(self._stored(np.broadcast_to(values, layout.pixel)))
-        under, start, _ = self._end(box[0])
-        if isinstance(start, int):
+        under, start, _, pitch = self._end(box[0])
+        if isinstance(start, int) and not pitch:
             nbytes = extents[0] * layout.pixel_bytes
             return fill_command(self._state, under, stored.tobytes(), start, nbytes)
         # The driver takes RGBA, whatever the image's order, and as a kernel would write it.
@@ -301,6 +301,10 @@ class ImageCommands(MemoryObject):
         if kind == c.CL_MEM_OBJECT_IMAGE1D_BUFFER and storage.owner:
             # The buffer under it, because PoCL crashes on most commands for such an image.
             return End(storage.owner, origin[0] * self._layout.pixel_bytes)
+        if storage.owner and quirks.IMAGE_OVER_BUFFER_IN_COPY in self._context._state.quirks:
+            pixel = self._layout.pixel_bytes
+            pitch = self._layout.extents[1] * pixel
+            return End(storage.owner, origin[1] * pitch + origin[0] * pixel, pitch=pitch)
         is_layered = kind == c.CL_MEM_OBJECT_IMAGE1D_ARRAY
         if is_layered and quirks.FIRST_LAYER_ONLY in self._context._state.quirks:
             return End(storage, origin, lambda: self._twin()._argument)

@@ -23,6 +23,8 @@ class End(NamedTuple):
     """A buffer's byte offset, or an image's origin."""
     make_spare: Callable[[], Storage] | None = None
     """For a 1D array of which only the first layer can be copied to or from a buffer."""
+    pitch: int = 0
+    """The bytes from one row to the next, for a buffer that stands for the 2D image over it."""
 
 
 def copy_pixels(
@@ -32,15 +34,18 @@ def copy_pixels(
     nbytes = math.prod(size) * pixel
     if not nbytes:
         return Command(())
-    if isinstance(source.at, int) and isinstance(dest.at, int):
+    has_pitch = source.pitch or dest.pitch
+    if isinstance(source.at, int) and isinstance(dest.at, int) and not has_pitch:
         return copy_command(state, source.storage, source.at, dest.storage, dest.at, nbytes)
     ends, spares = [source, dest], []
-    is_unsafe = _is_beyond_reach(source, dest) or _is_misplaced(state, source, dest, size)
+    is_unsafe = has_pitch or _is_beyond_reach(source, dest) or _is_misplaced(state, dest)
     if is_unsafe or _may_overlap(source, dest, size):
         spares.append(scratch(state, source.storage, nbytes))
         ends.insert(1, End(spares[0], 0))
 
     def steps(first: End, second: End) -> list[Step]:
+        if first.pitch or second.pitch:
+            return _rows(state, first, second, size[0] * pixel, size[1])
         image, buffer = (first, second) if isinstance(first.at, list) else (second, first)
         if isinstance(image.at, int) or isinstance(buffer.at, list) or not image.make_spare:
             return [_step(state, first, second, size, pixel)]
@@ -72,12 +77,21 @@ def _is_beyond_reach(*ends: End) -> bool:
     return are_layered and any(end.storage.nbytes > splitting.REACH for end in ends)
 
 
-def _is_misplaced(state: ContextState, source: End, dest: End, size: list[int]) -> bool:
-    """Whether the driver would put the pixels elsewhere, unless they go through a new buffer."""
-    if isinstance(at := _named(state, dest)[1], int):
-        return at > 0 and quirks.OFFSET_IN_PIXELS in state.quirks
-    has_pitch = isinstance(source.at, list) and bool(source.storage.owner or dest.storage.owner)
-    return has_pitch and size[1] > size[0] and quirks.HEIGHT_FOR_WIDTH in state.quirks
+def _is_misplaced(state: ContextState, dest: End) -> bool:
+    at = _named(state, dest)[1]
+    return isinstance(at, int) and at > 0 and quirks.OFFSET_IN_PIXELS in state.quirks
+
+
+def _rows(state: ContextState, source: End, dest: End, width: int, height: int) -> list[Step]:
+    """The last goes alone: NVIDIA's driver wants even its padding inside the buffer."""
+    (ours, start), (theirs, end) = _named(state, source), _named(state, dest)
+    assert isinstance(start, int) and isinstance(end, int)
+    handles, rows = (ours.handle, theirs.handle), height - 1
+    first, second = source.pitch or width, dest.pitch or width
+    origins = [start % first, start // first, 0], [end % second, end // second, 0]
+    most = "clEnqueueCopyBufferRect", (*handles, *origins, [width, rows, 1], first, 0, second, 0)
+    last = "clEnqueueCopyBuffer", (*handles, start + rows * first, end + rows * second, width)
+    return [most, last] if rows else [last]
 
 
 def _step(state: ContextState, source: End, dest: End, size: list[int], pixel: int) -> Step:
