@@ -27,9 +27,9 @@ def pipe(command, data):
 
 
 @functools.cache
-def compiled(level="-O2", keep_types=True):
+def compiled(level="-O2", keep_types=True, wide="double"):
     clang = [tool("clang-15"), "-c", "-target", "spir64", "-cl-std=CL1.2", "-emit-llvm", level]
-    source = Path(__file__).with_name("varied.cl").read_bytes()
+    source = Path(__file__).with_name("varied.cl").read_bytes().replace(b"double", wide.encode())
     bitcode = pipe([*clang, "-cl-kernel-arg-info", "-xcl", "-", "-o-"], source)
     keep = ["--preserve-ocl-kernel-arg-type-metadata-through-string"] * keep_types
     return pipe([tool("llvm-spirv-15"), "--spirv-max-version=1.2", *keep, "-", "-o", "-"], bitcode)
@@ -220,6 +220,10 @@ def test_the_command_needs_no_driver(tmp_path):
     script("import sys, cffi_cl as cl; cl.Program; assert 'cffi_cl.spirv' not in sys.modules")
 
 
+def wide_type(context):
+    return "double" if context.devices[0].double_fp_config else "long"
+
+
 def from_il(context, binary, **options):
     try:
         return cl.Program.from_il(context, binary, **options)
@@ -231,7 +235,7 @@ def from_il(context, binary, **options):
 @pytest.mark.parametrize("keep_types", [True, False])
 def test_il_kernels_are_checked_like_any_other(queue, keep_types):
     context = queue.context
-    program = from_il(context, compiled(keep_types=keep_types))
+    program = from_il(context, compiled(keep_types=keep_types, wide=wide_type(context)))
     out = floats(context, 3)
     for value in (2, np.float64(2)):
         program["scale"](queue, out, out, value, 1, 2**31, global_size=1)
@@ -253,7 +257,8 @@ def test_il_kernels_are_checked_like_any_other(queue, keep_types):
     assert x.read(queue).tolist() == [13, 12, 11, 10]
 
     body = cl.struct_dtype(
-        "Body", [("tag", "char"), ("at", "float3"), ("mass", "double", 2), ("id", "short")]
+        "Body",
+        [("tag", "char"), ("at", "float3"), ("mass", wide_type(context), 2), ("id", "short")],
     )
     bodies = np.ones(2, body)
     buffer, tight = (
@@ -269,7 +274,7 @@ def test_il_kernels_are_checked_like_any_other(queue, keep_types):
 
 
 def test_specialisation_constants_by_id_or_name(queue):
-    text = spirv.parse(compiled()).disassemble()
+    text = spirv.parse(compiled(wide=wide_type(queue.context))).disassemble()
     (line,) = [line for line in text.splitlines() if line.endswith("SpecId 2")]
     named = assemble(text.replace("OpName", f'OpName {line.split()[1]} "gain"\nOpName', 1))
     out = floats(queue.context, 0)
@@ -282,7 +287,7 @@ def test_specialisation_constants_by_id_or_name(queue):
 
 
 def test_what_the_device_lacks_is_named(context):
-    binary = compiled()
+    binary = compiled(wide=wide_type(context))
     with pytest.raises(cl.UnsupportedError, match=r"SPIR-V 1\.99"):
         cl.Program.from_il(context, binary[:4] + struct.pack("=I", 0x16300) + binary[8:])
     from_il(context, binary)
