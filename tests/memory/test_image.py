@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cffi_cl as cl
 from cffi_cl import raw
-from support import keep_busy, needs, needs_asynchrony, shared_between_tests
+from support import keep_busy, needs, needs_asynchrony, shared_between_tests, supported
 
 SOURCE = """
 kernel void sample(global float4 *out, read_only image2d_t image, sampler_t how, float2 at) {
@@ -197,3 +197,53 @@ def test_an_image_over_a_buffer_sees_its_changes(queue, shape):
     expected = buffer.read(queue)
     del buffer
     assert_array_equal(image.read(queue), expected)
+
+
+@pytest.mark.parametrize("how", ["read", "write", "copy", "copy over buffers"])
+def test_a_region_as_tall_as_the_image_is_wide(queue, how):
+    host, part = pixels((64, 64, 4)), np.s_[:, 3:8]
+    result, expected = 0 * host, 0 * host
+    expected[part] = host[part]
+    if "buffers" in how:
+        buffers = [cl.Buffer.copy_of(queue.context, array) for array in (host, result)]
+        source, dest = (supported(cl.Image.from_buffer, buffer) for buffer in buffers)
+    else:
+        source, dest = (cl.Image.copy_of(queue.context, array) for array in (host, result))
+    if how == "read":
+        source.read(queue, result[part], region=part)
+    elif how == "write":
+        dest.write(queue, host[part], region=part)
+    else:
+        source.copy_to(queue, dest, region=part, dest_region=part)
+    assert_array_equal(result if how == "read" else dest.read(queue), expected)
+
+
+def test_a_copy_into_the_middle_of_an_image_over_a_buffer(queue):
+    buffer = cl.Buffer.copy_of(queue.context, expected := np.zeros(64, np.float32))
+    dest, host = supported(cl.Image.from_buffer, buffer), pixels(4) + 1
+    cl.Image.copy_of(queue.context, host).copy_to(queue, dest, dest_region=np.s_[5:9])
+    expected[5:9] = host
+    assert_array_equal(buffer.read(queue), expected)
+
+
+@pytest.mark.parametrize("part", [np.s_[:4, :], np.s_[1:3, 5:8], np.s_[15:, 60:]])
+def test_copies_to_and_from_a_2d_image_over_a_buffer(queue, part):
+    context, host = queue.context, pixels((16, 64)) + 1
+    expected = np.zeros_like(host)
+    expected[part] = host[part]
+    buffers = [cl.Buffer.copy_of(context, 0 * host) for _ in range(2)]
+    first, second = (supported(cl.Image.from_buffer, buffer) for buffer in buffers)
+    plain, packed = cl.Image.copy_of(context, 0 * host), cl.Buffer.copy_of(context, host[part])
+    first.copy_from(queue, packed, region=part)
+    first.copy_to(queue, plain, region=part, dest_region=part)
+    plain.copy_to(queue, second, region=part, dest_region=part)
+    for memory in (*buffers, plain):
+        assert_array_equal(memory.read(queue), expected)
+
+
+def test_an_image_over_a_sub_buffer_starts_where_that_does(queue):
+    step = queue.device.mem_base_addr_align  # In floats, more than any driver's alignment.
+    whole = cl.Buffer.copy_of(queue.context, host := pixels(step + 512))
+    image = supported(cl.Image.from_buffer, whole.sub_buffer(step, 512).reshape(2, 64, 4))
+    found = sample(queue, image, (1.5, 0.5))
+    assert_array_equal(found, host[step + 4 : step + 8])

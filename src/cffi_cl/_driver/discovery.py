@@ -11,7 +11,7 @@ from cffi_cl._driver import quirks, registry
 from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._generated.implementation import Implementation
-from cffi_cl._process import fork
+from cffi_cl._process import exit, fork
 from cffi_cl._process.signals import handlers_kept
 from cffi_cl._process.stacks import large_stacks
 from cffi_cl.errors import Error
@@ -50,13 +50,16 @@ class Installed:
         for native in self.natives:
             native.front = wrap(native.front)
 
-    def owner_of(self, handle: CData) -> Native | None:
-        """The platform whose driver made an object."""
+    def owner_of(self, handle: CData, may_read: bool = True) -> Native | None:
+        """The platform whose driver made an object. One with no dispatch table takes the rest."""
+        opaque = [native for native in self.natives if not native.dispatch_table]
         for native in self.natives:
-            if native.platform == handle:
+            if native.is_root(handle) if native in opaque else native.platform == handle:
                 return native
-        table = dispatch_table_of(handle)
-        return next((n for n in self.natives if n.dispatch_table == table), None)
+        for native in self.natives if may_read else ():
+            if native not in opaque and native.dispatch_table == dispatch_table_of(handle):
+                return native
+        return opaque[0] if opaque else None
 
     def explain(self) -> str:
         tried = "".join(f"  {attempt}\n" for attempt in self.attempts)
@@ -80,6 +83,9 @@ def _disown() -> None:
     global _lock
     _lock = threading.RLock()
     for native in _installed.natives if _installed else ():
+        # They are not yet known for a platform that was never used, and it is too late to ask.
+        if quirks.CHILD_EXIT_CRASHES in vars(native).get("quirks", ()):
+            exit.skip_c_handlers()
         native.disown()
         native.loader.disown()
 
