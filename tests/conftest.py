@@ -29,7 +29,7 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _nothing_kept_under_the_leak_check(request):
     yield
-    for cache in CACHES if request.config.getoption("cffi_cl_leak_check") else ():
+    for cache in CACHES if request.config.getoption("cffi_cl_leak_check", False) else ():
         cache.cache_clear()
 
 

@@ -23,15 +23,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, Any, Any]:
-    """Our options come after the project's, and give way to any of the same name."""
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, Any, Any]:
+    """Our options give way to the project's, so they come after those, and only if asked for."""
     try:
         return (yield)
     finally:
         groups = (parser._anonymous, *parser._groups)
         taken = {name for group in groups for option in group.options for name in option.names()}
         for name, settings in _OPTIONS.items():
-            if name not in taken:
+            if name not in taken and any(word.startswith((name, "--help", "-h")) for word in args):
                 dest = f"cffi{name[1:]}".replace("-", "_")
                 parser.getgroup("cffi_cl").addoption(name, dest=dest, **settings)
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import needs_asynchrony, script
+from support import needs, needs_asynchrony, script
 
 START = """
 import atexit, os, signal, sys, threading, time, numpy as np, cffi_cl as cl, support
@@ -91,6 +91,7 @@ WRITERS = {
     "e.add_done_callback(lambda _: gate.complete()); queue.enqueue_barrier(wait_for=gate); write()",
     "thread": "threading.Thread(target=lambda: (time.sleep(0.2), write())).start()",
     "atexit": "atexit.register(write)",
+    "dropped context": "write(); del queue, context, kernels, x",
 }
 
 
@@ -131,3 +132,25 @@ def test_daemon_threads_may_be_building_and_launching(delay):
     )
     assert result.returncode == 0, result.stderr
     assert "cffi_cl:" not in result.stderr
+
+
+def test_exit_waits_for_native_kernels_beside_a_held_queue_and_tells_of_their_errors(device):
+    needs(device.shares_host_memory, "native kernels")
+    result = run(
+        "held, gate = cl.Queue(context), cl.UserEvent(context)",
+        "held.enqueue_marker(wait_for=gate)",
+        "for n in range(6): cl.enqueue_native(queue, lambda: (time.sleep(0.1), print(end='.')))",
+        "cl.enqueue_native(queue, lambda: 1 / 0)",
+    )
+    assert (result.returncode, result.stdout) == (0, "." * 6), result.stderr
+    assert "nothing waited for a command that failed: ZeroDivisionError" in result.stderr
+
+
+def test_a_prompt_exit_survives_dropped_buffers_on_an_integrated_gpu():
+    result = run(
+        "queue = support.Integrated().queue()",
+        "spin = support.kernels_for(queue.context)['spin']",
+        "for _ in range(3000): spin(queue, cl.Buffer(queue.context, 4, 'f'), 10**5, global_size=1)",
+        "1 / 0",
+    )
+    assert result.returncode == 1, result.stderr

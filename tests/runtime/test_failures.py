@@ -246,3 +246,26 @@ def test_a_callback_or_a_cancelled_await_does_not_keep_a_user_event_alive(queue)
     gate.close()
     with pytest.raises(cl.Error, match="dropped"):
         queue.finish(timeout=30)
+
+
+@isolated
+def test_each_native_kernels_event_raises_its_own_error(queue):
+    needs_asynchrony()
+    first = supported(cl.enqueue_native, queue, lambda: 1 / 0)
+    second = cl.enqueue_native(queue, {}.popitem)
+    for event, kind in [(first, ZeroDivisionError), (second, KeyError)]:
+        with pytest.raises(kind):
+            event.wait(timeout=30)
+
+
+@isolated
+def test_a_profile_outlives_a_failure(queue):
+    needs_asynchrony()
+    x, gate = floats(queue.context, 1), cl.UserEvent(queue.context)
+    with queue.profile() as profile:
+        x.fill(queue, 2, wait_for=gate)
+        gate.fail()
+        with pytest.raises(cl.Error, match="that failed"):
+            queue.finish()
+        x.read(queue)
+    assert profile.spans[-1].name == "ReadBuffer"

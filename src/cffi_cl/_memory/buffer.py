@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,7 +28,6 @@ from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._process import log
 from cffi_cl._runtime.context import Context, check_context
-from cffi_cl._runtime.notifications import keep_until_destroyed
 from cffi_cl._runtime.properties import Properties
 from cffi_cl._runtime.queue import Queue
 
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _REGION = ffi.typeof("cl_buffer_region *")
+_BLOCKS: weakref.WeakValueDictionary[int, HostArray] = weakref.WeakValueDictionary()
+"""By address, for the wrappers that queries and `from_int_ptr` make."""
 _NOT_FOR_OUR_MEMORY = c.CL_MEM_ALLOC_HOST_PTR | c.CL_MEM_HOST_NO_ACCESS
 _HOST_MAY_NOT_WRITE = c.CL_MEM_HOST_READ_ONLY | c.CL_MEM_HOST_NO_ACCESS
 
@@ -173,13 +175,11 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             block = ndarrays.aligned_empty(nbytes, ndarrays.BYTE)
             ffi.memmove(block, data, nbytes if data else 0)
             flags = flags & ~c.CL_MEM_COPY_HOST_PTR | c.CL_MEM_USE_HOST_PTR
-            data = ndarrays.pointer_to(block)
+            _BLOCKS[calls.address_of(data := ndarrays.pointer_to(block))] = block
         flags |= 0 if data else allocation_flags(context._state)
         # OpenCL has no empty buffer.
         self._create_with(context, "clCreateBuffer", properties, (flags, nbytes or 1, data))
-        if block is not None:
-            keep_until_destroyed(self, block)
-        self._store(kind, nbytes).is_in_host_memory = block is not None
+        self._store(kind, nbytes, block).block = block
 
     def _wrap(self, context: Context, shape: Any, dtype: Any, memory: HostArray) -> None:
         is_written, nbytes = memory.flags.writeable, memory.size
@@ -210,14 +210,16 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def _learn(self) -> None:
         nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
-        self._store(self._lay_out(self._context, nbytes, None, self.flags, alignment), nbytes)
+        kind = self._lay_out(self._context, nbytes, None, self.flags, alignment)
+        block = _BLOCKS.get(self.host_ptr)
+        self._store(kind, nbytes, block, is_new=False).block = block
         if parent := self.associated_memobject:
             self._place_in(parent._argument, self.offset)
 
     def _place_in(self, root: Storage, offset: int) -> None:
         ours = self._argument
         ours.root, ours.offset, ours.owner = root.root, offset, root
-        ours.is_in_host_memory = root.is_in_host_memory
+        ours.block = root.block
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -267,10 +269,11 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_moved)
         kind = other._lay_out(self._context, shape, dtype, *like)
         other._claim = self._claim
-        theirs = other._store(kind, other.nbytes, self._claim or ours.host, is_new=False)
+        borrowed = self._claim or (ours.block if ours.host is None else ours.host)
+        theirs = other._store(kind, other.nbytes, borrowed, is_new=False)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
         theirs.host, theirs.mover, theirs.is_placed = ours.host, ours.mover, ours.is_placed
-        theirs.is_in_host_memory = ours.is_in_host_memory
+        theirs.block = ours.block
         if type(ours.mover) is WrappedCopy and ours.host is not None:
             theirs.mover = WrappedCopy(other._handle, ours.host)
         return other

@@ -159,7 +159,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         )
         if base:
             storage.root, storage.offset, storage.owner = base.root, base.offset, base
-            storage.host, storage.mover = base.host, base.mover
+            storage.host, storage.mover, storage.block = base.host, base.mover, base.block
 
     def _learn(self) -> None:
         extents = tuple(getattr(self, field) for field in reversed(GEOMETRY[self.type][1]))

@@ -29,6 +29,7 @@ from cffi_cl._runtime.wrapper import closed
 from cffi_cl.errors import MemObjectAllocationFailure
 
 ACCESS_FLAGS = {"rw": c.CL_MEM_READ_WRITE, "r": c.CL_MEM_READ_ONLY, "w": c.CL_MEM_WRITE_ONLY}
+_ON_DESTRUCTION = "clSetMemObjectDestructorCallback"
 _COUNTED_BYTES = 4096
 _ACCESS_BITS = sum(ACCESS_FLAGS.values())
 _HOST_POINTER_BITS = c.CL_MEM_USE_HOST_PTR | c.CL_MEM_COPY_HOST_PTR
@@ -44,6 +45,7 @@ class MemoryObject(Member, MemQueries):
     __slots__ = ("_argument",)
     _argument: Storage
     _loan: list[bool] | None = None
+    _is_block_lent = False
 
     def __init_subclass__(cls, types: tuple[int, ...] = ()) -> None:
         cls._CLASSES.update(dict.fromkeys(types, cls))
@@ -105,7 +107,11 @@ class MemoryObject(Member, MemQueries):
 
     def _lend(self) -> None:
         check_has_handle(self._argument)
-        if self._loan is not None:
+        if (block := self._argument.block) is not None:
+            if not self._is_block_lent:  # Only the driver knows of others' sub-buffers and queues.
+                notifications.when_destroyed(self, _ON_DESTRUCTION, lambda: block)
+            self._is_block_lent = True
+        elif self._loan is not None:
             self._loan[:] = [True]
         self._state.lend()
 
@@ -137,7 +143,7 @@ class MemoryObject(Member, MemQueries):
 
     def add_destroyed_callback(self, callback: Callable[[], object]) -> None:
         """Call a function, on a thread of the library's, once the driver frees the memory."""
-        notifications.when_destroyed(self, "clSetMemObjectDestructorCallback", callback)
+        notifications.when_destroyed(self, _ON_DESTRUCTION, callback)
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is device memory; .read(queue) gives an array")

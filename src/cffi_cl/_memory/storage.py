@@ -77,8 +77,8 @@ class Storage:
         """The bytes of a wrapped array."""
         self.mover: Mover | None = None
         self.owner: Any = None
-        self.is_in_host_memory = False
-        """Whether a mapping points into an array of ours, which lives as long as the buffer."""
+        self.block: HostArray | None = None
+        """An array of ours that the buffer lies in, and that a mapping so points into."""
         self.is_placed = False
         """Whether it was brought to the device for the sake of its sub-buffers."""
 
@@ -104,7 +104,7 @@ class Storage:
 
 def maps_in_place(storage: Storage, device: Device) -> bool:
     """Whether a mapping is the buffer's own memory, and so stays harmless after its unmap."""
-    return storage.is_in_host_memory or device.shares_host_memory
+    return storage.block is not None or device.shares_host_memory
 
 
 def writable(storage: Storage) -> Storage:

@@ -41,6 +41,11 @@ def is_over() -> bool:
     return _State.is_over
 
 
+def is_cut_short() -> bool:
+    """Whether Python is about to finish without waiting for what is pending."""
+    return _State.is_over and is_prompt()
+
+
 def close_to_daemon_threads() -> None:
     _State.is_over = True
 

@@ -72,6 +72,7 @@ class Block(Generic[_Value]):
                 next(self._steps, None)
         finally:
             clean_up(self._cleanups)
+            self._guard = None  # Its callback would be one more place to lose a Ctrl-C.
 
     if TYPE_CHECKING:
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import time
 import weakref
-from collections.abc import Callable, Generator, Iterable, Sized
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, Self, TypeAlias
 
 from cffi_cl._base.implementation import CData
@@ -20,7 +20,7 @@ from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.context_state import ContextState, state_of
 from cffi_cl._runtime.info import ADOPTERS
 from cffi_cl._runtime.submission import waiting
-from cffi_cl._runtime.submission.dependencies import Dependency, Failure
+from cffi_cl._runtime.submission.dependencies import Dependency, Failure, Trigger
 from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl._runtime.submission.queue_state import QueueState
 from cffi_cl._runtime.submission.user_events import FAILED_UPSTREAM, UserEventState
@@ -141,7 +141,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
         """What it came behind that failed. Its own status need not tell: drivers may run it."""
         dependency = self._dependency
         if dependency and dependency.unmet:
-            for user_event in [dependency, *self._state.queues.user_events.copy()]:
+            for user_event in [dependency, *self._state.queues.lent_events.copy()]:
                 if isinstance(user_event, UserEventState):
                     user_event.poll()
         return dependency.failure if dependency else None
@@ -200,33 +200,43 @@ class Event(Counted, EventQueries, ProfilingQueries):
         """Another wrapper, since the user may close this one."""
         return self.new_ref()
 
-    def _when_done(self, action: Callable[[], object], cancelled: Sized = ()) -> None:
-        """Call `action` on the poller's thread, once it has ended or `cancelled` has an item."""
+    def _when_done(self, action: Callable[[], object]) -> Callable[[], object]:
+        """Call `action` on the poller's thread once it has ended. Returns what cancels that."""
         if self._queue_state:
             self._queue_state.flush()
+        wanted = [(self, action)]
 
         def is_ready() -> bool:
-            return bool(cancelled) or (
-                waiting.status_of(self._api, self._watched) <= 0 and self.done
-            )
+            return all(waiting.status_of(e._api, e._watched) <= 0 and e.done for e, _ in wanted[:])
 
-        POLLER.when(is_ready, action)
+        def act() -> None:
+            due, wanted[:] = wanted[:], []
+            for _, action in due:
+                action()
+
+        own, watch = self._dependency, functools.partial(POLLER.when, is_ready, act)
+        if own is None or (isinstance(own, UserEventState) and own.is_lent):
+            watch()
+        else:  # Polling the many that user events hold would cost quadratic time.
+            POLLER.start()
+            Trigger(watch).follow(own)
+        return wanted.clear
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio  # Slower to import than all of this package.
 
         if not self.done and POLLER.start():
-            loop, ended, cancelled = asyncio.get_running_loop(), asyncio.Event(), list[bool]()
+            loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
             def wake() -> None:
                 with contextlib.suppress(RuntimeError):  # The loop has been closed.
                     loop.call_soon_threadsafe(ended.set)
 
+            cancel = self._for_watching()._when_done(wake)
             try:
-                self._for_watching()._when_done(wake, cancelled)
                 yield from ended.wait().__await__()
             finally:
-                cancelled.append(True)
+                cancel()
         while not self.done:  # The interpreter is exiting, and there is no poller.
             yield from asyncio.sleep(1e-3).__await__()
         self.wait()

@@ -32,12 +32,6 @@ def when_destroyed(wrapper: Wrapper, function: str, callback: Callable[[], objec
     calls.call(wrapper._api, function, wrapper._handle, notifier, _register(callback))
 
 
-def keep_until_destroyed(memory: Wrapper, thing: object) -> None:
-    """Keep something alive for as long as the driver has a memory object, whoever holds that."""
-    arguments = (memory._handle, _forgetter(), _register(lambda: thing))
-    calls.call(memory._api, "clSetMemObjectDestructorCallback", *arguments)
-
-
 def _register(function: Callable[..., object]) -> CData:
     if not callable(function):
         raise TypeError(f"a callback must be callable, and {function!r} is not")
@@ -62,11 +56,3 @@ def _destruction_notifier(function: str) -> CData:
         POLLER.run(_functions.pop(user_data))
 
     return ffi.callback(ffi.typeof(f"{function}_pointer").args[1], notify)
-
-
-@functools.cache
-def _forgetter() -> CData:
-    def forget(_handle: CData, user_data: CData) -> None:
-        del _functions[user_data]
-
-    return ffi.callback(ffi.typeof("clSetMemObjectDestructorCallback_pointer").args[1], forget)

@@ -50,7 +50,18 @@ def _end() -> None:
         is_building = not exit.wait_for_long_calls(seconds)
     if busy or is_building:
         _give_up(all_states() if is_building else busy)
+    elif not exit.is_prompt():
+        _report_failures()
     _abandon()
+
+
+def _report_failures() -> None:
+    last = [queue.dependency for state in all_states() for queue in list(state.queues)]
+    for failure in {dependency.failure: None for dependency in last if dependency}:
+        if failure:
+            print(
+                f"cffi_cl: nothing waited for a command that failed: {failure()!r}", file=sys.stderr
+            )
 
 
 def _give_up(busy: list[ContextState]) -> None:

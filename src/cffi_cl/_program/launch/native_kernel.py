@@ -16,6 +16,7 @@ from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import mapping
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.host import ndarrays
+from cffi_cl._process import exit
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.dependencies import Dependency, raising
@@ -55,7 +56,7 @@ def enqueue_native(
                 views[-1].flags.writeable = storage.kind.access != "r"
             function(*views)
         except BaseException as error:
-            outcome.failure = outcome.failure or raising(error)
+            outcome.failure = raising(error)
         IN_NATIVE_KERNELS.discard(threading.get_ident())
         outcome.resolve()
 
@@ -91,7 +92,7 @@ def enqueue_native(
 def _trampoline() -> CData:
     def dispatch(argument: CData) -> None:
         block = ffi.cast("void **", argument)
-        if run := _pending.pop(calls.address_of(block[0]), None):
+        if (run := _pending.pop(calls.address_of(block[0]), None)) and not exit.is_cut_short():
             run(block[2 : 2 + calls.address_of(block[1])])
 
     return ffi.callback(ffi.typeof("clEnqueueNativeKernel_pointer").args[1], dispatch)

@@ -32,8 +32,8 @@ MOST_RETIRED_BYTES = 512 << 20
 RECLAIM_SECONDS = 5.0
 
 _WITH_LOANS: set[DeferredRelease] = set()
-DROPPED_QUEUES: set[QueueState] = set()
-"""Those that still have pending commands."""
+DROPPED_QUEUES: dict[QueueState, object] = {}
+"""Those that still have pending commands, each with its context's state, which exit must find."""
 
 
 class _Fence(NamedTuple):
@@ -144,7 +144,7 @@ class DeferredRelease:
         if not self._on_loan:
             _WITH_LOANS.discard(self)
 
-    def retire_queue(self, queue: QueueState) -> None:
+    def retire_queue(self, queue: QueueState, owner: object) -> None:
         """Let go of a queue that its user has dropped, once its commands have ended."""
         if queue.is_idle:
             self._dismiss(queue)
@@ -160,9 +160,9 @@ class DeferredRelease:
             markers.clear()
             with contextlib.suppress(Error):  # The next wait or allocation sweeps again.
                 self._dismiss(queue)
-            DROPPED_QUEUES.discard(queue)
+            DROPPED_QUEUES.pop(queue, None)
 
-        DROPPED_QUEUES.add(queue)
+        DROPPED_QUEUES[queue] = owner
         with contextlib.suppress(Error):  # The poller tries again.
             if has_ended():
                 leave()

@@ -57,6 +57,19 @@ class Dependency:
             self.unmet.discard(other)
 
 
+class Trigger(Dependency):
+    """Calls a function when what it follows is met or has failed, maybe more than once."""
+
+    def __init__(self, action: Callable[[], object]) -> None:
+        super().__init__()
+        self._action = action
+
+    def _inherit(self, other: Dependency) -> None:
+        super()._inherit(other)
+        if self.failure or not self.unmet:
+            self._action()
+
+
 def behind(dependencies: Iterable[Dependency | None]) -> Dependency | None:
     """One node for all of them, or None if none is unmet or has failed."""
     live = [node for node in dict.fromkeys(dependencies) if node and (node.unmet or node.failure)]

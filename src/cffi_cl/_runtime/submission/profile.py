@@ -146,8 +146,9 @@ def profiled(submitter: Submitter, cleanups: Cleanups) -> Iterator[Profile]:
     submitter.remap()
     _stop(submitter, profiler)
     submitter.finish()
-    origin = min((event.command_start for _, _, event in profiler.commands), default=0)
-    for function, label, event in profiler.commands:
+    ran = [command for command in profiler.commands if not command[2].command_execution_status]
+    origin = min((event.command_start for _, _, event in ran), default=0)
+    for function, label, event in ran:
         start, end = event.command_start - origin, event.command_end - origin
         kind = "kernel" if function.endswith(("Kernel", "CommandBufferKHR")) else "transfer"
         name = label or function.removeprefix("clEnqueue")

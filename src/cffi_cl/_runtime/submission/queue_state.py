@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import deque
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cffi_cl._base.implementation import CData
@@ -124,9 +126,15 @@ class QueueState:
                 self.held.popleft()
         return None
 
-    def running(self) -> list[CData]:
-        """The events in `held` of all commands that no user event holds."""
-        return [event for event, node in self.held.copy() if not (node and node.unmet)]
+    def free_commands(self) -> Iterator[CData]:
+        """The events of pending commands that no user event holds, also as those come free."""
+        while event := self.first_running() or self._any_running():
+            self.flush()
+            yield event
+
+    def _any_running(self) -> CData:
+        free = (event for event, node in self.held.copy() if not (node and node.unmet))
+        return next((event for event in free if status_of(self.api, event) > 0), None)
 
 
 class QueueStates(dict[QueueState, None]):
@@ -139,6 +147,8 @@ class QueueStates(dict[QueueState, None]):
     def __init__(self) -> None:
         self.user_events: dict[UserEventState, None] = {}
         """The unset user events that commands wait for."""
+        self.lent_events: dict[UserEventState, None] = {}
+        """Those among them that other code may set."""
         self.restrictions: dict[object, None] = {}
         """While there is any, such as an open mapping, no command is direct."""
         self.places: dict[CData, object] = {}
@@ -153,10 +163,9 @@ class QueueStates(dict[QueueState, None]):
 
     def may_never_end(self) -> bool:
         """Whether a command waits for a user event that only the user's program can set."""
-        return any(
-            user_event.is_manual and user_event.status is None
-            for user_event in self.user_events.copy()
-        )
+        while True:  # With no copy, which would make many user events cost quadratic time.
+            with contextlib.suppress(RuntimeError):
+                return any(event.is_manual and event.status is None for event in self.user_events)
 
     def restrict(self, reason: object) -> None:
         """Send every command the whole way, until `reason` leaves `restrictions`."""
@@ -174,12 +183,8 @@ class QueueStates(dict[QueueState, None]):
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
         try:
             for queue in list(self):
-                if queue.is_held and self.may_never_end():
-                    if events := queue.running():
-                        queue.flush()
-                else:
-                    events = [marker] if (marker := queue.marker()) else []
-                for event in events:
+                is_stuck = queue.is_held and self.may_never_end()
+                for event in queue.free_commands() if is_stuck else filter(None, [queue.marker()]):
                     wait(queue.api, event, seconds, queue.poll_seconds, may_block=False)
                     queue.api.clWaitForEvents(1, [event])  # Polling does not synchronise memory.
         except TimeoutError:

@@ -63,7 +63,7 @@ class Submitter:
         """The memory that must be mapped for the host again before any later event ends."""
         self._barrier: Event | None = None
         state.queues[queue] = None
-        on_death(self, state.deferred.retire_queue, queue)
+        on_death(self, state.deferred.retire_queue, queue, state)
 
     def submit(
         self,

@@ -55,7 +55,7 @@ class UserEventState(Dependency):
                 self._let_go()
 
     def lend(self) -> None:
-        if not self.is_lent and self in self._state.queues.user_events:
+        if not self.is_lent and (self._followers or self in self._state.queues.user_events):
             self._watch_driver()
         self.is_lent = True
 
@@ -118,11 +118,13 @@ class UserEventState(Dependency):
         self._handle, self._context = ffi.cast("cl_event", handle), None  # No longer an owner.
 
     def _let_go(self) -> None:
+        self._state.queues.lent_events.pop(self, None)
         self._state.queues.user_events.pop(self, None)
         if self._state.handles.is_postponing:
             self._state.handles.catch_up()
 
     def _watch_driver(self) -> None:
+        self._state.queues.lent_events[self] = None
         POLLER.when(lambda: self.poll() is not None, int)
 
     def _may_fail(self) -> bool:
