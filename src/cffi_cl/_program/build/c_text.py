@@ -39,7 +39,8 @@ def with_paths(text: str, paths: Mapping[str, str]) -> str:
     """The text, with other paths for some of the names that it includes or defines."""
 
     def directive(found: re.Match[str]) -> str:
-        path = paths.get(name := found[2][1:-1]) or paths.get(posixpath.normpath(name))
+        name = found[2][1:-1]
+        path = paths.get(name) or paths.get(posixpath.normpath(name.replace("\\", "/")))
         return f'{found[1]}"{path}"' if path else found[0]
 
     start = r"(?:#|%:)[ \t]*(?:include|define[ \t]+\w+)[ \t]*"
