@@ -21,8 +21,8 @@ _MOST_DEVICES = 1024
 
 
 def is_readable(pointer: CData) -> bool:
-    if not pointer or os.name != "posix":
-        return bool(pointer)
+    if not pointer:
+        return False
     # The kernel reports a wild pointer, where reading it would crash.
     reader, writer = os.pipe()
     try:
