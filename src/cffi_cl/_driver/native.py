@@ -167,7 +167,8 @@ class Native(Library):
     @cached_property
     def _extensions(self) -> frozenset[str]:
         of_devices = map(calls.text_of, self._device_answers(c.CL_DEVICE_EXTENSIONS))
-        return frozenset(" ".join([self._text(c.CL_PLATFORM_EXTENSIONS), *of_devices]).split())
+        listed = " ".join([self._text(c.CL_PLATFORM_EXTENSIONS), *of_devices])
+        return frozenset(listed.replace(quirks.CGL_SHARING[0], "cl_khr_gl_sharing").split())
 
     def _text(self, query: int) -> str:
         answer = calls.query_bytes(self.loader, "clGetPlatformInfo", self.platform, query)

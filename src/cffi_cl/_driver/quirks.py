@@ -45,6 +45,8 @@ BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_
 COMPILER_NOISE = r"\(\): Warning: Function \S+ is a kernel, so overriding noinline"
 CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")
 """The distribution behind the [cpu] extra, and the names of its library."""
+CGL_SHARING = "cl_APPLE_gl_sharing", 0x10000000
+"""Apple's name for `cl_khr_gl_sharing`, and the property that takes a CGL share group."""
 
 TABLE: dict[str, Quirk] = {}
 
@@ -66,9 +68,12 @@ EXIT_HANDLER_NEEDS_IDLE = _add(
     "exit_handler_needs_idle", "Its exit handler hangs or crashes while a kernel or a build runs.",
     "A [prompt exit](errors.md#exit) skips C exit handlers.", POCL, INTEL_CPU, kind="limit")
 SPACE_IN_PATH = _add(
-    "space_in_path", "It does not load from a path with a space.",
+    "space_in_path", "On Linux, it does not load from a path with a space.",
     "It is loaded through hard links in `cffi_cl/drivers` in the user's cache folder, which must "
     "be on the same file system.", INTEL_CPU)
+NON_ASCII_PATH = _add(
+    "non_ascii_path", "On Windows, it makes no context if its path is not ASCII.",
+    "It is loaded by its folder's short name, or else through such links.", INTEL_CPU)
 RUNS_IN_FLUSH = _add(
     "runs_in_flush", "It runs commands inside `clFlush`, and does not survive two threads.",
     "Threads take turns, and waits cannot be interrupted.", OCLGRIND, kind="limit")
