@@ -5,8 +5,9 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl import gl, raw
+from cffi_cl._driver.native import Library, Native
 from cffi_cl.proxy import answer
-from support import Forward, needs
+from support import Discrete, Forward, needs
 
 ffi = raw.ffi
 
@@ -14,14 +15,16 @@ ffi = raw.ffi
 class Sharing(Forward):
     """OpenGL's objects are ordinary ones here. It notes what it is asked."""
 
+    extension = b"cl_khr_gl_sharing"
+
     def __init__(self):
         super().__init__()
         self.log = []
 
     def clGetDeviceInfo(self, device, query, *rest):
         if query == raw.CL_DEVICE_EXTENSIONS:
-            return answer(b"cl_khr_gl_sharing\0", *rest)
-        return self.inner.clGetDeviceInfo(device, query, *rest)
+            return answer(self.extension + b"\0", *rest)
+        return super().clGetDeviceInfo(device, query, *rest)
 
     def clCreateContext(self, properties, *rest):
         self.properties = bytes(ffi.buffer(properties)) if properties else b""
@@ -80,6 +83,40 @@ def test_objects_are_shared_acquired_and_released():
     ]
     with pytest.raises(ValueError, match="does not share"):
         gl.buffer(api.queue().context, 5)
+
+
+class LikeApple(Sharing, Discrete):
+    """The functions are the library's own exports, under an extension of another name."""
+
+    extension = b"cl_APPLE_gl_sharing"
+
+    def clGetDeviceIDs(self, platform, kind, *rest):
+        return self.inner.clGetDeviceIDs(platform, raw.CL_DEVICE_TYPE_ALL, *rest)
+
+    def clGetExtensionFunctionAddressForPlatform(self, platform, name):
+        return ffi.NULL
+
+    def clGetGLContextInfoKHR(self, *arguments):
+        raise AssertionError("Apple's framework does not have it")
+
+
+def test_a_cgl_share_group_is_all_that_apples_extension_takes():
+    api = LikeApple()
+    driver = Native(Library(api, "a stand-in"), cl.select_device().platform.handle)
+    (platform,) = cl.platforms(driver)
+    properties = gl.context_properties(platform, cgl_share_group=0x3000)
+    assert list(properties)[1:] == [(0x10000000, 0x3000)]
+    assert gl.context_properties(platform, 0x1000, cgl_share_group=0x3000) == properties
+    queue = cl.Queue(cl.Context(gl.current_device(platform, properties), properties=properties))
+    vertices = gl.buffer(queue.context, 5, np.int32)
+    with gl.acquired(queue, vertices):
+        vertices.fill(queue, 7)
+        assert vertices.read(queue).tolist() == [7] * 8
+    names = ["buffer", "clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects"]
+    assert [name for name, *_ in api.log] == names
+    for wrong in ({}, {"egl_display": 1}, {"egl_display": 1, "cgl_share_group": 1}):
+        with pytest.raises(ValueError, match="cgl_share_group"):
+            gl.context_properties(platform, **wrong)
 
 
 def test_a_driver_without_the_extension_is_not_called(context, device):

@@ -1,4 +1,4 @@
-"""Sharing with OpenGL, through `cl_khr_gl_sharing`.
+"""Sharing with OpenGL, through `cl_khr_gl_sharing` or its counterpart on macOS.
 
 Tested against a stand-in only: it has not met a real driver.
 """
@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
@@ -30,32 +30,47 @@ if TYPE_CHECKING:
 
 TEXTURE_2D = 0x0DE1
 _EXTENSION = "cl_khr_gl_sharing"
+_CGL_EXTENSION, _SHARE_GROUP = quirks.CGL_SHARING
 
 
 def context_properties(
     platform: Platform,
-    gl_context: int,
+    gl_context: int | None = None,
     *,
     glx_display: int | None = None,
     egl_display: int | None = None,
     wgl_hdc: int | None = None,
+    cgl_share_group: int | None = None,
 ) -> ContextProperties:
-    """The properties of a `Context` that shares with an OpenGL context, given by its address."""
+    """The properties of a `Context` that shares with an OpenGL context, given by its address.
+
+    On macOS, `cgl_share_group` is enough: `CGLGetShareGroup(CGLGetCurrentContext())`.
+    """
     systems = {
         c.CL_GLX_DISPLAY_KHR: glx_display,
         c.CL_EGL_DISPLAY_KHR: egl_display,
         c.CL_WGL_HDC_KHR: wgl_hdc,
+        _SHARE_GROUP: cgl_share_group,
     }
     given = [(key, address) for key, address in systems.items() if address]
-    if len(given) != 1 or not gl_context:
+    if len(given) != 1 or not (gl_context or cgl_share_group):
         raise ValueError(
-            "give the current OpenGL context and one of glx_display, egl_display, wgl_hdc"
+            "give the current OpenGL context and one of glx_display, egl_display, wgl_hdc; "
+            "or on macOS, cgl_share_group"
         )
-    return ContextProperties(platform=platform).add(c.CL_GL_CONTEXT_KHR, gl_context).add(*given[0])
+    properties = ContextProperties(platform=platform)
+    if gl_context and not cgl_share_group:
+        properties.add(c.CL_GL_CONTEXT_KHR, gl_context)
+    return properties.add(*given[0])
 
 
 def current_device(platform: Platform, properties: ContextProperties) -> Device | None:
-    """The device that OpenGL draws with, if it is one of the platform's."""
+    """The device that OpenGL draws with, if it is one of the platform's.
+
+    A CGL share group has all the GPUs, and this gives the first.
+    """
+    if properties.get(_SHARE_GROUP):
+        return next(iter(platform.devices("gpu")), None)
     query = (properties.to_c(), c.CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR)
     answer = calls.query_bytes(platform.api, "clGetGLContextInfoKHR", *query)
     handles = ffi.from_buffer("cl_device_id[]", answer)
@@ -118,8 +133,9 @@ def acquired(queue: Queue, *objects: MemoryObject) -> AbstractContextManager[Non
 def _share(context: Context, function: str, access: str, *names: int) -> Any:
     check_context(context)
     for device in context.devices:
-        device.require(_EXTENSION in device.extensions, f"sharing with OpenGL ({_EXTENSION})")
-    if context.properties.get(c.CL_GL_CONTEXT_KHR) is None:
+        can_share = _EXTENSION in device.extensions or _CGL_EXTENSION in device.extensions
+        device.require(can_share, f"sharing with OpenGL ({_EXTENSION})")
+    if not any(map(context.properties.get, (c.CL_GL_CONTEXT_KHR, _SHARE_GROUP))):
         raise ValueError("this context does not share with OpenGL; see gl.context_properties()")
     arguments = (context._handle, memory_flags(access, 0), *names)
     return MemoryObject._adopt(
