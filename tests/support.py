@@ -135,6 +135,12 @@ def supported(make, *arguments, **options):
         needs(False, str(error).partition("support ")[2])
 
 
+def needs_system(*systems, feature):
+    """Skip for a feature that only these values of `sys.platform` have."""
+    if sys.platform not in systems:
+        pytest.skip(f"this system lacks {feature}")
+
+
 def needs_asynchrony():
     needs(driver() != "Oclgrind", "asynchronous commands: it runs them inside clFlush")
 

@@ -1,6 +1,7 @@
 """info, build, bench and cache, and what all commands have in common."""
 
 import json
+import os
 import re
 import time
 
@@ -91,13 +92,22 @@ def test_mistakes_get_one_message_and_status_1(run, tmp_path):
         (["build", tmp_path / "utf-16.cl"], "not UTF-8"),
         (["build", tmp_path / "latin-1.cl"], "not UTF-8"),
         (["build", tmp_path / "absent.cl"], "No such file"),
-        (["build", tmp_path], "directory"),
+        (["build", tmp_path], "denied" if os.name == "nt" else "directory"),
         (["build", tmp_path / "k.cl", "-D", "1x"], "not the name of a macro"),
         (["bench", "--device", "abacus"], "no available device matches 'abacus'"),
         (["bench", "--size", "0"], "--size"),
     ):
         status, _, message = run(*words)
         assert (status, cause in message) == (1, True), message
+
+
+def test_piped_output_escapes_what_its_code_page_lacks(tmp_path):
+    (tmp_path / "says.py").write_text(r"print('\u0416')")
+    variables = {"PYTHONIOENCODING": "cp1252", "CFFI_CL_CACHE_DIR": tmp_path / "Ж"}
+    for command in (["cache"], ["doctor"], ["trace", tmp_path / "says.py"]):
+        more = {"CFFI_CL_LIBRARY": tmp_path / "Ж"} if command == ["doctor"] else {}
+        result = python("-m", "cffi_cl", *command, check=False, **variables, **more)
+        assert (r"\u0416" in result.stdout, result.stderr) == (True, "")
 
 
 def test_bench_gives_each_figure_and_its_progress(run):
@@ -112,7 +122,7 @@ def test_cache_shows_and_clears(run, context, tmp_path, monkeypatch):
     monkeypatch.setenv("CFFI_CL_CACHE_DIR", str(tmp_path))
     cl.Program(context, "kernel void k(int n) {}")
     (tmp_path / "programs" / "notes.txt").write_text("not ours")
-    assert f"{tmp_path}/programs: 1 program(s)" in run("cache")[1]
+    assert f"{tmp_path / 'programs'}: 1 program(s)" in run("cache")[1]
     assert run("cache", "--clear")[0] == 0
     assert "0 program(s), 0 B" in run("cache")[1]
     assert (tmp_path / "programs" / "notes.txt").exists()

@@ -2,16 +2,21 @@
 
 import glob
 import importlib.metadata
+import os
 import subprocess
+import sys
 
 import pytest
 
-from support import HIDDEN_DRIVERS, python, tool
+from cffi_cl._driver import registry
+from cffi_cl.cli.doctor import Doctor, Failure
+from support import HIDDEN_DRIVERS, needs_system, python, tool
 
 
 @pytest.fixture
 def vendors(tmp_path, monkeypatch):
     """An empty folder of drivers, in an environment that has no other."""
+    needs_system("linux", feature="a folder of .icd files")
     has_extra = any(importlib.metadata.distributions(name="intel-opencl-rt"))
     if has_extra:
         pytest.skip("the [cpu] extra cannot be hidden by a folder")
@@ -90,3 +95,54 @@ def test_a_device_that_cannot_build_and_a_choice_that_matches_none():
     if "Portable Computing Language" in text:
         assert "did not build" in text
         assert status == ("No device works" in text)
+
+
+@pytest.mark.any_driver
+@pytest.mark.parametrize(
+    ("system", "cures"),
+    [
+        ("win32", ["intel-opencl-rt", "System32", "$env:CFFI_CL_LIBRARY", "Device Manager"]),
+        ("darwin", ["macOS has its own", "brew install", "System Information"]),
+    ],
+)
+def test_other_systems_get_their_own_advice(system, cures, monkeypatch, capsys):
+    roles = ("CFFI_CL_LIBRARY", "the system's loader")
+    survey = {
+        "attempts": [[role, "OpenCL", "not found", False] for role in roles],
+        "devices": {},
+        "empty_platforms": ["Abacus"],
+    }
+
+    def crash(self, *question):
+        raise Failure("it crashed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        patch.setattr(registry, "entries", lambda: [registry.Entry("here", "abacus")])
+        for ask in (lambda self, topic, *_: survey if topic == "survey" else "", crash):
+            patch.setattr(Doctor, "_ask", ask)
+            assert Doctor(1).examine() == 1
+    text = capsys.readouterr().out
+    assert [cure for cure in cures if cure not in text] == []
+    assert [word for word in ("apt ", "dnf ", "/dev/", ".icd") if word in text] == []
+
+
+def test_windows_registry_lists_vendors_and_display_adapters(monkeypatch):
+    winreg = pytest.importorskip("winreg", reason="this system lacks a registry")
+    adapter = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}\0001"
+    vendors, scratch = r"SOFTWARE\Khronos\OpenCL\Vendors", rf"Software\cffi_cl-{os.getpid()}"
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+    with winreg.CreateKey(winreg.HKEY_CURRENT_USER, scratch) as root:
+        try:
+            for path, name, kind, value in [
+                (vendors, "on.dll", winreg.REG_DWORD, 0),
+                (vendors, "off.dll", winreg.REG_DWORD, 1),
+                (adapter, "OpenCLDriverName", winreg.REG_MULTI_SZ, ["gpu.dll"]),
+                (adapter, "DriverDesc", winreg.REG_SZ, "A display adapter"),
+            ]:
+                winreg.SetValueEx(winreg.CreateKey(root, path), name, 0, kind, value)
+            monkeypatch.setattr(winreg, "HKEY_LOCAL_MACHINE", root)
+            found = {entry.library: bool(entry.problem) for entry in registry.entries()}
+        finally:
+            subprocess.run(["reg", "delete", rf"HKCU\{scratch}", "/f"], check=True)
+    assert found == {"on.dll": False, "off.dll": True, "gpu.dll": False}

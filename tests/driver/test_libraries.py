@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from cffi_cl._driver.libraries import system_loader
-from support import HIDDEN_DRIVERS, needs, python, script, tool
+from cffi_cl._driver.libraries import _pip_driver, _short_name, system_loader
+from support import HIDDEN_DRIVERS, needs, needs_system, python, script, tool
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and builds a .so")
 
@@ -35,8 +35,9 @@ def test_with_no_driver_lists_are_empty_and_the_error_says_what_to_do():
         "DeviceNotFound",
         "Tried:",
         "/nonexistent/libOpenCL.so",
-        "pocl-opencl-icd",
-        "[cpu]",
+        *{"win32": ["OpenCL.dll", "[cpu]"], "darwin": ["macOS"]}.get(
+            sys.platform, ["pocl-opencl-icd", "[cpu]"]
+        ),
     ):
         assert part in message
     demo = python("-m", "cffi_cl", "demo", check=False, **HIDDEN_DRIVERS)
@@ -94,7 +95,44 @@ def test_intels_driver_works_from_a_path_with_a_space(tmp_path):
         assert "path with a space" in python("-m", "cffi_cl", "demo", check=False, **where).stderr
 
 
+def test_intels_driver_works_for_a_user_named_jose():
+    needs_system("win32", feature="code pages in paths")
+    needs(_pip_driver(), "the [cpu] extra")
+    library = Path(_pip_driver())
+    code = """
+        import os, pickle, sys, cffi_cl as cl
+        from cffi_cl._driver import libraries
+        libraries.user_cache = lambda: os.environ["LINKS"]
+        if "NO_SHORT_NAMES" in os.environ:
+            libraries._short_name = str
+        queue = cl.Queue()
+        program = cl.Program.from_file(queue.context, os.path.join(os.environ["TMP"], "k.cl"))
+        x = cl.Buffer(queue.context, 1, "i4")
+        for built in (program, pickle.loads(pickle.dumps(program))):
+            built["f"](queue, x, global_size=1)
+            print(*x.read(queue))"""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch, "user")
+        shutil.copytree(library.parent, home / "bin", copy_function=shutil.copyfile)
+        (home / "k.cl").write_text('#include "k.h"\nkernel void f(global int *x) { S; }')
+        (home / "k.h").write_text("#define S *x = 7\n")
+
+        def run(user, **variables):
+            nonlocal home
+            home = home.rename(home.with_name(user))
+            where = {"CFFI_CL_LIBRARY": home / "bin" / library.name, "TMP": home, "TEMP": home}
+            where |= {"LINKS": home, "CFFI_CL_CACHE_DIR": "off", "PYTHONIOENCODING": "ascii"}
+            result = script(code, check=False, **where | variables)
+            return result.stdout + result.stderr
+
+        assert run("John Smith") == "7\n7\n"
+        assert run("José Жуков", NO_SHORT_NAMES=1, LINKS=scratch) == "7\n7\n"
+        assert "path that is not ASCII" in run("José Жуков", NO_SHORT_NAMES=1)
+        needs(_short_name(str(home)).isascii(), "short names on its volume")
+        assert run("José Жуков") == "7\n7\n"
+
+
 @pytest.mark.any_driver
 def test_other_systems_loaders_are_named_by_absolute_path():
-    assert system_loader("win32").endswith(r":\Windows\System32\OpenCL.dll")
+    assert system_loader("win32").lower().endswith(r":\windows\system32\opencl.dll")
     assert system_loader("darwin").startswith("/System/Library/Frameworks/OpenCL.framework")

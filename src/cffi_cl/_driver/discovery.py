@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import quirks, registry
-from cffi_cl._driver.libraries import INSTALL_ADVICE, Attempt, open_libraries
+from cffi_cl._driver.libraries import Attempt, install_advice, open_libraries
 from cffi_cl._driver.native import Library, Native, dispatch_table_of, platform_handles
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._process import fork
@@ -61,7 +61,7 @@ class Installed:
     def explain(self) -> str:
         tried = "".join(f"  {attempt}\n" for attempt in self.attempts)
         more = "`cffi-cl doctor` checks each driver that is installed."
-        return f"No OpenCL device was found. Tried:\n{tried}{INSTALL_ADVICE}\n{more}"
+        return f"No OpenCL device was found. Tried:\n{tried}{install_advice()}\n{more}"
 
 
 _lock = threading.RLock()

@@ -1,7 +1,9 @@
 """Finds and opens the libraries that export the `cl*` functions."""
 
 import contextlib
+import ctypes
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,15 +15,23 @@ from cffi_cl._generated.cdefs import ffi
 # Intel's library looks for these in the current directory, unless they are loaded already.
 _SYSTEM_LIBRARIES = "libz.so.1 libm.so.6 libdl.so.2 librt.so.1 libgcc_s.so.1 libpthread.so.0"
 
-INSTALL_ADVICE = """\
-Install a driver:
-  any x86-64 Linux or Windows:  pip install "intel-opencl-rt" "intel-cmplr-lib-rt"
-                                (this package's [cpu] extra; under Intel's licence)
-  Debian, Ubuntu:               apt install pocl-opencl-icd
-  Fedora:                       dnf install pocl
-  conda:                        conda install -c conda-forge pocl
-  a GPU:                        its vendor's driver, and a loader such as ocl-icd-libopencl1
-or set CFFI_CL_LIBRARY to the path of an OpenCL library."""
+_DRIVERS = {
+    "linux": """\
+  any x86-64 CPU:  pip install "intel-opencl-rt" "intel-cmplr-lib-rt"
+                   (this package's [cpu] extra; under Intel's licence)
+  Debian, Ubuntu:  apt install pocl-opencl-icd
+  Fedora:          dnf install pocl
+  conda:           conda install -c conda-forge pocl
+  a GPU:           its vendor's driver, and a loader such as ocl-icd-libopencl1""",
+    "win32": """\
+  any x86-64 CPU:  pip install "intel-opencl-rt" "intel-cmplr-lib-rt"
+                   (this package's [cpu] extra; under Intel's licence)
+  a GPU:           the graphics driver from its vendor's site, which includes OpenCL.dll""",
+    "darwin": """\
+  a GPU:           none is needed, as macOS has its own; a virtual machine may have no device
+  the CPU:         conda install -c conda-forge pocl
+                   export CFFI_CL_LIBRARY="$CONDA_PREFIX/lib/libOpenCL.dylib\"""",
+}
 
 # cffi closes a library with its last reference, which no driver survives.
 _opened: list[Any] = []
@@ -40,6 +50,11 @@ class Attempt:
         return f"{self.role} ({self.path}): {self.outcome}"
 
 
+def install_advice() -> str:
+    drivers = _DRIVERS.get(sys.platform, _DRIVERS["linux"])
+    return f"Install a driver:\n{drivers}\nor set CFFI_CL_LIBRARY to the path of an OpenCL library."
+
+
 def open_libraries() -> list[Attempt]:
     if sys.platform == "linux":
         for name in _SYSTEM_LIBRARIES.split():
@@ -49,7 +64,7 @@ def open_libraries() -> list[Attempt]:
     for attempt in attempts:
         if not attempt.outcome:
             try:
-                attempt.library = ffi.dlopen(_without_spaces(attempt.path))
+                attempt.library = ffi.dlopen(_usable(attempt.path))
                 _opened.append(attempt.library)
             except OSError as error:
                 attempt.outcome = str(error).removeprefix(f"cannot load library '{attempt.path}': ")
@@ -90,21 +105,28 @@ def _pip_driver() -> str | None:
     return None
 
 
-def _without_spaces(path: str) -> str:
-    """A library under a real path with no space, made of hard links if need be.
+def _usable(path: str) -> str:
+    """A library under a path that it can work from, made of hard links if need be.
 
-    The driver finds its folder in /proc/self/maps, reads that only up to the first space, and would
-    load its other libraries from whatever folder is left.
+    The driver finds its other files by its own path. On Linux it reads that from /proc/self/maps,
+    only up to the first space, and would load libraries from whatever folder is left.
     """
+    quirk, fault, flaw = (
+        (quirks.NON_ASCII_PATH, r"[^\0-\x7f]", "that is not ASCII")
+        if sys.platform == "win32"
+        else (quirks.SPACE_IN_PATH, " ", "with a space")
+    )
     real = os.path.realpath(path)
     folder, name = os.path.split(real)
-    if " " not in real or quirks.SPACE_IN_PATH not in quirks.of_library(real):
+    if not re.search(fault, real) or quirk not in quirks.of_library(real):
         return path
+    if not re.search(fault, short := _short_name(folder)):
+        return os.path.join(short, name)
     home = os.path.join(os.path.realpath(user_cache()), "drivers")
     status = os.stat(real)
     links = os.path.join(home, f"{status.st_ino}-{status.st_mtime_ns}")
     with contextlib.suppress(OSError):
-        if " " not in home:
+        if not re.search(fault, home):
             os.makedirs(home, 0o700, exist_ok=True)
             os.makedirs(links, exist_ok=True)
             for entry in os.scandir(folder):
@@ -114,9 +136,17 @@ def _without_spaces(path: str) -> str:
             if is_private(home):
                 return os.path.join(links, name)
     raise OSError(
-        f"this driver does not work from a path with a space, and could not be linked into "
-        f"{home}. Install it under another path."
+        f"this driver does not work from a path {flaw}, and no other name could be made for it, "
+        f"such as a link in {home}. Install it under another path."
     )
+
+
+def _short_name(folder: str) -> str:
+    """Such as C:/Users/JOS~1, on a volume of Windows that keeps those."""
+    short = ctypes.create_unicode_buffer(1 << 15)
+    if sys.platform == "win32":
+        ctypes.WinDLL("kernel32").GetShortPathNameW(folder, short, len(short))
+    return short.value or folder
 
 
 def _listing(folder: str) -> list[str]:

@@ -7,11 +7,17 @@ import glob
 import itertools
 import os
 import sys
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 SYSTEM_FOLDER = "/etc/OpenCL/vendors"
 VARIABLES = ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES")
 _WINDOWS_KEY = r"SOFTWARE\Khronos\OpenCL\Vendors"
+# Graphics drivers register with their device: a display adapter, or a software component.
+_WINDOWS_DEVICES = [
+    rf"SYSTEM\CurrentControlSet\Control\Class\{{{guid}}}"
+    for guid in ("4d36e968-e325-11ce-bfc1-08002be10318", "5c4c3332-344d-483c-8739-259e934c9cc8")
+]
 
 
 class Entry(NamedTuple):
@@ -50,12 +56,8 @@ def entries() -> list[Entry]:
     listed = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
     found = [Entry("OCL_ICD_FILENAMES", library) for library in listed if library]
     if sys.platform == "win32":
-        import winreg
-
-        with contextlib.suppress(OSError):  # Which also ends the list.
-            key = winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _WINDOWS_KEY)
-            for index in itertools.count():
-                found.append(Entry(_WINDOWS_KEY, winreg.EnumValue(key, index)[0]))
+        return [*found, *_in_windows_registry()]
+    if sys.platform == "darwin":  # Its framework is no ICD loader.
         return found
     chosen = _chosen()
     if folder():
@@ -63,6 +65,25 @@ def entries() -> list[Entry]:
     if chosen.endswith(".icd"):
         return [*found, _read(os.path.join(SYSTEM_FOLDER * (os.sep not in chosen), chosen))]
     return [*found, Entry("OCL_ICD_VENDORS", chosen)]
+
+
+if sys.platform == "win32":
+    import winreg
+
+    def _in_windows_registry() -> Iterator[Entry]:
+        for library, is_off, _ in _listed(winreg.EnumValue, _WINDOWS_KEY):
+            problem = "its value is not 0, which turns it off" if is_off else ""
+            yield Entry(rf"HKLM\{_WINDOWS_KEY}", library, problem=problem)
+        for key in (rf"{k}\{n}" for k in _WINDOWS_DEVICES for n in _listed(winreg.EnumKey, k)):
+            for name, value, _ in _listed(winreg.EnumValue, key):
+                if name == "OpenCLDriverName":
+                    paths = value if isinstance(value, list) else [value]
+                    yield from (Entry(rf"HKLM\{key}", str(path)) for path in paths)
+
+    def _listed(item: Callable[[Any, int], Any], path: str) -> Iterator[Any]:
+        # An OSError also ends the list.
+        with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, path) as key:
+            yield from (item(key, index) for index in itertools.count())
 
 
 def libraries() -> list[str]:

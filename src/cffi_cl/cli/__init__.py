@@ -1,6 +1,8 @@
 """The `cffi-cl` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import codecs
+import io
 import os
 import sys
 
@@ -11,7 +13,18 @@ from cffi_cl.errors import Error
 _COMMANDS = (info, doctor, demo, build, bench, cache, spirv, trace)
 
 
+def _escape(error: UnicodeError) -> tuple[str | bytes, int]:
+    """A path's stray bytes go out as they came, and what the code page lacks as an escape."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.lookup_error("backslashreplace")(error)
+
+
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("cffi_cl.escape", _escape)
+        sys.stdout.reconfigure(errors="cffi_cl.escape")
     parser = argparse.ArgumentParser(prog="cffi-cl", description="OpenCL from pure Python.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -13,15 +13,12 @@ import textwrap
 from typing import Any
 
 from cffi_cl._driver import registry
-from cffi_cl._driver.libraries import INSTALL_ADVICE
+from cffi_cl._driver.libraries import install_advice
 from cffi_cl._version import __version__
+from cffi_cl.cli import advice
 
 _NVIDIA = "libnvidia-opencl.so.1"
 _VARIABLES = ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", "CFFI_CL_QUIRKS", *registry.VARIABLES)
-_LOADER_CURE = """Drivers are registered, but there is no loader to reach them. Install one:
-  Debian, Ubuntu:  apt install ocl-icd-libopencl1
-  Fedora:          dnf install ocl-icd
-  conda:           conda install -c conda-forge ocl-icd ocl-icd-system"""
 
 
 class Failure(Exception):
@@ -42,6 +39,7 @@ class Doctor:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._cures: list[str] = []
+        self._advice = advice.for_this_system()
 
     def examine(self) -> int:
         print(f"cffi_cl {__version__}, Python {sys.version.split()[0]}, {sys.platform}")
@@ -49,7 +47,7 @@ class Doctor:
             print(f"{name}={os.environ[name]}")
         working = self._check_devices(self._check_loaders(self._check_drivers()))
         if not working:
-            self._cures.append(INSTALL_ADVICE.replace("Install", "Or install", bool(self._cures)))
+            self._cures.append(install_advice().replace("Install", "Or install", bool(self._cures)))
         print(f"\n{working} device(s) work." if working else "\nNo device works.")
         for cure in self._cures:
             print(f"\n{cure}")
@@ -74,7 +72,8 @@ class Doctor:
         if answer := re.search(r"(?m)^cffi_cl probe: (.*)", ended.stdout):
             return json.loads(answer[1])
         code, said = ended.returncode, ended.stderr.strip().splitlines()[-1:]
-        how = f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
+        status = f"{code:#x}" if code > 255 else code  # As Windows names its crashes.
+        how = f"was killed by signal {-code}" if code < 0 else f"ended with status {status}"
         raise Failure(": ".join([f"the process {how}", *said]))
 
     def _problem(self, *question: str) -> str:
@@ -113,7 +112,7 @@ class Doctor:
             _report(False, "listing the devices", str(failure))
             self._cures.append(
                 "A driver crashes or hangs as it starts, which stops all the others. Find it by "
-                "trying each alone:\n  OCL_ICD_VENDORS=<its .icd file> cffi-cl doctor"
+                f"trying each alone:\n  {self._advice.one_at_a_time}"
             )
             return {"devices": {}}
         for role, path, outcome, is_loaded in found["attempts"]:
@@ -122,15 +121,17 @@ class Doctor:
             if role == "CFFI_CL_LIBRARY" and not found["devices"]:
                 self._cures.append(
                     "CFFI_CL_LIBRARY is the only library tried, and gives no device. Correct it, "
-                    "or: unset CFFI_CL_LIBRARY"
+                    f"or: {self._advice.unset.format('CFFI_CL_LIBRARY')}"
                 )
             elif role == "the system's loader" and has_drivers and not is_loaded:
-                self._cures.append(_LOADER_CURE)
+                self._cures.append(
+                    "Drivers are registered, but there is no loader to reach them. "
+                    + self._advice.no_loader
+                )
         for name in found["empty_platforms"]:
             self._cures.append(
-                f"The platform {name!r} has no device. If the hardware is there, check its kernel "
-                "driver, and that you may open /dev/dri/render*, /dev/kfd or /dev/nvidia* (the "
-                "render and video groups; in a container, --device or --gpus)."
+                f"The platform {name!r} has no device. If the hardware is there, "
+                + self._advice.no_device
             )
         return found
 
