@@ -44,7 +44,7 @@ def test_every_core_function_has_a_pythonic_route():
         if issubclass(kind, Counted):
             routed |= {f"clRetain{kind._NOUN}", f"clRelease{kind._NOUN}"}
     files = [*PACKAGE.glob("_[mpr]*/**/*.py"), PACKAGE / "_driver/native.py"]
-    for node in (node for file in files for node in ast.walk(ast.parse(file.read_text()))):
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
         if isinstance(node, ast.Attribute):
             routed.add(node.attr)
         elif isinstance(node, ast.Constant):
@@ -88,5 +88,5 @@ def test_the_sdist_builds_a_wheel_that_works_by_itself(tmp_path):
         ["cffi-cl", "doctor"],
         ["python", "-c", "import cffi_cl.array as xp; assert xp.sort(xp.arange(4)).sum() == 6"],
     ):
-        program = tmp_path / "new/bin" / command[0]
+        program = tmp_path / "new" / ("Scripts" if os.name == "nt" else "bin") / command[0]
         subprocess.run([program, *command[1:]], check=True, env=clean, cwd=tmp_path)

@@ -72,7 +72,7 @@ def test_read_only_memory_is_never_written(queue, kernels):
     for host, value in [
         (frozen.tobytes(), 3),
         (frozen, 3),
-        (mmap.mmap(-1, 4096, prot=mmap.PROT_READ), 0),
+        (mmap.mmap(-1, 4096, access=mmap.ACCESS_READ), 0),
     ]:
         x = cl.Buffer.wrap(context, host)
         kernels["scale"](queue, out, x, 3, global_size=1)

@@ -34,7 +34,8 @@ def build(source=PLAIN, stand_in=Forward, value=1, **options):
 
 def test_a_second_build_needs_no_compiler_even_for_typedefs(folder):
     assert [build(SOURCE), build(SOURCE)] == [(11, True), (11, False)]
-    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
+    if os.name == "posix":  # Windows has no such modes.
+        assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
 
 
 def test_anything_new_is_built_afresh(tmp_path):
@@ -73,8 +74,9 @@ def test_a_damaged_entry_is_silently_rebuilt(folder):
 
 def test_a_folder_that_is_unusable_shared_or_off_costs_a_rebuild(folder, tmp_path, monkeypatch):
     build()
-    folder.chmod(0o777)
-    assert build() == (11, True)
+    if os.name == "posix":  # Windows has no such modes.
+        folder.chmod(0o777)
+        assert build() == (11, True)
     (tmp_path / "file").touch()
     for where in (tmp_path / "file", "off", ""):
         monkeypatch.setenv("CFFI_CL_CACHE_DIR", str(where))

@@ -50,7 +50,7 @@ def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
     (folder / "main.cl").write_text('#include "part.h"\nkernel void f() {\n    int x = 1 +;\n}\n')
     with pytest.raises(cl.BuildError) as caught:
         cl.Program.from_file(context, folder / "main.cl", defines={"A": 1, "B": 2})
-    message = str(caught.value)
+    message, folder = str(caught.value).replace(os.sep, "/"), folder.as_posix()
     for part in (f"{folder}/main.cl:3:", "int x = 1 +;", f"{folder}/part.h:2:", "return zzqq;"):
         assert message.count(part) == 1, message
     assert "expected expression" in caught.value.log
@@ -235,7 +235,7 @@ def test_ctrl_c_ends_the_wait_for_a_build_and_exit_is_clean():
 
     class Interrupting(Forward):
         def clBuildProgram(self, *arguments):
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
             interrupted.wait(30)
             return self.inner.clBuildProgram(*arguments)
 

@@ -1,7 +1,6 @@
 import asyncio
 import gc
 import json
-import os
 import signal
 import sys
 import threading
@@ -122,7 +121,7 @@ def test_ctrl_c_ends_any_wait(queue, kernels):
     x.enqueue_write(queue, large)
     for wait in waits:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.03, signal.raise_signal, [signal.SIGINT]).start()
             wait()
         assert not running.done
     np.testing.assert_array_equal(x.read(queue), large)

@@ -1,7 +1,6 @@
 import gc
 import mmap
 import pickle
-import resource
 import sys
 import threading
 import weakref
@@ -253,6 +252,8 @@ def test_a_failed_allocation_collects_and_tries_once_more(stand_in):
 @isolated
 def test_soak_without_waiting_ends_flat_and_with_no_live_handle():
     needs_asynchrony()
+    import psutil
+
     api, queue = checked_queue()
     add, total = kernels_for(queue.context)["add"], floats(queue.context, 0)
     arrays, peaks = weakref.WeakValueDictionary(), []
@@ -262,7 +263,7 @@ def test_soak_without_waiting_ends_flat_and_with_no_live_handle():
         for _ in range(9):
             add(queue, total, 1, global_size=1)
         if index % 25_000 == 24_999:
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+            peaks.append(psutil.Process().memory_info().rss >> 20)
     assert peaks[-1] - peaks[0] < 100, f"MiB: {peaks}"  # Leaking the arrays would add 300.
     assert total.read(queue).tolist() == [900_000]
     del queue, add, total, host

@@ -50,7 +50,8 @@ def test_signal_handlers_still_fire():
     script(
         """
 import os, signal
-fired, numbers = [], [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGHUP]
+names = "SIGUSR1 SIGUSR2 SIGTERM SIGHUP SIGINT SIGBREAK".split()
+fired, numbers = [], [getattr(signal, name) for name in names if hasattr(signal, name)]
 for number in numbers:
     signal.signal(number, lambda number, frame: fired.append(number))
 """
