@@ -115,7 +115,9 @@ def struct_dtype(name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any
         names.append(field)
         formats.append(dtype)
         offsets.append(offset)
-        lines.append(f"    {c_name} {field}{extents};\n")
+        # A compiler that follows arm64's C ABI aligns no vector beyond 16 bytes unasked.
+        aligned = f" __attribute__((aligned({field_alignment})))" if field_alignment > 16 else ""
+        lines.append(f"    {c_name} {field}{extents}{aligned};\n")
     if not names:
         raise ValueError(f"struct {name} has no field, which C does not allow")
     # Guarded, so that the declarations of two structs that share a third can be joined.
