@@ -5,6 +5,7 @@ import codecs
 import io
 import os
 import sys
+from typing import Any
 
 from cffi_cl._version import __version__
 from cffi_cl.cli import bench, build, cache, demo, doctor, info, spirv, trace
@@ -13,7 +14,7 @@ from cffi_cl.errors import Error
 _COMMANDS = (info, doctor, demo, build, bench, cache, spirv, trace)
 
 
-def _escape(error: UnicodeError) -> tuple[str | bytes, int]:
+def _escape(error: Any) -> tuple[str | bytes, int]:
     """A path's stray bytes go out as they came, and what the code page lacks as an escape."""
     try:
         return codecs.lookup_error("surrogateescape")(error)
