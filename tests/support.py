@@ -147,8 +147,10 @@ def needs_asynchrony():
 
 def needs_pyopencl():
     """It has a loader of its own, which does not know the [cpu] extra."""
-    import pyopencl
-
+    try:
+        import pyopencl
+    except ImportError:  # On Windows, also where the system has no loader.
+        needs_tool(False, "PyOpenCL")
     with contextlib.suppress(pyopencl.Error):
         if driver() in [platform.name for platform in pyopencl.get_platforms()]:
             return

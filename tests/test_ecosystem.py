@@ -61,10 +61,9 @@ def test_help_and_reprs_say_what_an_object_is(queue):
 
 @isolated
 def test_a_program_moves_over_from_pyopencl_piece_by_piece():
+    needs_pyopencl()
     import pyopencl as peer
     import pyopencl.array
-
-    needs_pyopencl()
 
     def ours(kind, theirs):
         return kind.from_int_ptr(theirs.int_ptr)

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from benchmarks import chart
-from support import ROOT, needs_pyopencl, needs_tool, python, script, tool
+from support import ROOT, needs_pyopencl, needs_system, needs_tool, python, script, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -90,6 +90,7 @@ def test_the_cells_of_a_page_run(page, tmp_path):
 @pages_with("sh")
 @pytest.mark.timeout(600)
 def test_the_commands_of_a_page_run(page, tmp_path):
+    needs_system("linux", feature="the GNU tools that the manual's commands use")
     commands, folder = "\n".join(code_of(page, "sh")), tmp_path / "work"
     for name in ("clang-15", "llvm-spirv-15", "oclgrind", "micromamba", "make"):
         if name in commands:
