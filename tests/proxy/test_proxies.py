@@ -193,7 +193,7 @@ def test_untidy(cl_queue):
         *command, "--cl-leak-check", "--cl-device=0:0", cwd=tmp_path, check=False
     ).stdout
     assert "2 passed, 1 error" in report
-    assert f"from clCreateBuffer at {tmp_path}/test_mine.py:7" in report
+    assert f"from clCreateBuffer at {tmp_path / 'test_mine.py'}:7" in report
 
 
 @pytest.mark.any_driver
