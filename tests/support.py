@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import importlib.util
 import inspect
 import os
 import shutil
@@ -142,15 +141,22 @@ def supported(make, *arguments, **options):
         needs(False, str(error).partition("support ")[2])
 
 
+def needs_system(*systems, feature):
+    """Skip for a feature that only these values of `sys.platform` have."""
+    if sys.platform not in systems:
+        pytest.skip(f"this system lacks {feature}")
+
+
 def needs_asynchrony():
     needs(driver() != "Oclgrind", "asynchronous commands: it runs them inside clFlush")
 
 
 def needs_pyopencl():
     """It has a loader of its own, which does not know the [cpu] extra."""
-    needs_tool(importlib.util.find_spec("pyopencl"), "PyOpenCL")
-    import pyopencl
-
+    try:
+        import pyopencl
+    except ImportError:  # On Windows, also where the system has no loader.
+        needs_tool(False, "PyOpenCL")
     with contextlib.suppress(pyopencl.Error):
         if driver() in [platform.name for platform in pyopencl.get_platforms()]:
             return
