@@ -39,6 +39,7 @@ POCL = Driver("PoCL", "Portable Computing Language", ("3.1", "7.1"))
 POCL_CPU = POCL._replace(only_cpus=True)
 INTEL_CPU = Driver("Intel CPU", "Intel(R) OpenCL", ("2026.2",), only_cpus=True)
 OCLGRIND = Driver("Oclgrind", "Oclgrind", ("21.10",))
+RUSTICL = Driver("rusticl", "rusticl", ("25.0", "26.1"))
 
 BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
 """Through these, the environment changes what is compiled."""
@@ -190,6 +191,10 @@ VECTORISES_WORK_ITEMS = _add(
 NO_INLINED_STRUCTS = _add(
     "no_inlined_structs", "It cannot run an inlined function that returns a struct.",
     "Array kernels are built without inlining.", OCLGRIND, kind="shortcut")
+LOST_STRUCT_COPIES = _add(
+    "lost_struct_copies", "In an unrolled loop, all copies of a struct but the last are lost.",
+    "Array kernels copy none of their own, and those with your structs or snippets are not "
+    "unrolled. Your own kernels must copy field by field.", RUSTICL.seen("25.0", fixed_in=(26, 1)))
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",
