@@ -5,14 +5,19 @@ Every kernel sees its operands as columns, rows and outer axes. Ahead of a templ
     PARAMETERS, ARGUMENTS   the operands, `columns`, `rows` and the strides
     ENTER(outer)            moves every operand to one position of the outer axes
     xp_compute, xp_store    the loads and arithmetic of one element, and then its stores
-    BEGIN_RUN, VALUES       for a CPU's loops: `xp_compute` of up to RUN neighbouring elements
+    BEGIN_RUN, TAKE_VALUES  for a CPU's loops: `xp_compute` of up to RUN neighbouring elements
     xp_neutral, xp_combine  a fold, over the struct `xp_total`
-    xp_totals               LANES totals, field by field, with `xp_get` and `xp_put`
+    xp_totals               LANES totals, field by field, with LANE and SET_LANE
     xp_emit, xp_carry       write and read totals
+    TOTAL, TERM             the fields of a total, and of the term among values, as arguments
+    SET_TOTAL, SET_VALUES   assign what a function returns, field by field
+
+No struct of ours is assigned whole or passed by value: in an unrolled loop, a compiler that many
+have loses all such copies but the last.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from cffi_cl._memory.host.dtypes import DType
@@ -24,15 +29,27 @@ from cffi_cl.array._core.dtypes import c_name
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
 #pragma clang diagnostic ignored "-Weverything"
-#define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+"""
+_LOOPS = """#define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+#define UNROLL _Pragma("unroll")
+#define ANY_LOOP
+"""
+# Users' structs and snippets make copies that we cannot avoid.
+_CAUTIOUS_LOOPS = f"""#if XP_LOSES_COPIES
+#define VECTORIZE _Pragma("unroll 1")
+#define UNROLL _Pragma("unroll 1")
+#define ANY_LOOP _Pragma("unroll 1")
+#else
+{_LOOPS}#endif
 """
 _AT = "PARAMETERS, INDEX row, INDEX column"
 _ONE_BY_ONE = """#define BEGIN_RUN(row, column, count)
-#define VALUES(k, row, column) xp_compute(ARGUMENTS, row, column)
+#define TAKE_VALUES(k, row, column) \\
+    xp_values computed = xp_compute(ARGUMENTS, row, column), *values = &computed
 """
 _IN_STAGES = """#ifdef RUN
 #define BEGIN_RUN(row, column, count) xp_values run[RUN]; xp_run(ARGUMENTS, row, column, count, run)
-#define VALUES(k, row, column) run[k]
+#define TAKE_VALUES(k, row, column) xp_values *values = &run[k]
 {}#endif
 """
 _STAGE = (
@@ -62,7 +79,7 @@ class Pattern(NamedTuple):
 
 
 def totals_of(fold: Fold, name: str = "total") -> Nodes:
-    return tuple(code(n.dtype, f"{name}.v{index}") for index, n in enumerate(fold.neutral))
+    return tuple(code(n.dtype, f"{name}_v{index}") for index, n in enumerate(fold.neutral))
 
 
 class Rendering:
@@ -85,7 +102,9 @@ class Rendering:
     def source(self, pattern: Pattern, defines: str, files: Sequence[str]) -> str:
         declarations = dict.fromkeys(map(dtypes.declaration, self.dtypes))
         parts = [_PREAMBLE, *sorted(declarations), *self._ahead, defines, self._access(pattern)]
-        ours = "".join([*parts, self._text, *map(kernel_text, files)])
+        is_users = self._behind or any(dtype.names for dtype in self.dtypes)
+        loops = _CAUTIOUS_LOOPS if is_users else _LOOPS
+        ours = "".join([*parts, loops, self._text, *map(kernel_text, files)])
         if not self._behind:
             return ours
         macros = dict.fromkeys(re.findall(r"#define (\w+)", ours))
@@ -135,14 +154,17 @@ class Rendering:
         if not (fold := body.fold):
             return ""
         combined = fold.combine(totals_of(fold, "a"), totals_of(fold, "b"))
-        text = _struct("xp_total", [f"{c_name(n.dtype)} v{k}" for k, n in enumerate(fold.neutral)])
-        text += _lanes(fold)
+        fields = _fields(fold.neutral)
+        a, b, total = (", ".join(_declared(fields, f"{name}_")) for name in ("a", "b", "total"))
+        text = _struct("xp_total", _declared(fields)) + _lanes(fields)
+        text += _listing("TOTAL(x)", "(x).{}", fields)
+        text += _setter("SET_TOTAL(x, call)", "xp_total", "(x).{}", fields)
         text += self._total("xp_neutral(void)", fold.neutral)
-        text += self._total("xp_combine(xp_total a, xp_total b)", combined)
+        text += self._total(f"xp_combine({a}, {b})", combined)
         text += self._total(f"xp_carry({_AT})", body.carry or fold.neutral)
         lines, names = self._statements([n for store in body.emits for n in _parts(store)])
         lines += [self._write(store, names) for store in body.emits]
-        return text + _function(f"void xp_emit({_AT}, xp_total total)", lines)
+        return text + _function(f"void xp_emit({_AT}, {total})", lines)
 
     def _total(self, head: str, values: Nodes) -> str:
         lines, names = self._statements(values)
@@ -153,17 +175,18 @@ class Rendering:
         kept = list(dict.fromkeys(n for store in body.stores for n in _parts(store)))
 
         def packed(names: dict[Node, str]) -> str:
-            term = [f"{{{', '.join(names[term] for term in body.terms)}}}"] * bool(body.fold)
-            return f"(xp_values){{{', '.join([*(names[n] for n in kept), *term])}}}"
+            return f"(xp_values){{{', '.join(names[n] for n in (*kept, *body.terms))}}}"
 
-        fields = [f"{c_name(n.dtype)} v{k}" for k, n in enumerate(kept)]
+        fields = _fields([*kept, *body.terms])
         lines, names = self._statements([*kept, *body.terms])
-        stored = {n: f"values.v{k}" for k, n in enumerate(kept)}
+        stored = {n: f"values->v{k}" for k, n in enumerate(kept)}
         writes = [self._write(store, stored) for store in body.stores]
         return (
-            _struct("xp_values", fields + ["xp_total term"] * bool(body.fold))
+            _struct("xp_values", _declared(fields))
+            + _listing("TERM(x)", "(x).{}", list(fields)[len(kept) :])
+            + _setter("SET_VALUES(x, call)", "xp_values", "(x).{}", fields)
             + _function(f"xp_values xp_compute({_AT})", [*lines, f"return {packed(names)};"])
-            + _function(f"void xp_store({_AT}, xp_values values)", writes)
+            + _function(f"void xp_store({_AT}, xp_values *values)", writes)
             + self._run(list(names), packed)
         )
 
@@ -194,7 +217,8 @@ class Rendering:
             ]
         head = "void xp_run(PARAMETERS, INDEX top, INDEX left, INDEX count, xp_values *run)"
         forms = "".join(dict.fromkeys(form.ahead for form in costly.values()))
-        return _IN_STAGES.format(forms + _function(head, [*lines, f"run[k] = {packed(names)}; }}"]))
+        lines.append(f"SET_VALUES(run[k], ({packed(names)})); }}")
+        return _IN_STAGES.format(forms + _function(head, lines))
 
     def _statements(self, roots: Sequence[Node]) -> tuple[list[str], dict[Node, str]]:
         lines: list[str] = []
@@ -256,16 +280,30 @@ def _type_of(node: Node) -> str:
     return f"global const {ctype} *" if node.kind == "pointer" else ctype
 
 
-def _lanes(fold: Fold) -> str:
+def _fields(values: Sequence[Node]) -> dict[str, DType]:
+    return {f"v{k}": value.dtype for k, value in enumerate(values)}
+
+
+def _declared(fields: dict[str, DType], prefix: str = "") -> list[str]:
+    return [f"{c_name(dtype)} {prefix}{field}" for field, dtype in fields.items()]
+
+
+def _listing(macro: str, place: str, fields: Iterable[str]) -> str:
+    return f"#define {macro} {', '.join(map(place.format, fields))}\n"
+
+
+def _setter(macro: str, struct: str, place: str, fields: Iterable[str]) -> str:
+    copies = "".join(f"{place.format(field)} = xp_new.{field}; " for field in fields)
+    return f"#define {macro} do {{ {struct} xp_new = call; {copies}}} while (0)\n"
+
+
+def _lanes(fields: dict[str, DType]) -> str:
     """An array of structs would not be vectorised."""
-    fields = {f"v{k}": c_name(neutral.dtype) for k, neutral in enumerate(fold.neutral)}
-    got = ", ".join(f"all->{field}[lane]" for field in fields)
-    put = [f"all->{field}[lane] = total.{field};" for field in fields]
     return (
         "#ifdef LANES\n"
-        + _struct("xp_totals", [f"{ctype} {field}[LANES]" for field, ctype in fields.items()])
-        + _function("xp_total xp_get(xp_totals *all, INDEX lane)", [f"return (xp_total){{{got}}};"])
-        + _function("void xp_put(xp_totals *all, INDEX lane, xp_total total)", put)
+        + _struct("xp_totals", [f"{field}[LANES]" for field in _declared(fields)])
+        + _listing("LANE(all, k)", "all.{}[k]", fields)
+        + _setter("SET_LANE(all, k, call)", "xp_total", "all.{}[k]", fields)
         + "#endif\n"
     )
 

@@ -58,7 +58,8 @@ class Programs(dict[str, Program]):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def __missing__(self, source: str) -> Program:
-        defines = {"XP_INLINE": self._inline}
+        loses_copies = quirks.LOST_STRUCT_COPIES in self._context._state.quirks
+        defines = {"XP_INLINE": self._inline, "XP_LOSES_COPIES": str(int(loses_copies))}
         program = Program(self._context, source, options=self._options, defines=defines)
         return remember(self, source, program, _MOST_PROGRAMS)
 

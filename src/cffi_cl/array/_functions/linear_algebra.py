@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._program.launch.arguments import NULL
 from cffi_cl.array._compiler.evaluation import array_of, positions
 from cffi_cl.array._compiler.expression import Node, code, recipe
 from cffi_cl.array._compiler.launching import Fixed
@@ -108,12 +107,14 @@ def _batch_of(x: Array, batch: Ints) -> Array:
     return (x if x.shape[:-2] == batch else views.broadcast_to(x, batch + x.shape[-2:]))._real()
 
 
-def _matrices(x: Array) -> list[Any]:
-    """The kernel's arguments for a batch."""
-    batch, strides = x.shape[:-2], x._form.strides
-    if even := reshaped_strides(batch, strides[:-2], (math.prod(batch),)) if batch else (0,):
-        return [x, NULL, 0, *even, *strides[-2:]]
-    return [x, positions(x._engine, batch, strides[:-2]).copy()._real(), 0, *strides[-2:]]
+def _spacing(x: Array) -> Ints | None:
+    """The stride from each matrix of a batch to the next, if there is one."""
+    batch = x.shape[:-2]
+    return reshaped_strides(batch, x._form.strides[:-2], (math.prod(batch),)) if batch else (0,)
+
+
+def _starts(x: Array) -> Array:
+    return positions(x._engine, x.shape[:-2], x._form.strides[:-2]).copy()._real()
 
 
 def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int) -> None:
@@ -126,9 +127,13 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
         "IS_CPU": int(tuning.is_cpu),
         "INDEX": tuning.index_type(reach),
     }
-    left, right = _matrices(a), _matrices(b)
-    defines["HAS_STARTS"] = int(left[1] is not NULL or right[1] is not NULL)
-    arguments = [c, *left, *right, rows, columns, inner]
+    spacings = [_spacing(a), _spacing(b)]
+    defines["HAS_STARTS"] = int(has_starts := None in spacings)
+    arguments: list[Any] = [c]
+    for x, spacing in zip((a, b), spacings, strict=True):
+        starts = _starts(x) if has_starts else x  # Not null, which some drivers refuse.
+        arguments += [x, starts, *(spacing or [0]), *x._form.strides[-2:]]
+    arguments += [rows, columns, inner]
     if tuning.is_cpu:
         register = max(device.native_vector_width_float * 4, 16)
         lanes, vectors = min(register // c.itemsize, 16), 2

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.host.dtypes import DType, describe
-from cffi_cl._program.launch.arguments import NULL
 from cffi_cl.array._compiler.evaluation import array_of, compute
 from cffi_cl.array._compiler.expression import Node, constant, node, recipe
 from cffi_cl.array._compiler.launching import Fixed
@@ -34,7 +33,6 @@ _CPU_SPAN = 1 << 16
 _SHORT_ROW = {"cpu": 48, "gpu": 512}
 _FEW_PAIRS = {"cpu": 1 << 16, "gpu": 1 << 21}
 _FEW_CHUNKS = 512
-_ABSENT = (NULL, 0)
 
 
 def sort(
@@ -85,31 +83,31 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     kernels, span = _kernels(engine, dtype, count_dtype, wants_order)
     flip = (256**dtype.itemsize - 1) * bool(descending)
 
-    def targets() -> tuple[Any, ...]:
-        return engine.empty(dtype, shape), *(
-            [engine.empty(INT64, shape)] if wants_order else _ABSENT
-        )
+    def targets() -> tuple[Array, Array]:
+        return engine.empty(dtype, shape), engine.empty(INT64, shape if wants_order else (1,))
 
     if length <= _SHORT_ROW[kind] or length * keys.size <= _FEW_PAIRS[kind]:
         group, new = min(tuning.group, 64), targets()
         sizes = {"global_size": (divide_up(keys.size, group) * group,), "local_size": (group,)}
         kernels.launch("xp_place", keys, length, flip, *new, keys.size, **sizes)
-        return new[wants_order]  # type: ignore[no-any-return]
+        return new[wants_order]
     rows, chunks = keys.size // length, divide_up(length, span)
     group = 1 if tuning.is_cpu else tuning.group
     sizes = {"global_size": (rows * chunks * group,), "local_size": (group,)}
-    order: Any = _ABSENT
-    ends: Any = _ABSENT
+    # What a pass does not use is still an array, and a large enough one: a driver may refuse null,
+    # or load both sides of a choice.
+    order, ends = None, engine.empty(count_dtype, (rows * _DIGITS,))
     for shift in range(0, 8 * dtype.itemsize, 8):
         source, step, new = (keys, length, flip), (shift, span, chunks), targets()
         if chunks > 1:
             counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
             kernels.launch("xp_count", *source, *step, counts, **sizes)
             is_few = chunks <= _few_chunks(tuning)
-            ends = [counts if is_few else cumulative_sum(counts, axis=1, dtype=count_dtype)]
-        kernels.launch("xp_scatter", *source, *new, *step, *ends, *order, **sizes)
-        keys, *order = new
-    return order[0] if wants_order else keys
+            ends = counts if is_few else cumulative_sum(counts, axis=1, dtype=count_dtype)
+        earlier = new[1] if order is None else order
+        kernels.launch("xp_scatter", *source, *new, *step, ends, earlier, **sizes)
+        keys, order = new
+    return new[wants_order]
 
 
 def _few_chunks(tuning: Tuning) -> int:

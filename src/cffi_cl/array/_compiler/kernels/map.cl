@@ -13,8 +13,10 @@ kernel void xp_map(PARAMETERS, INDEX width, INDEX height) {
             INDEX count = RUN ? min(right - column, (INDEX)RUN) : right - left;
             BEGIN_RUN(row, column, count);
             VECTORIZE
-            for (INDEX k = 0; k < count; k++)
-                xp_store(ARGUMENTS, row, column + k, VALUES(k, row, column + k));
+            for (INDEX k = 0; k < count; k++) {
+                TAKE_VALUES(k, row, column + k);
+                xp_store(ARGUMENTS, row, column + k, values);
+            }
             if (!RUN) break;
         }
     }
@@ -38,14 +40,15 @@ kernel __attribute__((reqd_work_group_size(WIDTH, HEIGHT, 1))) void xp_map(PARAM
 #endif
     if (IS_INSIDE(EACH - 1)) {
         xp_values values[EACH];
-        #pragma unroll
-        for (int k = 0; k < EACH; k++) values[k] = xp_compute(ARGUMENTS, ROW(k), COLUMN(k));
-        #pragma unroll
-        for (int k = 0; k < EACH; k++) xp_store(ARGUMENTS, ROW(k), COLUMN(k), values[k]);
+        UNROLL for (int k = 0; k < EACH; k++)
+            SET_VALUES(values[k], xp_compute(ARGUMENTS, ROW(k), COLUMN(k)));
+        UNROLL for (int k = 0; k < EACH; k++) xp_store(ARGUMENTS, ROW(k), COLUMN(k), &values[k]);
     } else {
         #pragma unroll 1
-        for (int k = 0; k < EACH - 1 && IS_INSIDE(k); k++)
-            xp_store(ARGUMENTS, ROW(k), COLUMN(k), xp_compute(ARGUMENTS, ROW(k), COLUMN(k)));
+        for (int k = 0; k < EACH - 1 && IS_INSIDE(k); k++) {
+            xp_values values = xp_compute(ARGUMENTS, ROW(k), COLUMN(k));
+            xp_store(ARGUMENTS, ROW(k), COLUMN(k), &values);
+        }
     }
 }
 

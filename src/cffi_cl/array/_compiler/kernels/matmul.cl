@@ -1,12 +1,11 @@
 // c = a @ b for a batch of matrices of T. c is contiguous, and a and b have any strides.
 
-// Where a batch is not evenly spaced, `starts` says where each matrix is.
+// With HAS_STARTS, for batches that are not evenly spaced, `starts` says where each matrix is.
 #define MATRIX(name) \
     global const T *name, long name##_at, global const long *name##_starts, long name##_starts_at, \
     long name##_batch, INDEX name##_outer, INDEX name##_inner
 #define OPERANDS global T *c, long c_at, MATRIX(a), MATRIX(b), INDEX rows, INDEX columns, INDEX inner
-#define START(name) \
-    (HAS_STARTS && name##_starts ? name##_starts[get_global_id(2)] : get_global_id(2) * name##_batch)
+#define START(name) (HAS_STARTS ? name##_starts[get_global_id(2)] : get_global_id(2) * name##_batch)
 #define TAKE_BATCH \
     a += a_at + START(a); \
     b += b_at + START(b); \

@@ -2,6 +2,8 @@
 // xp_carry gives the total of the chunks before. With TOTALS, only each chunk's total is emitted.
 // Sums restart in each block and are then added to what came before, which keeps them accurate.
 
+#define CARRY(row) chunk ? xp_carry(ARGUMENTS, row, chunk - 1) : xp_neutral()
+
 #if IS_CPU
 
 #define BLOCK 64
@@ -13,26 +15,27 @@ kernel void xp_scan(PARAMETERS, INDEX span, INDEX height) {
     xp_total carry[LANES], blocks[LANES], before[LANES], running[LANES];
     for (; top < bottom; top += LANES) {
         EACH_LANE {
-            carry[lane] = chunk ? xp_carry(ARGUMENTS, top + lane, chunk - 1) : xp_neutral();
-            blocks[lane] = xp_neutral();
+            SET_TOTAL(carry[lane], CARRY(top + lane));
+            SET_TOTAL(blocks[lane], xp_neutral());
         }
         for (INDEX start = left; start < right; start += BLOCK) {
             EACH_LANE {
-                before[lane] = xp_combine(carry[lane], blocks[lane]);
-                running[lane] = xp_neutral();
+                COMBINE(before[lane], carry[lane], blocks[lane]);
+                SET_TOTAL(running[lane], xp_neutral());
             }
             for (INDEX column = start; column < min(start + BLOCK, right); column++) {
                 VECTORIZE
                 EACH_LANE {
                     INDEX row = top + lane;
-                    running[lane] = xp_combine(running[lane], xp_step(ARGUMENTS, row, column));
-                    xp_total total = xp_combine(before[lane], running[lane]);
-                    if (!TOTALS) xp_emit(ARGUMENTS, row, column, total);
+                    xp_total term = xp_step(ARGUMENTS, row, column);
+                    COMBINE(running[lane], running[lane], term);
+                    xp_total total = xp_combine(TOTAL(before[lane]), TOTAL(running[lane]));
+                    if (!TOTALS) xp_emit(ARGUMENTS, row, column, TOTAL(total));
                 }
             }
-            EACH_LANE blocks[lane] = xp_combine(blocks[lane], running[lane]);
+            EACH_LANE COMBINE(blocks[lane], blocks[lane], running[lane]);
         }
-        if (TOTALS) EACH_LANE xp_emit(ARGUMENTS, top + lane, chunk, blocks[lane]);
+        if (TOTALS) EACH_LANE xp_emit(ARGUMENTS, top + lane, chunk, TOTAL(blocks[lane]));
     }
 }
 
@@ -46,47 +49,45 @@ void xp_scan(PARAMETERS, TASKS) {
     TAKE_TASK;
     INDEX row = tier;
     int block = (item - lane) * EACH, own = item * EACH;
-    xp_total before = chunk ? xp_carry(ARGUMENTS, row, chunk - 1) : xp_neutral();
+    xp_total before = CARRY(row);
     for (INDEX done = 0; done < span; done += team * EACH) {
         INDEX column = left + done + lane;
         xp_total loaded[EACH];
-        #pragma unroll
-        for (int k = 0; k < EACH; k++)
-            loaded[k] = column + k * team < right
-                ? xp_step(ARGUMENTS, row, column + k * team) : xp_neutral();
-        #pragma unroll
-        for (int k = 0; k < EACH; k++) terms[block + lane + k * team] = loaded[k];
+        UNROLL for (int k = 0; k < EACH; k++)
+            SET_TOTAL(loaded[k], column + k * team < right
+                ? xp_step(ARGUMENTS, row, column + k * team) : xp_neutral());
+        UNROLL for (int k = 0; k < EACH; k++) COPY(terms[block + lane + k * team], loaded[k]);
         barrier(CLK_LOCAL_MEM_FENCE);
 
         xp_total running[EACH];
-        running[0] = terms[own];
-        #pragma unroll
-        for (int k = 1; k < EACH; k++) running[k] = xp_combine(running[k - 1], terms[own + k]);
+        COPY(running[0], terms[own]);
+        UNROLL for (int k = 1; k < EACH; k++) COMBINE(running[k], running[k - 1], terms[own + k]);
         // Each step reads one half of `totals`, and writes the other with runs four times as long.
         int side = 0;
-        xp_total total = totals[side][item] = running[EACH - 1];
+        xp_total total = {TOTAL(running[EACH - 1])};
+        COPY(totals[side][item], total);
         for (int gap = 1; gap < team; gap *= 4) {
             barrier(CLK_LOCAL_MEM_FENCE);
-            #pragma unroll
-            for (int k = 1; k < 4; k++)
-                if (lane >= k * gap) total = xp_combine(totals[side][item - k * gap], total);
+            UNROLL for (int k = 1; k < 4; k++)
+                if (lane >= k * gap) COMBINE(total, totals[side][item - k * gap], total);
             side ^= 1;
-            totals[side][item] = total;
+            COPY(totals[side][item], total);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        xp_total earlier = lane ? totals[side][item - 1] : xp_neutral();
-        #pragma unroll
-        for (int k = 0; k < EACH; k++)
-            terms[own + k] = xp_combine(before, xp_combine(earlier, running[k]));
-        before = xp_combine(before, totals[side][item - lane + team - 1]);
+        xp_total earlier = xp_neutral();
+        if (lane) COPY(earlier, totals[side][item - 1]);
+        UNROLL for (int k = 0; k < EACH; k++) {
+            COMBINE(total, earlier, running[k]);
+            COMBINE(terms[own + k], before, total);
+        }
+        COMBINE(before, before, totals[side][item - lane + team - 1]);
         barrier(CLK_LOCAL_MEM_FENCE);
-        #pragma unroll
-        for (int k = 0; k < EACH; k++)
+        UNROLL for (int k = 0; k < EACH; k++)
             if (!TOTALS && column + k * team < right)
-                xp_emit(ARGUMENTS, row, column + k * team, terms[block + lane + k * team]);
+                xp_emit(ARGUMENTS, row, column + k * team, TOTAL(terms[block + lane + k * team]));
     }
-    if (TOTALS && has_task && lane == 0) xp_emit(ARGUMENTS, row, chunk, before);
+    if (TOTALS && has_task && lane == 0) xp_emit(ARGUMENTS, row, chunk, TOTAL(before));
 }
 
 #endif

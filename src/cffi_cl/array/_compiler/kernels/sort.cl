@@ -45,8 +45,8 @@ kernel void xp_place(SOURCE, TARGET, long count) {
 #define PASS int shift, int span, long chunks
 #define SCATTER SOURCE, TARGET, PASS, global const COUNT *counts, long counts_at, \
     global const long *earlier, long earlier_at
-// A row of one chunk is given no counts.
-#define RUN_START(digit) ((digit) || chunk ? counts[(digit) * chunks + chunk - 1] : 0)
+// A row of one chunk reads no counts, and the first pass no earlier order.
+#define RUN_START(digit) ((digit) || chunk ? counts[max((digit) * chunks + chunk - 1, 0L)] : 0)
 #define FIRST_PLACE(at) (shift ? earlier[row * length + start + (at)] : start + (at))
 
 #if IS_CPU

@@ -4,9 +4,12 @@
 // One element: its stores are made, and its term is given.
 XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
     xp_values values = xp_compute(ARGUMENTS, row, column);
-    xp_store(ARGUMENTS, row, column, values);
-    return values.term;
+    xp_store(ARGUMENTS, row, column, &values);
+    return (xp_total){TERM(values)};
 }
+
+#define COMBINE(to, a, b) SET_TOTAL(to, xp_combine(TOTAL(a), TOTAL(b)))
+#define COPY(to, from) SET_TOTAL(to, ((xp_total){TOTAL(from)}))
 
 #if IS_CPU
 
