@@ -193,8 +193,8 @@ NO_INLINED_STRUCTS = _add(
     "Array kernels are built without inlining.", OCLGRIND, kind="shortcut")
 LOST_STRUCT_COPIES = _add(
     "lost_struct_copies", "In an unrolled loop, all copies of a struct but the last are lost.",
-    "Array kernels copy none of their own, and those with your structs or snippets are not "
-    "unrolled. Your own kernels must copy field by field.", RUSTICL.seen("25.0", fixed_in=(26, 1)))
+    "Array kernels copy none of their own, and keep yours apart with a branch. "
+    "Your own kernels must copy field by field.", RUSTICL.seen("25.0", fixed_in=(26, 1)))
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",

@@ -10,7 +10,7 @@ Every kernel sees its operands as columns, rows and outer axes. Ahead of a templ
     xp_totals               LANES totals, field by field, with LANE and SET_LANE
     xp_emit, xp_carry       write and read totals
     TOTAL, TERM             the fields of a total, and of the term among values, as arguments
-    SET_TOTAL, SET_VALUES   assign what a function returns, field by field
+    SET_TOTAL, SET_VALUES   assign what a function returns, field by field, as COPY does a total
 
 No struct of ours is assigned whole or passed by value: in an unrolled loop, a compiler that many
 have loses all such copies but the last.
@@ -29,18 +29,8 @@ from cffi_cl.array._core.dtypes import c_name
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
 #pragma clang diagnostic ignored "-Weverything"
-"""
-_LOOPS = """#define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+#define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
 #define UNROLL _Pragma("unroll")
-#define ANY_LOOP
-"""
-# Users' structs and snippets make copies that we cannot avoid.
-_CAUTIOUS_LOOPS = f"""#if XP_LOSES_COPIES
-#define VECTORIZE _Pragma("unroll 1")
-#define UNROLL _Pragma("unroll 1")
-#define ANY_LOOP _Pragma("unroll 1")
-#else
-{_LOOPS}#endif
 """
 _AT = "PARAMETERS, INDEX row, INDEX column"
 _ONE_BY_ONE = """#define BEGIN_RUN(row, column, count)
@@ -102,9 +92,10 @@ class Rendering:
     def source(self, pattern: Pattern, defines: str, files: Sequence[str]) -> str:
         declarations = dict.fromkeys(map(dtypes.declaration, self.dtypes))
         parts = [_PREAMBLE, *sorted(declarations), *self._ahead, defines, self._access(pattern)]
+        # Users' structs and snippets make copies that we cannot avoid.
         is_users = self._behind or any(dtype.names for dtype in self.dtypes)
-        loops = _CAUTIOUS_LOOPS if is_users else _LOOPS
-        ours = "".join([*parts, loops, self._text, *map(kernel_text, files)])
+        parts.append(f"#define BEGIN {'XP_NEW_BLOCK' if is_users else ''}\n")
+        ours = "".join([*parts, self._text, *map(kernel_text, files)])
         if not self._behind:
             return ours
         macros = dict.fromkeys(re.findall(r"#define (\w+)", ours))
@@ -158,6 +149,7 @@ class Rendering:
         a, b, total = (", ".join(_declared(fields, f"{name}_")) for name in ("a", "b", "total"))
         text = _struct("xp_total", _declared(fields)) + _lanes(fields)
         text += _listing("TOTAL(x)", "(x).{}", fields)
+        text += _listing("COPY(to, from)", "(to).{0} = (from).{0}", fields)
         text += _setter("SET_TOTAL(x, call)", "xp_total", "(x).{}", fields)
         text += self._total("xp_neutral(void)", fold.neutral)
         text += self._total(f"xp_combine({a}, {b})", combined)
@@ -314,4 +306,4 @@ def _struct(name: str, fields: Sequence[str]) -> str:
 
 def _function(head: str, lines: Sequence[str]) -> str:
     body = "".join(f"    {line}\n" for line in lines)
-    return f"XP_INLINE {head} {{\n{body}}}\n"
+    return f"XP_INLINE {head} {{ BEGIN\n{body}}}\n"

@@ -50,17 +50,19 @@ class Programs(dict[str, Program]):
         self._context = context
         # No warnings: PoCL prints their count, and about generated code they tell users nothing.
         self._options = ["-w"]
-        self._inline = "static inline __attribute__((always_inline))"
+        self._defines = {"XP_INLINE": "static inline __attribute__((always_inline))"}
         if quirks.NO_INLINED_STRUCTS in context._state.quirks:
-            self._inline = "static"
+            self._defines["XP_INLINE"] = "static"
             self._options.append("-fno-inline")
+        # A branch that is never taken, and that no compiler can remove.
+        branch = "if (get_work_dim() > 99) mem_fence(CLK_GLOBAL_MEM_FENCE);"
+        loses_copies = quirks.LOST_STRUCT_COPIES in context._state.quirks
+        self._defines["XP_NEW_BLOCK"] = branch if loses_copies else ";"
         if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def __missing__(self, source: str) -> Program:
-        loses_copies = quirks.LOST_STRUCT_COPIES in self._context._state.quirks
-        defines = {"XP_INLINE": self._inline, "XP_LOSES_COPIES": str(int(loses_copies))}
-        program = Program(self._context, source, options=self._options, defines=defines)
+        program = Program(self._context, source, options=self._options, defines=self._defines)
         return remember(self, source, program, _MOST_PROGRAMS)
 
 

@@ -24,13 +24,13 @@ kernel void xp_reduce(PARAMETERS, INDEX span, INDEX height) {
 #else
     for (INDEX row = top; row < bottom; row++) {
         if (!MERGES || row == top)
-            ANY_LOOP for (INDEX k = 0; k < LANES; k++) SET_LANE(totals, k, xp_neutral());
+            for (INDEX k = 0; k < LANES; k++) SET_LANE(totals, k, xp_neutral());
         INDEX column = left;
         for (; column + LANES <= right; column += LANES) ADD_RUN(row, column, LANES)
         ADD_RUN(row, column, right - column)
         if (MERGES && row < bottom - 1) continue;
         UNROLL for (int gap = LANES / 2; gap > 0; gap /= 2)
-            ANY_LOOP for (int k = 0; k < gap; k++)
+            for (int k = 0; k < gap; k++)
                 SET_LANE(totals, k, xp_combine(LANE(totals, k), LANE(totals, k + gap)));
         xp_emit(ARGUMENTS, MERGES ? get_global_id(1) : row, chunk, LANE(totals, 0));
     }

@@ -9,7 +9,6 @@ XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
 }
 
 #define COMBINE(to, a, b) SET_TOTAL(to, xp_combine(TOTAL(a), TOTAL(b)))
-#define COPY(to, from) SET_TOTAL(to, ((xp_total){TOTAL(from)}))
 
 #if IS_CPU
 
