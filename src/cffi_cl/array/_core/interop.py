@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,9 @@ from cffi_cl.array._core.pool import Lease, LeaseHolder
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
+
+DLPACK_CPU, DLPACK_OPENCL = (1, 0), (4, 0)
+_IS_COPIED = 2
 
 
 def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Array:
@@ -127,6 +131,14 @@ def from_host(engine: Engine, data: object, dtype: DType | None) -> Array:
     role: Role = "writable" if host.flags.writeable else "read-only"
     form = engine.form(element, host.shape, strides, role)
     return form.over(buffer, (host.ctypes.data - low) // host.itemsize)
+
+
+def mark_as_copy(capsule: object) -> None:
+    """Set the flag in a versioned DLPack tensor. NumPy would only for a second copy of its own."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    # The flags follow the version and two pointers.
+    ffi.cast("uint64_t *", tensor + 8 + 2 * ffi.sizeof("void *"))[0] |= _IS_COPIED
 
 
 def to_host(x: Array) -> HostArray:

@@ -20,6 +20,7 @@ from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, interop, transfer
 from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, before_access
 from cffi_cl.array._core.engine import engine_of
+from cffi_cl.array._core.interop import DLPACK_CPU, DLPACK_OPENCL
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import (
     cumulative,
@@ -38,7 +39,7 @@ from cffi_cl.array._functions.operators import all_three, equality, forward, pow
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_DLPACK_CPU, _DLPACK_OPENCL = (1, 0), (4, 0)
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 class Array(BaseArray):
@@ -240,6 +241,8 @@ class Array(BaseArray):
         return operators.apply_ufunc(ufunc, method, inputs, options)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"api_version is one of {_API_VERSIONS}, not {api_version!r}")
         return sys.modules["cffi_cl.array"]
 
     def __len__(self) -> int:
@@ -313,7 +316,7 @@ class Array(BaseArray):
         return with_room(lambda: np.asarray(host, dtype, copy=False if copy is False else None))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU if self.device.context.shares_host_memory else _DLPACK_OPENCL
+        return DLPACK_CPU if self.device.context.shares_host_memory else DLPACK_OPENCL
 
     def __dlpack__(
         self,
@@ -323,13 +326,19 @@ class Array(BaseArray):
         dl_device: Any = None,
         copy: bool | None = None,
     ) -> Any:
-        is_shared = self.__dlpack_device__() == _DLPACK_CPU
-        if not is_shared and (copy is False or tuple(dl_device or ()) != _DLPACK_CPU):
+        is_shared = self.__dlpack_device__() == DLPACK_CPU
+        if dl_device is not None and tuple(dl_device) != DLPACK_CPU:
+            raise BufferError(f"an array goes only to the CPU, {DLPACK_CPU}, not to {dl_device}")
+        if not is_shared and (copy is False or dl_device is None):
             raise BufferError('this device has memory of its own; ask for a copy with device="cpu"')
-        host = interop.to_host(self) if is_shared and not copy else self.get()
+        is_copy = copy or not is_shared
+        host = self.get() if is_copy else interop.to_host(self)
         # NumPy 2.0 knows no versions.
         options: dict[str, Any] = {"stream": stream, "max_version": max_version}
-        return host.__dlpack__(**{name: value for name, value in options.items() if value})
+        capsule = host.__dlpack__(**{k: value for k, value in options.items() if value is not None})
+        if is_copy and max_version and max_version[0] >= 1:
+            interop.mark_as_copy(capsule)
+        return capsule
 
     def __str__(self) -> str:
         return _as_text(self, as_code=False)
