@@ -125,7 +125,9 @@ class _Snippets:
 
     def _nodes(self, label: str, text: str, given: Nodes) -> Nodes:
         """After the inputs, `given` may hold what each output starts as."""
-        inputs = self._inputs | ({"i": dtypes.INT64} if self._uses_position else {})
+        inputs = self._inputs | (
+            {"i": expression.rules_of(given).integer} if self._uses_position else {}
+        )
         operands = [_argument(*pair, given[at]) for at, pair in enumerate(inputs.items())]
         for (name, dtype), old in zip(self._outputs.items(), given[len(inputs) :], strict=False):
             if name not in inputs:

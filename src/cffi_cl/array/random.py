@@ -28,6 +28,7 @@ from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.sorting import argsort
+from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -45,47 +46,52 @@ class Generator:
             raise ValueError(f"a seed is an int from 0 to 2**64 - 1, not {seed}")
         self._seed, self._engine = operator.index(seed), engine_of(device)
         self._draws = itertools.count()
+        if not self._engine.rules.has_int64:
+            raise UnsupportedError(
+                f"random numbers need 64-bit integers, which {self._engine.queue.device.name} "
+                "does not have (cles_khr_int64). Draw them with NumPy, and use xp.asarray()."
+            )
 
-    def random(self, size: Shape | None = None, dtype: DTypeLike = np.float64) -> Array:
+    def random(self, size: Shape | None = None, dtype: DTypeLike | None = None) -> Array:
         """Uniform in [0, 1)."""
-        return self._draw(recipe(_unit, _real(dtype)), size)
+        return self._draw(recipe(_unit, self._real(dtype)), size)
 
     def uniform(
         self,
         low: Operand = 0.0,
         high: Operand = 1.0,
         size: Shape | None = None,
-        dtype: DTypeLike = np.float64,
+        dtype: DTypeLike | None = None,
     ) -> Array:
         """Uniform from `low` to `high`, which rounding may reach."""
-        return self._draw(recipe(_uniform, _real(dtype)), size, low, high)
+        return self._draw(recipe(_uniform, self._real(dtype)), size, low, high)
 
-    def standard_normal(self, size: Shape | None = None, dtype: DTypeLike = np.float64) -> Array:
+    def standard_normal(self, size: Shape | None = None, dtype: DTypeLike | None = None) -> Array:
         """Normal, with mean 0 and deviation 1. Devices agree to within rounding."""
-        return self._draw(recipe(_standard_normal, _real(dtype)), size)
+        return self._draw(recipe(_standard_normal, self._real(dtype)), size)
 
     def normal(
         self,
         loc: Operand = 0.0,
         scale: Operand = 1.0,
         size: Shape | None = None,
-        dtype: DTypeLike = np.float64,
+        dtype: DTypeLike | None = None,
     ) -> Array:
         """Normal, with mean `loc` and deviation `scale`."""
         if np.any(np.less(scale, 0)):
             raise ValueError("scale cannot be negative")
-        return self._draw(recipe(_normal, _real(dtype)), size, loc, scale)
+        return self._draw(recipe(_normal, self._real(dtype)), size, loc, scale)
 
     def integers(
         self,
         low: int,
         high: int | None = None,
         size: Shape | None = None,
-        dtype: DTypeLike = np.int64,
+        dtype: DTypeLike | None = None,
         endpoint: bool = False,
     ) -> Array:
         """Uniform from `low` up to `high`, which only `endpoint` includes; with one, from 0."""
-        element = dtypes.checked(dtype)
+        element = dtypes.checked(self._engine.rules.integer if dtype is None else dtype)
         if element.kind not in "biu":
             raise TypeError(f"integers() makes integers and bools, not {element}")
         first, last = map(operator.index, (0, low) if high is None else (low, high))
@@ -112,6 +118,12 @@ class Generator:
         self._draws = itertools.count(draws)
         return reduced("Generator", self._engine.queue, self._seed, draws)
 
+    def _real(self, dtype: DTypeLike | None) -> DType:
+        element = self._engine.rules.real if dtype is None else dtypes.checked(dtype)
+        if element not in (dtypes.FLOAT, dtypes.DOUBLE):
+            raise TypeError(f"random reals are float32 or float64, not {element}")
+        return element
+
     def _draw(self, how: Recipe, size: Shape | None, *parameters: Any) -> Array:
         shapes = [np.shape(p) for p in parameters if not isinstance(p, int | float)]
         needed = broadcast_shapes(*shapes)
@@ -124,12 +136,6 @@ class Generator:
 def default_rng(seed: int | None = None, *, device: Queue | None = None) -> Generator:
     """A new `Generator`."""
     return Generator(seed, device=device)
-
-
-def _real(dtype: DTypeLike) -> DType:
-    if (element := dtypes.checked(dtype)) not in (dtypes.FLOAT, dtypes.DOUBLE):
-        raise TypeError(f"random reals are float32 or float64, not {element}")
-    return element
 
 
 def _bits(counter: Nodes) -> Nodes:

@@ -14,7 +14,6 @@ from cffi_cl.array._compiler.operations import converted
 from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, apart, is_array
-from cffi_cl.array._core.dtypes import INT64
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
 from cffi_cl.array._core.layout import Ints
 
@@ -33,7 +32,7 @@ def operand(value: Any, engine: Engine) -> Any:
     """An array or a number, for either of those or for the host's data."""
     if is_array(value) or type(value) in SCALAR_TYPES:
         return value
-    host = transfer.host_data(value)
+    host = transfer.host_data(engine, value)
     return (
         host[()]
         if not host.ndim and host.dtype.type in SCALAR_TYPES
@@ -45,7 +44,8 @@ def array_of(value: Any, *beside: Any) -> Array:
     """An array, which for the host's data is a copy on the queue of those `beside` it."""
     if is_array(value):
         return value
-    return transfer.upload(engine_among(beside), transfer.host_data(value))
+    engine = engine_among(beside)
+    return transfer.upload(engine, transfer.host_data(engine, value))
 
 
 def evaluate(how: Recipe, *values: Any) -> Any:
@@ -77,7 +77,7 @@ def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
 
 
 def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis: int) -> Plan:
-    wanted = how(*[leaf(slot, value) for slot, value in enumerate(values)])
+    wanted = expression.follow(how, [leaf(*pair) for pair in enumerate(values)], engine.rules)
     forms = planning.forms_of(values)
     if isinstance(wanted, Body):
         engine = planning.engine_in(forms, engine)
@@ -124,6 +124,6 @@ def store(how: Assignment, target: Array, *values: Any) -> Array:
 
 def positions(engine: Engine, shape: Ints, strides: Ints | None = None) -> Array:
     """An operand that takes no memory: each element is its own offset, by default in C order."""
-    array = engine.form(INT64, shape, strides, "positions").over(None)
+    array = engine.form(engine.rules.integer, shape, strides, "positions").over(None)
     trace = OPEN_TRACES.get(get_ident())
     return trace.stand_in(array) if trace else array

@@ -13,6 +13,7 @@ import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.dtypes import NUMPYS, Rules
 from cffi_cl.array._core.layout import Ints
 
 Kind: TypeAlias = Literal["load", "position", "pointer", "scalar", "weak", "code", "reduction"]
@@ -23,8 +24,8 @@ Recipe: TypeAlias = "Callable[..., Any]"
 WEAK_TYPES = {int: dtypes.INT64, float: dtypes.DOUBLE, complex: np.dtype(complex)}
 SCALAR_TYPES = frozenset([bool, *WEAK_TYPES, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
 
-MOST_OPERANDS = 42
-"""Of one kernel, so that its parameters fit the 1,024 bytes that every device allows."""
+ROUNDED = "rounded"
+"""The `text` of a number that has more bits on the host than its dtype on the device."""
 
 memoized = functools.lru_cache(maxsize=8192, typed=True)
 
@@ -63,6 +64,7 @@ class Node:
         needs: tuple[Definition, ...] = (),
         shaped_by: int = 0,
         guard: Guard | None = None,
+        rules: Rules = NUMPYS,
     ) -> None:
         self.kind, self.dtype, self.text, self.operands = kind, dtype, text, operands
         self.slot, self.detail, self.needs = slot, detail, needs
@@ -72,6 +74,8 @@ class Node:
         self.guards: frozenset[Guard] = frozenset([guard] if guard else [])
         self.preambles: frozenset[str] = frozenset(d.behind for d in needs if not d.ahead)
         """Users' helpers and macros. Two in one kernel could change each other's meaning."""
+        self.rules: Rules = rules_of(operands, rules)
+        """Those of the device that its arrays are on."""
         for operand in operands:
             self.preambles |= operand.preambles
             self.slots |= operand.slots
@@ -79,6 +83,25 @@ class Node:
 
 
 node = memoized(Node)
+
+
+def rules_of(nodes: Iterable[Node], default: Rules = NUMPYS) -> Rules:
+    return next((n.rules for n in nodes if n.rules != NUMPYS), default)
+
+
+def follow(how: Recipe, operands: Sequence[Node], rules: Rules) -> Any:
+    """The result of a recipe on a device. Numbers first take dtypes that the device has."""
+    return how(*[n if rules == NUMPYS else _on_device(n, rules) for n in operands])
+
+
+def _on_device(value: Node, rules: Rules) -> Node:
+    if value.kind not in ("weak", "scalar"):
+        return value
+    dtype, detail = rules.fit(value.dtype), value.detail
+    if dtype != value.dtype and value.kind == "scalar":
+        detail = type(dtype.type().item())
+    text = ROUNDED if dtype != value.dtype and dtype.kind in "fc" else ""
+    return node(value.kind, dtype, text, slot=value.slot, detail=detail, rules=rules)
 
 
 class Guard(NamedTuple):
@@ -129,9 +152,11 @@ def scalar_leaf(slot: int, kind: type) -> Node:
     return scalar(slot, np.dtype(kind))
 
 
-def scalar(slot: int, dtype: DType, convert: Callable[[Any], object] | None = None) -> Node:
+def scalar(
+    slot: int, dtype: DType, convert: Callable[[Any], object] | None = None, rules: Rules = NUMPYS
+) -> Node:
     by_dtype = {"?": bool, "e": _half_bits, "F": complex, "D": complex}
-    return node("scalar", dtype, slot=slot, detail=convert or by_dtype.get(dtype.char))
+    return node("scalar", dtype, slot=slot, detail=convert or by_dtype.get(dtype.char), rules=rules)
 
 
 def _half_bits(value: float) -> int:
@@ -139,15 +164,16 @@ def _half_bits(value: float) -> int:
 
 
 @memoized
-def array_leaf(slot: int, dtype: DType, has_memory: bool) -> Node:
-    return node("load" if has_memory else "position", dtype, slot=slot)
+def array_leaf(slot: int, dtype: DType, has_memory: bool, rules: Rules = NUMPYS) -> Node:
+    return node("load" if has_memory else "position", dtype, slot=slot, rules=rules)
 
 
 def leaf(slot: int, value: Any) -> Node:
     kind: Any = type(value)
     if kind in SCALAR_TYPES:
         return scalar_leaf(slot, kind)
-    return array_leaf(slot, value._form.dtype, value._form.role != "positions")
+    form = value._form
+    return array_leaf(slot, form.dtype, form.role != "positions", form.engine.rules)
 
 
 def constant(value: object, dtype: DType) -> Node:
@@ -155,7 +181,8 @@ def constant(value: object, dtype: DType) -> Node:
     part = dtypes.real_part(dtype)
     words = np.array([value], dtype).view(f"u{part.itemsize}")
     unsigned = dtypes.unsigned(part.itemsize)
-    parts = [f"as_{dtypes.c_name(part)}(({unsigned}){word:#x}UL)" for word in words]
+    suffix = "UL" if part.itemsize == 8 else "U"
+    parts = [f"as_{dtypes.c_name(part)}(({unsigned}){word:#x}{suffix})" for word in words]
     return code(dtype, f"({dtypes.c_name(dtype)})({', '.join(parts)})")
 
 
@@ -165,7 +192,7 @@ def same(value: Node) -> Node:
 
 def shaped_like(value: Node, model: Node) -> Node:
     """`value`, broadcast to the shape of `model`, which is not computed."""
-    return node("code", value.dtype, "{0}", (value,), shaped_by=model.slots)
+    return node("code", value.dtype, "{0}", (value,), shaped_by=model.slots, rules=model.rules)
 
 
 def slots_in(mask: int) -> list[int]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
@@ -17,6 +19,7 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import OPEN_TRACES, Form, before_access, is_array
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Axis, Ints
+from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
@@ -77,10 +80,18 @@ def launcher(
     for number, axis in enumerate(space.outer, 1):
         constants += [axis.extent] * (number < len(space.outer))
         constants += [axis.strides[slot] for slot in rendering.arrays]
-    pattern = Pattern(_index_type(engine, space), len(space.outer), tuple(strides))
-    source = _source(rendering, pattern, _defines(template.defines), template.files)
-    kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size)
+    pattern = Pattern(_index_type(engine, space), len(space.outer), tuple(strides), engine.rules)
+    types = rendering.operand_types(engine.rules)
+    # A double2 takes two places, and may leave one empty before it.
+    taken = len(types) + 2 * sum(scalar.dtype.itemsize > 8 for scalar in rendering.scalars)
+    room = engine.tuning.most_parameters - taken - len(template.arguments)
+    if len(constants) > room:
+        pattern = pattern._replace(spared=_spared(engine, pattern, constants, room))
+        constants = [c for c, text in zip(constants, pattern.spared, strict=True) if not text]
     constants += template.arguments
+    types += [pattern.index_type] * len(constants)
+    source = _source(rendering, pattern, _defines(template.defines), template.files)
+    kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size, types)
     return _maker(rendering, given, len(made), len(constants))(
         kernel.__call__,
         engine.queue,
@@ -94,7 +105,25 @@ def launcher(
     )
 
 
-def _index_type(engine: Engine, space: Space) -> str:
+def _spared(engine: Engine, pattern: Pattern, sizes: Sequence[int], room: int) -> tuple[str, ...]:
+    """Equal strides, as a stencil's are, share a parameter. Any still too many are written in."""
+    if room < 2:
+        raise UnsupportedError(
+            f"this operation has too many arrays and numbers for one kernel on "
+            f"{engine.queue.device.name} (max_parameter_size). Split it."
+        )
+    kept: dict[int, str] = {}
+    texts = ["", ""]  # The columns and the rows.
+    for name, size in zip(pattern.sizes()[2:], sizes[2:], strict=True):
+        if size in kept or len(kept) == room - 2:
+            texts.append(kept.get(size, f"((INDEX){size})"))
+        else:
+            kept[size] = name
+            texts.append("")
+    return tuple(texts)
+
+
+def _index_type(engine: Engine, space: Space) -> DType:
     axes = [*space[:2], *space.outer]
     reach, count = 0, 1
     for extent, strides in axes:
@@ -197,10 +226,15 @@ def _fixed_source(file: str, **defines: object) -> str:
 
 
 class Fixed:
-    """A file of kernels that takes no expression. Each array is two parameters: buffer, offset."""
+    """A file of kernels that takes no expression.
+
+    Each array is two parameters, a buffer and an offset. An int is of the C type OFFSET, and any
+    other number is one of NumPy's.
+    """
 
     def __init__(self, engine: Engine, file: str, **defines: object) -> None:
-        self._engine, self._source = engine, _fixed_source(file, **defines)
+        offset = dtypes.c_name(engine.rules.integer)
+        self._engine, self._source = engine, _fixed_source(file, OFFSET=offset, **defines)
         self._kernels: dict[str, Any] = {}
 
     def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
@@ -217,7 +251,12 @@ class Fixed:
         if OPEN_TRACES:
             before_access(arrays)
         if not (kernel := self._kernels.get(name)):
-            kernel = self._kernels[name] = engine.kernel(self._source, name, local_size).__call__
+            types = (
+                None if type(a) is Buffer else getattr(a, "dtype", engine.rules.integer)
+                for a in arguments
+            )
+            kernel = engine.kernel(self._source, name, local_size, types).__call__
+            self._kernels[name] = kernel
         kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
         if engine.exposed:
             engine.wait_if_exposed(arrays)

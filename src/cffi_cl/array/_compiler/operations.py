@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,19 @@ import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl.array._compiler import expression, library
-from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Recipe, code, memoized, node
+from cffi_cl.array._compiler.expression import (
+    ROUNDED,
+    Fold,
+    Node,
+    Nodes,
+    Recipe,
+    code,
+    memoized,
+    node,
+    rules_of,
+)
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.dtypes import BOOL, FLOAT, HALF, INT8, UINT64, c_name
+from cffi_cl.array._core.dtypes import BOOL, FLOAT, HALF, INT8, INT32, UINT64, c_name
 from cffi_cl.array._core.layout import Ints
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -34,10 +45,12 @@ def function(name: str, over: DType, result: DType, *operands: Node) -> Node:
 def cast(dtype: DType, value: Node) -> Node:
     """As `astype`. A Python number is converted on the host, and must fit."""
     source = value.dtype
+    if value.text == ROUNDED and dtype == BOOL:
+        return expression.scalar(value.slot, dtype, rules=value.rules)
     if value.kind == "weak":
         if dtype == BOOL or dtype.kind in _WEAK_RANKS[source.kind]:
-            return expression.scalar(value.slot, dtype)
-        value = expression.scalar(value.slot, source)
+            return expression.scalar(value.slot, dtype, rules=value.rules)
+        value = expression.scalar(value.slot, source, rules=value.rules)
     if source == dtype:
         return value
     if source.names or dtype.names:
@@ -61,6 +74,8 @@ def cast(dtype: DType, value: Node) -> Node:
         # C leaves a float outside the target's range undefined; NumPy wraps it as an integer.
         if dtype == UINT64:
             return function("to_ulong", source, dtype, value)
+        if dtype == dtypes.UINT32 and not value.rules.has_int64:
+            return code(dtype, "{0} < 0 ? (uint)(int){0} : (uint){0}", value)
         through = "int" if np.can_cast(dtype, np.int32) else "long"
         return code(dtype, f"({c_name(dtype)})({through}){{0}}", value)
     return code(dtype, f"({c_name(dtype)}){{0}}", value)
@@ -68,7 +83,7 @@ def cast(dtype: DType, value: Node) -> Node:
 
 @memoized
 def call(ufunc: np.ufunc, *operands: Node) -> Node:
-    given = [o.detail if o.kind == "weak" else o.dtype for o in operands]
+    rules, given = rules_of(operands), [_as_given(operand) for operand in operands]
     if ufunc in _COMPARISONS and all(o.dtype.kind in "iu" for o in operands):
         if exact := _compare_integers(ufunc, *operands):
             return exact
@@ -76,10 +91,17 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
         raise TypeError(f"{ufunc.__name__} is not defined for structs; index a field by its name")
     if all(o.kind == "weak" for o in operands):
         given = [o.dtype for o in operands]
-    *inputs, result = ufunc.resolve_dtypes((*given, None))
+    numpys = ufunc.resolve_dtypes((*given, None))
+    *inputs, result = (rules.promoted(dtype, *given) for dtype in numpys)
+    if ufunc in _COMPARISONS and inputs[0] != numpys[0] and inputs[0].kind in "fc":
+        return _compare_unrounded(ufunc, operands[0], operands[1])
     if any(dtype.kind not in "biufc" for dtype in inputs):
         raise TypeError(f"cffi_cl.array has no {ufunc.__name__} for {inputs[0]}")
     arguments = [cast(dtype, operand) for dtype, operand in zip(inputs, operands, strict=True)]
+    if ufunc is np.ldexp:  # A driver may overflow on an exponent near an int's limits.
+        arguments[1] = code(
+            INT32, "(int)({0} < -9999 ? -9999 : {0} > 9999 ? 9999 : {0})", arguments[1]
+        )
     if ufunc is np.power and result.kind == "i" and operands[1].dtype.kind == "i":
         arguments[1] = _not_negative(arguments[1])
     if ufunc is np.power and result.char in "fd" and operands[1].kind in ("weak", "scalar"):
@@ -96,10 +118,19 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
     return cast(result, call(ufunc, *wide))
 
 
+def _as_given(operand: Node) -> Any:
+    """What NumPy would promote: a dtype, or the type of a Python number."""
+    if operand.kind == "weak":
+        return operand.detail
+    return np.dtype(operand.detail) if operand.text == ROUNDED else operand.dtype
+
+
 def _both_results(ufunc: np.ufunc, *operands: Node) -> Nodes:
     if ufunc is np.divmod:
         return call(np.floor_divide, *operands), call(np.remainder, *operands)
-    given, *results = ufunc.resolve_dtypes((operands[0].dtype, None, None))
+    given, *results = map(
+        operands[0].rules.fit, ufunc.resolve_dtypes((operands[0].dtype, None, None))
+    )
     x = cast(dtypes.for_arithmetic(given), cast(given, operands[0]))
     return tuple(
         cast(dtype, function(f"{ufunc.__name__}_{k}", x.dtype, dtypes.for_arithmetic(dtype), x))
@@ -123,15 +154,90 @@ def _compare_integers(ufunc: np.ufunc, left: Node, right: Node) -> Node | None:
             expression.scalar(slot, dtype, clamp),
             expression.scalar(slot, INT8, side_of),
         )
-    elif not any(weak) and np.result_type(left.dtype, right.dtype).kind == "f":
+    elif not any(weak) and not _is_held(left, right):
         wide = int(right.dtype.kind == "i")
         side = code(INT8, "(char)-({0} < 0)", operands[wide])
-        operands[wide] = cast(UINT64, operands[wide])
+        operands[wide] = cast(rules_of(operands).fit(UINT64), operands[wide])
     else:
         return None
     sides = [expression.constant(0, INT8)] * 2
     sides[wide] = side
     return where(side, call(ufunc, *sides), call(ufunc, *operands))
+
+
+def _is_held(left: Node, right: Node) -> bool:
+    """Whether the device has an integer dtype that holds both."""
+    common = np.result_type(left.dtype, right.dtype)
+    return common.kind != "f" and rules_of((left, right)).has(common)
+
+
+def _compare_unrounded(ufunc: np.ufunc, left: Node, right: Node, part: str = "") -> Node:
+    """For what NumPy compares as float64, on a device without it. `part` is of complex numbers.
+
+    One operand becomes a neighbour of it in the other's dtype, and the side of that which it is on.
+    """
+    operands = [left, right]
+    if not part and "c" in (left.dtype.kind, right.dtype.kind):
+        real, imag = (_compare_unrounded(ufunc, left, right, name) for name in ("real", "imag"))
+        is_tied = _compare_unrounded(np.equal, left, right, "real")
+        has_nan = call(np.logical_or, call(np.isnan, left), call(np.isnan, right))
+        of_nans = expression.constant(ufunc is np.not_equal, BOOL)
+        return where(has_nan, of_nans, where(is_tied, imag, real))
+    parts = [_part_of(operand, part or "real") for operand in operands]
+    if ROUNDED in (left.text, right.text):
+        wide = int(right.text == ROUNDED)
+        dtype, slot = parts[1 - wide].dtype, operands[wide].slot
+        nearest, side_of = _nearest(dtype, part or "real")
+        parts[wide] = expression.scalar(slot, dtype, nearest)
+        side = expression.scalar(slot, FLOAT, side_of)
+    elif parts[0].dtype == parts[1].dtype:
+        return call(ufunc, *parts)
+    else:
+        wide = int(parts[1].dtype.kind in "iu")
+        whole = parts[wide]
+        below = function("floor_to_24_bits", whole.dtype, whole.dtype, whole)
+        parts[wide], side = cast(FLOAT, below), cast(FLOAT, call(np.greater, whole, below))
+    sides = [expression.constant(0, FLOAT)] * 2
+    sides[wide] = side
+    is_tied = call(np.logical_or, call(np.equal, *parts), call(np.isnan, side))
+    return where(is_tied, call(ufunc, *sides), call(ufunc, *parts))
+
+
+def _part_of(value: Node, part: str) -> Node:
+    """As an integer or a float32."""
+    if value.dtype.kind == "c":
+        return code(FLOAT, "{0}.x" if part == "real" else "{0}.y", cast(value.dtype, value))
+    if part == "imag":
+        return expression.shaped_like(expression.constant(0, FLOAT), value)
+    return cast({"b": INT8, "f": FLOAT}.get(value.dtype.kind, value.dtype), value)
+
+
+def saturated(dtype: DType, value: Node) -> Node:
+    """A neighbour of a real or an integer among a dtype's values, or the end of their range."""
+    if value.text == ROUNDED:
+        return expression.scalar(value.slot, dtype, _nearest(dtype, "real")[0])
+    if dtype.kind not in "iu":
+        return cast(dtype, value)
+    return code(dtype, f"convert_{c_name(dtype)}_sat({{0}})", _part_of(value, "real"))
+
+
+@functools.cache
+def _nearest(dtype: DType, part: str) -> tuple[Callable[[Any], float], Callable[[Any], float]]:
+    """As `_clamps`, for a part of a real or complex number. The side of a NaN is NaN."""
+    clamp = _clamps(dtype)[0] if dtype.kind in "iu" else None
+
+    def nearest(number: Any) -> float:
+        value: Any = float(getattr(number, part))
+        if clamp:
+            return 0 if math.isnan(value) else math.floor(clamp(value))
+        with np.errstate(over="ignore"):
+            return float(np.float32(value))
+
+    def side_of(number: Any) -> float:
+        value, near = float(getattr(number, part)), nearest(number)
+        return value if math.isnan(value) else (value > near) - (value < near)
+
+    return nearest, side_of
 
 
 @functools.cache
@@ -159,7 +265,8 @@ def _check_exponent(exponent: int) -> int:
 
 
 def common_dtype(*operands: Node) -> DType:
-    return np.result_type(*[o.detail() if o.kind == "weak" else o.dtype for o in operands])
+    given = [o.detail() if o.kind == "weak" else o.dtype for o in operands]
+    return rules_of(operands).result_type(*given)
 
 
 @memoized

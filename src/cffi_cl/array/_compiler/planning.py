@@ -74,14 +74,16 @@ class _Group:
         self.values: list[int] = []
         self.reductions: list[int] = []
         self.slots = 0
+        self.outputs = 0
+        """The arrays that it writes, a reduction's partial totals among them."""
         self.preambles: frozenset[str] = frozenset()
 
     def takes(self, other: _Group) -> bool:
-        count = (self.slots | other.slots).bit_count() + len(self.values) + len(self.reductions)
+        count = (self.slots | other.slots).bit_count() + self.outputs
         return (
             (self.engine, self.shape) == (other.engine, other.shape)
             and (other.axes is None or self.axes in (None, other.axes))
-            and count < expression.MOST_OPERANDS
+            and count < self.engine.rules.most_operands
             and len(self.preambles | other.preambles) <= 1
         )
 
@@ -90,6 +92,7 @@ class _Group:
         self.values += other.values
         self.reductions += other.reductions
         self.slots |= other.slots
+        self.outputs += other.outputs
         self.preambles |= other.preambles
 
 
@@ -100,6 +103,7 @@ def plan(default: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms)
         engine = engine_in([forms[slot] for slot in expression.slots_in(slots)], default)
         group = _Group(engine, domain(slots, forms))
         group.slots, group.preambles = slots, node.preambles
+        group.outputs = 1 + len(node.detail.fold.neutral) if node.kind == "reduction" else 1
         return group
 
     groups: list[_Group] = []

@@ -16,6 +16,9 @@ No struct of ours is assigned whole or passed by value: in an unrolled loop, a c
 have loses all such copies but the last.
 """
 
+from __future__ import annotations
+
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -24,7 +27,7 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, code, in_order, memoized
 from cffi_cl.array._compiler.library import kernel_text, vector_width
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.dtypes import c_name
+from cffi_cl.array._core.dtypes import Rules, c_name
 
 # Contraction would make a fused function round differently from its operations one by one.
 _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
@@ -62,10 +65,24 @@ class Body(NamedTuple):
 class Pattern(NamedTuple):
     """What a kernel is compiled for. A stride of 0 or 1 is written in, and None is a parameter."""
 
-    index_type: str
+    index_type: DType
     outer_axes: int
     strides: tuple[tuple[int | None, int | None], ...]
     """Along columns and along rows, for each array."""
+    rules: Rules
+    spared: tuple[str, ...] = ()
+    """If there are too many of `sizes`, the C text to use in place of each; empty to keep it."""
+
+    def sizes(self) -> list[str]:
+        """The names of its extents and strides."""
+        names = ["columns", "rows"]
+        for k, strides in enumerate(self.strides):
+            pairs = zip(("column", "row"), strides, strict=True)
+            names += [f"{name}_stride{k}" for name, stride in pairs if stride is None]
+        for axis in range(self.outer_axes):
+            names += [f"extent{axis}"] * (axis < self.outer_axes - 1)
+            names += [f"stride{axis}_{k}" for k in range(len(self.strides))]
+        return names
 
 
 def totals_of(fold: Fold, name: str = "total") -> Nodes:
@@ -90,7 +107,7 @@ class Rendering:
         self._text = self._fold(body) + self._element(body)
 
     def source(self, pattern: Pattern, defines: str, files: Sequence[str]) -> str:
-        declarations = dict.fromkeys(map(dtypes.declaration, self.dtypes))
+        declarations = dict.fromkeys(dtypes.declaration(d, pattern.rules) for d in self.dtypes)
         parts = [_PREAMBLE, *sorted(declarations), *self._ahead, defines, self._access(pattern)]
         # Users' structs and snippets make copies that we cannot avoid.
         is_users = self._behind or any(dtype.names for dtype in self.dtypes)
@@ -100,6 +117,13 @@ class Rendering:
             return ours
         macros = dict.fromkeys(re.findall(r"#define (\w+)", ours))
         return "".join([ours, *(f"#undef {macro}\n" for macro in macros), *self._behind])
+
+    def operand_types(self, rules: Rules) -> list[DType | None]:
+        """Those of the parameters that come before the sizes. None is a pointer."""
+        types: list[DType | None] = []
+        for slot in self.arrays:
+            types += [rules.integer] if slot in self.positions else [None, rules.integer]
+        return types + [scalar.dtype for scalar in self.scalars]
 
     def _access(self, pattern: Pattern) -> str:
         parameters = []
@@ -113,25 +137,29 @@ class Rendering:
                 "restrict " * (slot in unaliased),
             )
             pointer = f"global {const}void *{restrict}p{k}"
-            parameters += [pointer] * (slot not in self.positions) + [f"long o{k}"]
+            parameters += [pointer] * (slot not in self.positions) + [f"OFFSET o{k}"]
         parameters += [f"{c_name(n.dtype)} s{k}" for k, n in enumerate(self.scalars)]
-        parameters += ["INDEX columns", "INDEX rows"]
-        lines = [f"#define INDEX {pattern.index_type}"]
+        lines = [
+            f"#define INDEX {c_name(pattern.index_type)}",
+            f"#define OFFSET {c_name(pattern.rules.integer)}",
+        ]
+        for name, text in itertools.zip_longest(pattern.sizes(), pattern.spared):
+            if text:
+                lines.append(f"#define {name} {text}")
+            else:
+                parameters.append(f"INDEX {name}")
         for k, strides in enumerate(pattern.strides):
             terms = ["0"]
             for name, stride in zip(("column", "row"), strides, strict=True):
-                parameters += [f"INDEX {name}_stride{k}"] * (stride is None)
                 terms += {0: [], 1: [name], None: [f"{name} * {name}_stride{k}"]}[stride]
             lines.append(f"#define AT{k} ({' + '.join(terms)})")
         enter = "INDEX rest = outer, at;"
         for axis in range(pattern.outer_axes):
             is_last = axis == pattern.outer_axes - 1
-            parameters += [f"INDEX extent{axis}"] * (not is_last)
             enter += (
                 " at = rest;" if is_last else f" at = rest % extent{axis}; rest /= extent{axis};"
             )
             for k in range(len(self.arrays)):
-                parameters.append(f"INDEX stride{axis}_{k}")
                 enter += f" o{k} += at * stride{axis}_{k};"
         names = [parameter.replace("*", " ").split()[-1] for parameter in parameters]
         lines += [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,51 @@ from cffi_cl._memory.host.ndarrays import layout
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-BOOL, INT8, INT64, UINT64, HALF, FLOAT, DOUBLE = map(np.dtype, "? i1 i8 u8 f2 f4 f8".split())
+BOOL, INT8, INT32, INT64, UINT32, UINT64 = map(np.dtype, "? i1 i4 i8 u4 u8".split())
+HALF, FLOAT, DOUBLE = map(np.dtype, "f2 f4 f8".split())
+
+MOST_OPERANDS = 42
+
+
+class Rules(NamedTuple):
+    """How expressions differ on a device that lacks something. By default it lacks nothing.
+
+    Every dtype that nobody has asked for by name goes through `fit`.
+    """
+
+    has_fp64: bool = True
+    has_int64: bool = True
+    most_operands: int = MOST_OPERANDS
+    """The arrays and numbers of one kernel."""
+
+    def has(self, dtype: DType) -> bool:
+        if dtype.kind in "iu":
+            return self.has_int64 or dtype.itemsize < 8
+        return self.has_fp64 or not is_double(dtype)
+
+    def fit(self, dtype: DType) -> DType:
+        """The dtype, or the one of half its size if the device lacks it."""
+        return dtype if self.has(dtype) else np.dtype(f"{dtype.kind}{dtype.itemsize // 2}")
+
+    def promoted(self, dtype: DType, *sources: Any) -> DType:
+        """As `fit`, for what some dtypes promote to. No 32 bits hold both int32 and uint32."""
+        is_needed = dtype == INT64 and UINT32 in [s for s in sources if isinstance(s, np.dtype)]
+        return dtype if is_needed else self.fit(dtype)
+
+    def result_type(self, *sources: Any) -> DType:
+        return self.promoted(np.result_type(*sources), *sources)
+
+    @property
+    def real(self) -> DType:
+        return DOUBLE if self.has_fp64 else FLOAT
+
+    @property
+    def integer(self) -> DType:
+        """That of Python's ints, of indices and of counts."""
+        return INT64 if self.has_int64 else INT32
+
+
+NUMPYS = Rules()
 
 
 def checked(dtype: DTypeLike) -> DType:
@@ -57,10 +101,10 @@ def c_name(dtype: DType) -> str:
     return "ushort" if scalar == "half" else scalar + "2" * (lanes == 2)
 
 
-def declaration(dtype: DType) -> str:
+def declaration(dtype: DType, rules: Rules = NUMPYS) -> str:
     """What must come before a use of `c_name(dtype)`."""
     if dtype.names:
-        word = alignment(dtype)
+        word = min(alignment(dtype), rules.integer.itemsize)
         words = f"{unsigned(word)} words[{dtype.itemsize // word}]"
         return f"typedef struct {{ {words}; }} {c_name(dtype)};\n"
     return "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if is_double(dtype) else ""

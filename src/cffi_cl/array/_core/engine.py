@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from cffi_cl._base.containers import remember
 from cffi_cl._driver import quirks
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._memory.host.dtypes import DType
+from cffi_cl._memory.host.dtypes import DType, parse_type
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
+from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.defaults import default_queue
 from cffi_cl._runtime.queue import Queue
@@ -76,7 +77,7 @@ class Engine:
         context = queue.context
         self.queue, self.array_class = queue, Array
         self.tuning = Tuning.of(queue.device)
-        self.has_fp64 = "cl_khr_fp64" in queue.device.extensions
+        self.rules = self.tuning.rules
         self.pool = MemoryPool(context, queue.device)
         self.plans: dict[tuple[Any, ...], Plan] = {}
         self.exposed: dict[object, int] = {}
@@ -97,10 +98,11 @@ class Engine:
         self._programs.clear()
 
     def check(self, dtype: DType) -> None:
-        if dtypes.is_double(dtype) and not self.has_fp64:
+        if not self.rules.has(dtype):
+            extension = "cl_khr_fp64" if dtypes.is_double(dtype) else "cles_khr_int64"
             raise UnsupportedError(
-                f"this needs {dtype}, which {self.queue.device.name} does not have (cl_khr_fp64). "
-                "Ask for float32 or complex64, with dtype= or .astype()."
+                f"this needs {dtype}, which {self.queue.device.name} does not have ({extension}). "
+                f"Ask for {self.rules.fit(dtype)}, with dtype= or .astype()."
             )
 
     def form(
@@ -129,9 +131,15 @@ class Engine:
     def add_plan(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
         return remember(self.plans, key, self.fitting(make), _MOST_ENTRIES)
 
-    def kernel(self, source: str, name: str, local_size: Ints) -> Kernel:
-        """Call it through `fitting`."""
-        kernel, device = self._programs[source][name], self.queue.device
+    def kernel(
+        self, source: str, name: str, local_size: Ints, parameters: Iterable[DType | None]
+    ) -> Kernel:
+        """Call it through `fitting`. Among the `parameters`, None is a pointer."""
+        program, device = self._programs[source], self.queue.device
+        signatures = program._built.signatures
+        if signatures[name].parameters[0].form == "unknown":  # A driver need not say.
+            signatures[name] = Signature(name, tuple(map(_parameter, parameters)))
+        kernel = program[name]
         is_known = math.prod(local_size) == 1 or quirks.UNDERSTATED_GROUP_SIZE in device.quirks
         if not is_known and math.prod(local_size) > kernel.work_group_info(device).size:
             raise _GroupTooLarge
@@ -157,6 +165,12 @@ class Engine:
         """The host may look at such memory as soon as an operation returns, as with NumPy."""
         if any(map(self.is_exposed, arrays)):
             self.queue.finish()
+
+
+def _parameter(dtype: DType | None) -> Parameter:
+    if dtype is None or not (parsed := parse_type(name := dtypes.c_name(dtype))):
+        return Parameter("", "?", "unknown")
+    return Parameter("", name, "value", CType.built_in(*parsed))
 
 
 def engine_of(device: Queue | None) -> Engine:

@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 
-def host_data(data: Any, dtype: DType | None = None) -> HostArray:
-    """Host memory as it is, or numbers and lists in a new array."""
+def host_data(engine: Engine, data: Any, dtype: DType | None = None) -> HostArray:
+    """Host memory as it is, or numbers and lists in a new array of a dtype that the device has."""
     if isinstance(data, bool | int | float | complex | list | tuple | range):
-        return with_room(np.asarray, data, dtype)
+        made: HostArray = with_room(np.asarray, data, dtype)
+        if dtype is not None or engine.rules.has(made.dtype):
+            return made
+        with np.errstate(over="ignore"):  # From the data again, so that an int must fit.
+            return with_room(np.asarray, data, engine.rules.fit(made.dtype))
     if hasattr(data, "__array__") and not hasattr(data, "__array_interface__"):
         data = np.asarray(data)
     array = host_arrays.as_array(data)[0]

@@ -52,7 +52,8 @@ def asarray(
     if not is_array(obj):
         if copy is False:
             return interop.from_host(engine_of(device), obj, wanted)
-        return transfer.upload(engine_of(device), transfer.host_data(obj, wanted))
+        engine = engine_of(device)
+        return transfer.upload(engine, transfer.host_data(engine, obj, wanted))
     result = x = array_of(obj)
     if wanted is not None:
         result = astype(result, wanted, copy=False)
@@ -69,17 +70,22 @@ def array(obj: object, /, dtype: DTypeLike | None = None, *, device: Queue | Non
 
 
 def from_dlpack(x: Any, /, *, device: Queue | None = None, copy: bool | None = None) -> Array:
-    """An array of a CPU tensor. It shares the tensor's memory where the device can."""
+    """An array of another library's tensor. It shares a CPU tensor's memory where it can."""
     if not is_array(x):
-        x = np.from_dlpack(x)
+        is_elsewhere = x.__dlpack_device__()[0] != interop.DLPACK_CPU[0] and copy is not False
+        x = np.from_dlpack(x, device="cpu") if is_elsewhere else np.from_dlpack(x)
         if copy is None and not interop.obstacle(engine_of(device), x):
             copy = False
     return asarray(x, device=device, copy=copy)
 
 
+def _or_real(dtype: DTypeLike | None, device: Queue | None) -> DTypeLike:
+    return engine_of(device).rules.real if dtype is None else dtype
+
+
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
-    """An uninitialised array, by default of float64."""
-    extents, element = layout(shape, float if dtype is None else dtype)
+    """An uninitialised array, by default of float64 if the device has it."""
+    extents, element = layout(shape, _or_real(dtype, device))
     return engine_of(device).empty(dtypes.checked(element), extents)
 
 
@@ -93,11 +99,12 @@ def full(
     """An array of one value, by default in that value's dtype."""
     if is_array(fill_value):
         device = device or fill_value._engine.queue
+    engine = engine_of(device)
     if dtype is None:
-        model = fill_value if is_array(fill_value) else np.asarray(fill_value)
+        model = fill_value if is_array(fill_value) else transfer.host_data(engine, fill_value)
         dtype = native(model.dtype)
     extents, element = layout(shape, dtype)
-    engine, element = engine_of(device), dtypes.checked(element)
+    element = dtypes.checked(element)
     value = as_value(fill_value, element, engine)
     if is_array(value):
         check_shapes(array_of(value).shape, extents)
@@ -117,24 +124,24 @@ def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
         cell = np.empty((), dtype)
         cell[()] = value
         return operand(cell, engine)
-    return operand(transfer.host_data(value, dtype), engine)
+    return operand(transfer.host_data(engine, value, dtype), engine)
 
 
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
-    """An array of zeros, by default of float64."""
-    return full(shape, 0, float if dtype is None else dtype, device=device)
+    """An array of zeros, by default of float64 if the device has it."""
+    return full(shape, 0, _or_real(dtype, device), device=device)
 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
-    """An array of ones, by default of float64."""
-    return full(shape, 1, float if dtype is None else dtype, device=device)
+    """An array of ones, by default of float64 if the device has it."""
+    return full(shape, 1, _or_real(dtype, device), device=device)
 
 
 def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> dict[str, Any]:
     if is_array(x):
         device = device or x._engine.queue
     else:
-        x = transfer.host_data(x)
+        x = transfer.host_data(engine_of(device), x)
     dtype = dtype_of_copy(x, x.dtype if dtype is None else dtype)
     return {"shape": x.shape, "dtype": dtype, "device": device}
 
@@ -184,7 +191,9 @@ def arange(
     start, stop = (0, start) if stop is None else (start, stop)
     numbers: list[Any] = [start, stop, 1 if step is None else step]
     given = [np.asarray(number) for number in numbers]
-    element = dtypes.checked(np.result_type(np.int64, *given) if dtype is None else dtype)
+    engine = engine_of(device)
+    numpys = dtypes.checked(np.result_type(np.int64, *given) if dtype is None else dtype)
+    element = engine.rules.fit(numpys) if dtype is None else numpys
     if element.kind not in "iuf":
         raise TypeError(f"arange makes integers and reals, not {element}")
     # NumPy counts in the arguments' own dtypes.
@@ -199,9 +208,12 @@ def arange(
     else:
         count = max(math.ceil((high - low) / stride), int(low < high if stride > 0 else low > high))
     # It converts the first two numbers, and goes on by their difference.
-    first = np.array([low, low + stride][:count] or [0], element)
-    ends = first[[0, -1]].astype(dtypes.for_arithmetic(element))
-    places = positions(engine_of(device), (count,))
+    first = np.array([low, low + stride][:count] or [0], numpys)
+    ends = first[[0, -1]].astype(dtypes.for_arithmetic(numpys))
+    if count and element != numpys and element.kind != "f":
+        np.array([low, low + (count - 1) * stride], element)  # Raises if they do not fit.
+    places = positions(engine, (count,))
+    engine.check(element)
     return apply(recipe(_progression, element), None, places, ends[0], np.diff(ends)[0])
 
 
@@ -224,9 +236,12 @@ def linspace(
     engine = engine_of(device) if device else engine_among((start, stop))
     ends = [operand(end, engine) for end in (start, stop)]
     exact = np.result_type(*[end.dtype if is_array(end) else end for end in ends], 1.0)
-    element = dtypes.checked(exact if dtype is None else dtype)
-    if not engine.has_fp64 and element.kind in "fc":
-        exact = np.result_type(element, np.float32)
+    element = dtypes.checked(engine.rules.fit(exact) if dtype is None else dtype)
+    if element.kind in "biu" and not engine.rules.has(exact):  # float32 would floor to others.
+        low, high = (np.asarray(end) for end in (start, stop))
+        return transfer.upload(engine, np.linspace(low, high, num, endpoint, dtype=element))
+    if any(map(is_array, ends)):
+        exact = engine.rules.fit(exact)
     first, last = (astype(e, exact) if is_array(e) else exact.type(e) for e in ends)
     step = (last - first) / max(num - bool(endpoint), 1)
     end = num - 1 if endpoint and num > 1 else -1
@@ -240,7 +255,7 @@ def _spaced(dtype: DType, position: Node, first: Node, step: Node, end: Node, la
 
 
 def _equal(position: Node, number: Node) -> Node:
-    return code(dtypes.BOOL, "{0} == {1}", position, cast(dtypes.INT64, number))
+    return code(dtypes.BOOL, "{0} == {1}", position, cast(position.dtype, number))
 
 
 def diagonals(engine: Engine, shape: Ints) -> Array:
@@ -258,7 +273,7 @@ def eye(
     device: Queue | None = None,
 ) -> Array:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    shape, element = layout((n_rows, n_rows if n_cols is None else n_cols), dtype or float)
+    shape, element = layout((n_rows, n_rows if n_cols is None else n_cols), _or_real(dtype, device))
     places = diagonals(engine_of(device), shape)
     return apply(recipe(_on_diagonal, dtypes.checked(element)), None, places, operator.index(k))
 

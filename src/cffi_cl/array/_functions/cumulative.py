@@ -14,7 +14,7 @@ from cffi_cl.array._compiler.operations import cast, fold_of
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import view
-from cffi_cl.array._core.dtypes import BOOL, INT64
+from cffi_cl.array._core.dtypes import BOOL
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import asked_dtype, count_nonzero, deliver
@@ -110,10 +110,11 @@ def select(mask: Array, values: Array) -> Array:
 
 @memoized
 def _selected(mask: Node, value: Node, result: Node) -> Body:
-    fold, is_kept = fold_of(np.add, INT64), cast(BOOL, mask)
-    place = code(INT64, "{0} - 1", *totals_of(fold))
+    integer = mask.rules.integer
+    fold, is_kept = fold_of(np.add, integer), cast(BOOL, mask)
+    place = code(integer, "{0} - 1", *totals_of(fold))
     emit = Store(result.slot, value, place, is_kept)
-    return Body(fold=fold, terms=(cast(INT64, is_kept),), emits=(emit,))
+    return Body(fold=fold, terms=(cast(integer, is_kept),), emits=(emit,))
 
 
 def flatnonzero(x: Array, /) -> Array:
@@ -135,6 +136,5 @@ def nonzero(x: Array, /) -> tuple[Array, ...]:
 
 
 def _split(place: Node, extent: Node) -> Nodes:
-    return tuple(
-        code(INT64, text, place, cast(INT64, extent)) for text in ("{0} / {1}", "{0} % {1}")
-    )
+    divisor = cast(place.dtype, extent)
+    return tuple(code(place.dtype, text, place, divisor) for text in ("{0} / {1}", "{0} % {1}"))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._core.array import is_array
+from cffi_cl.array._core.dtypes import NUMPYS
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -21,8 +23,9 @@ def _dtype_of(value: Any) -> Any:
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype that an operation on these arrays, dtypes and numbers gives."""
-    return np.result_type(*map(_dtype_of, arrays_and_dtypes))
+    """The dtype that an operation on arrays, dtypes and numbers gives, on the arrays' device."""
+    rules = next((x._engine.rules for x in arrays_and_dtypes if is_array(x)), NUMPYS)
+    return rules.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
 def can_cast(from_: Any, to: DTypeLike, /) -> bool:

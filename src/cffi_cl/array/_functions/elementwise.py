@@ -11,7 +11,7 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler import operations
 from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, store
-from cffi_cl.array._compiler.expression import Node, Recipe, recipe, same
+from cffi_cl.array._compiler.expression import Node, Recipe, code, recipe, same
 from cffi_cl.array._compiler.operations import call, cast, of_ufunc
 from cffi_cl.array._core import dtypes
 
@@ -199,8 +199,19 @@ def round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
         return rint(x, out)
     if x.dtype.kind in "bc":
         raise TypeError(f"rounding to decimals is for integers and reals, not for {x.dtype}")
+    if x.dtype.kind in "iu" and not x._engine.rules.has_fp64:  # float32 would lose digits.
+        half = min(5 * 10 ** (-decimals - 1), 256**x.itemsize - 1)
+        return apply(_rounded_integer, out, x, half)
     scale = 10.0 ** (decimals if decimals > 0 else -decimals)
     return apply(recipe(_rounded, x.dtype, decimals > 0), out, x, scale)
+
+
+def _rounded_integer(value: Node, half: Node) -> Node:
+    """To a multiple of twice `half`, which the dtype need not hold."""
+    unsigned = np.dtype(f"u{value.dtype.itemsize}")
+    size, half = cast(unsigned, call(np.absolute, value)), cast(unsigned, half)
+    text = "({0} / {1} / 2 + ({0} / {1} & 1 & ({0} % {1} != 0 | {0} / {1} / 2))) * 2 * {1}"
+    return code(value.dtype, "{0} < 0 ? -{1} : {1}", value, code(unsigned, text, size, half))
 
 
 def _rounded(dtype: DType, is_finer: bool, value: Node, scale: Node) -> Node:

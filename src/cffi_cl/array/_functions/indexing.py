@@ -120,8 +120,9 @@ def _from_vector(x: Array, index: Array) -> Array:
 
 
 def _gathered_within(window: Node, index: Node, extent: Node, stride: Node) -> Nodes:
-    numbers = (cast(INT64, index), cast(INT64, extent))
-    within = code(INT64, "clamp({0}, -{1}, {1} - 1)", *numbers)
+    integer = index.rules.integer
+    numbers = (cast(integer, index), cast(integer, extent))
+    within = code(integer, "clamp({0}, -{1}, {1} - 1)", *numbers)
     return _gathered(window, within, extent, stride), _reach(index)
 
 
@@ -194,7 +195,8 @@ class _Picked:
         if item.dtype != BOOL:
             self._may_repeat |= item.size > 1
             _check_bounds(item, axis, shape[0])
-            return [(array_of(item, base), shape[0], strides[0])]
+            index = item.astype(base._engine.rules.fit(item.dtype), copy=False)
+            return [(array_of(index, base), shape[0], strides[0])]
         if item.ndim and item.shape != shape:
             raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
         mask, flat = array_of(item, base), layout.reshaped_strides(shape, strides, (item.size,))
@@ -249,12 +251,14 @@ def _reach(index: Node) -> Node:
 
 
 def _displacement(index: Node, extent: Node, stride: Node) -> Node:
-    numbers = [cast(INT64, number) for number in (index, extent, stride)]
-    return code(INT64, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
+    integer = index.rules.integer
+    numbers = [cast(integer, number) for number in (index, extent, stride)]
+    return code(integer, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
 
 
 def _moved(*addresses: Node) -> Node:
-    return code(INT64, "{0} + {1}", _displacement(*addresses[:3]), _displacement(*addresses[3:]))
+    first, second = _displacement(*addresses[:3]), _displacement(*addresses[3:])
+    return code(first.dtype, "{0} + {1}", first, second)
 
 
 def _gathered(window: Node, *address: Node) -> Node:
@@ -298,7 +302,7 @@ def take(
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'mode is "raise", "wrap" or "clip", not {mode!r}')
     if index.dtype == BOOL or mode != "raise":
-        index = index.astype(INT64)
+        index = index.astype(x._engine.rules.integer if is_array(index) else INT64)
     if mode != "raise" and (extent := x.shape[axis]):
         index = index % extent if mode == "wrap" else index.clip(0, extent - 1)
     # As a 0-d array, one index selects a copy.

@@ -8,7 +8,6 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._runtime.defaults import queue_on
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.selection import devices
-from cffi_cl.array._core.dtypes import INT64, is_double
 from cffi_cl.array._core.engine import default_device, engine_of
 
 _STANDARD = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]
@@ -29,17 +28,18 @@ class Info:
         return tuple(queue_on(device) for device in devices() if device.available)
 
     def default_dtypes(self, *, device: Queue | None = None) -> dict[str, DType]:
-        """NumPy's, even on a device that lacks float64."""
-        reals = {"real floating": np.dtype(float), "complex floating": np.dtype(complex)}
-        return {**reals, "integral": INT64, "indexing": INT64}
+        """NumPy's, or their 32-bit kin where the device lacks those."""
+        rules = engine_of(device).rules
+        reals = {"real floating": rules.real, "complex floating": rules.fit(np.dtype(complex))}
+        return {**reals, "integral": rules.integer, "indexing": rules.integer}
 
     def dtypes(
         self, *, device: Queue | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
         """By name, the standard's dtypes that a device has."""
-        has_fp64 = engine_of(device).has_fp64
+        rules = engine_of(device).rules
         return {
             dtype.name: dtype
             for dtype in _STANDARD
-            if (has_fp64 or not is_double(dtype)) and (kind is None or np.isdtype(dtype, kind))
+            if rules.has(dtype) and (kind is None or np.isdtype(dtype, kind))
         }

@@ -13,7 +13,7 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.evaluation import array_of, positions
 from cffi_cl.array._compiler.expression import Node, code, recipe
 from cffi_cl.array._compiler.launching import Fixed
-from cffi_cl.array._compiler.operations import call, cast, reduction
+from cffi_cl.array._compiler.operations import call, cast, common_dtype, reduction
 from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.layout import Ints, broadcast_shapes, divide_up, reshaped_strides
@@ -32,7 +32,7 @@ def _pair(x1: Operand, x2: Operand) -> tuple[Array, Array]:
 
 
 def _sum_of_products(conjugates: bool, axis: int | None, left: Node, right: Node) -> Node:
-    dtype = np.result_type(left.dtype, right.dtype)
+    dtype = common_dtype(left, right)
     left, right = (cast(dtypes.for_arithmetic(dtype), side) for side in (left, right))
     left = call(np.conjugate, left) if conjugates and dtype.kind == "c" else left
     axes = None if axis is None else (axis,)
@@ -77,7 +77,7 @@ def matmul(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
 
 
 def _tiled(a: Array, b: Array) -> Array:
-    dtype = np.result_type(a.dtype, b.dtype)
+    dtype = a._engine.rules.result_type(a.dtype, b.dtype)
     if dtype.kind == "c":
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
         parts = [_tiled(left, right) for left in (a.real, a.imag) for right in (b.real, b.imag)]
@@ -122,30 +122,34 @@ def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int)
     engine, batches = c._engine, math.prod(c.shape[:-2])
     device, tuning = engine.queue.device, engine.tuning
     reach = max(c.size, *[x._form.reach[1] - x._form.reach[0] for x in (a, b)])
+    index = tuning.index_type(reach)
     defines: dict[str, object] = {
         "T": dtypes.c_name(c.dtype),
         "IS_CPU": int(tuning.is_cpu),
-        "INDEX": tuning.index_type(reach),
+        "INDEX": dtypes.c_name(index),
     }
     spacings = [_spacing(a), _spacing(b)]
     defines["HAS_STARTS"] = int(has_starts := None in spacings)
     arguments: list[Any] = [c]
     for x, spacing in zip((a, b), spacings, strict=True):
         starts = _starts(x) if has_starts else x  # Not null, which some drivers refuse.
-        arguments += [x, starts, *(spacing or [0]), *x._form.strides[-2:]]
-    arguments += [rows, columns, inner]
+        arguments += [x, starts, *(spacing or [0]), *map(index.type, x._form.strides[-2:])]
+    arguments += map(index.type, (rows, columns, inner))
     if tuning.is_cpu:
         register = max(device.native_vector_width_float * 4, 16)
         lanes, vectors = min(register // c.itemsize, 16), 2
         defines |= {"LANES": lanes, "VECTORS": vectors, "STRIP": 6, "DEPTH": 256}
         height = 6 * 32
-        arguments.append(height)
+        arguments.append(index.type(height))
         groups, side = (divide_up(columns, lanes * vectors), divide_up(rows, height)), 1
     else:
         side = 1 << (tuning.group.bit_length() - 1) // 2
         tiles = batches * divide_up(rows, 8 * side) * divide_up(columns, 8 * side)
         each = 8 if c.itemsize == 4 and tiles >= device.max_compute_units else 4
-        defines |= {"SIDE": side, "EACH": each, "DEPTH": 16 if each == 4 else 8}
+        depth = 16 if each == 4 else 8
+        while 2 * depth * (side * each + 4) * c.itemsize >= tuning.local_bytes and side > 1:
+            side, depth = (side, depth // 2) if depth > 4 else (side // 2, depth)
+        defines |= {"SIDE": side, "EACH": each, "DEPTH": depth}
         for name, x in (("A_BY_INNER", a), ("B_BY_INNER", b)):
             defines[name] = int(abs(x._form.strides[-1]) < abs(x._form.strides[-2]))
         groups = (divide_up(columns, side * each), divide_up(rows, side * each))

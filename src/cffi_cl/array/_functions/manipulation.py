@@ -47,9 +47,9 @@ def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
         if len(other) != len(first) or (other[:axis], other[axis + 1 :]) != (before, after):
             raise ValueError(f"shapes {first} and {other} cannot be joined along axis {axis}")
     shape = (*before, sum([part.shape[axis] for part in parts]), *after)
-    kinds = dict.fromkeys(part.dtype for part in parts)
-    dtype = dtypes.checked(np.result_type(*kinds)) if len(kinds) > 1 else parts[0].dtype
-    result, start = parts[0]._engine.empty(dtype, shape), 0
+    engine, kinds = parts[0]._engine, dict.fromkeys(part.dtype for part in parts)
+    dtype = dtypes.checked(engine.rules.result_type(*kinds)) if len(kinds) > 1 else parts[0].dtype
+    result, start = engine.empty(dtype, shape), 0
     for part in parts:
         result[along(axis, slice(start, start := start + part.shape[axis]))] = part
     return result
@@ -85,7 +85,7 @@ def repeat(x: Array, /, repeats: Operand, axis: int | None = None) -> Array:
     counts = broadcast_to(array_of(repeats, x), extent)
     if counts.size and (counts.dtype.kind not in "biu" or counts.min() < 0):
         raise ValueError("repeats must be integers, none of them negative")
-    ends = cumulative_sum(counts, dtype=np.int64)
+    ends = cumulative_sum(counts, dtype=x._engine.rules.integer)
     places = arange(int(ends[-1]) if extent else 0, device=x.device)
     return take(x, searchsorted(ends, places, side="right"), axis)
 

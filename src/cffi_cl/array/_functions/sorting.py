@@ -11,10 +11,9 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl.array._compiler.evaluation import array_of, compute
 from cffi_cl.array._compiler.expression import Node, constant, node, recipe
 from cffi_cl.array._compiler.launching import Fixed
-from cffi_cl.array._compiler.operations import cast, function
+from cffi_cl.array._compiler.operations import call, cast, function, saturated, where
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
-from cffi_cl.array._core.dtypes import INT64
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._core.tuning import Tuning
@@ -68,7 +67,7 @@ def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> A
         raise TypeError(f"{describe(x.dtype)} has no order; index by argsort() of a field")
     x, axis = (views.ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
     if not x.size:
-        return x._engine.empty(INT64 if wants_order else x.dtype, x.shape)
+        return x._engine.empty(x._engine.rules.integer if wants_order else x.dtype, x.shape)
     is_last = axis == x.ndim - 1
     rows = transfer.contiguous(x if is_last else views.swapaxes(x, axis, -1))
     sort_rows = _complex_rows if x.dtype.kind == "c" else _rows
@@ -78,13 +77,17 @@ def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> A
 
 def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     engine, dtype, shape, length = keys._engine, keys.dtype, keys.shape, keys.shape[-1]
-    tuning, kind = engine.tuning, "cpu" if engine.tuning.is_cpu else "gpu"
     count_dtype = np.dtype(np.uint32 if length < 2**32 else np.uint64)
-    kernels, span = _kernels(engine, dtype, count_dtype, wants_order)
-    flip = (256**dtype.itemsize - 1) * bool(descending)
+    engine.tuning.index_type(keys.size)  # Refuses what the device cannot count.
+    tuning, each = _sizes(engine.tuning, dtype.itemsize + 2 * wants_order, count_dtype)
+    kernels = _kernels(engine, tuning, each, dtype, count_dtype, wants_order)
+    kind, span = ("cpu", _CPU_SPAN) if tuning.is_cpu else ("gpu", tuning.group * each)
+    flip = np.dtype(f"u{dtype.itemsize}").type((256**dtype.itemsize - 1) * bool(descending))
 
     def targets() -> tuple[Array, Array]:
-        return engine.empty(dtype, shape), engine.empty(INT64, shape if wants_order else (1,))
+        return engine.empty(dtype, shape), engine.empty(
+            engine.rules.integer, shape if wants_order else (1,)
+        )
 
     if length <= _SHORT_ROW[kind] or length * keys.size <= _FEW_PAIRS[kind]:
         group, new = min(tuning.group, 64), targets()
@@ -96,7 +99,7 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     sizes = {"global_size": (rows * chunks * group,), "local_size": (group,)}
     # What a pass does not use is still an array, and a large enough one: a driver may refuse null,
     # or load both sides of a choice.
-    order, ends = None, engine.empty(count_dtype, (rows * _DIGITS,))
+    order, ends = None, engine.empty(count_dtype, (_DIGITS,))
     for shift in range(0, 8 * dtype.itemsize, 8):
         source, step, new = (keys, length, flip), (shift, span, chunks), targets()
         if chunks > 1:
@@ -115,13 +118,22 @@ def _few_chunks(tuning: Tuning) -> int:
     return _FEW_CHUNKS if not tuning.is_cpu and 9 * tuning.group >= _DIGITS else 1
 
 
-def _kernels(engine: Engine, dtype: DType, count: DType, wants_order: bool) -> tuple[Fixed, int]:
-    """The kernels, and the keys in each chunk."""
-    tuning = engine.tuning
-    room = tuning.local_bytes - 42 * tuning.group - _DIGITS * count.itemsize
-    each = min(room // (tuning.group * (dtype.itemsize + 2 * wants_order)), 16) - 1 | 1
+def _sizes(tuning: Tuning, key_bytes: int, count: DType) -> tuple[Tuning, int]:
+    """The largest group for which local memory holds a few keys each, and how many it holds."""
+    group = tuning.group
+    while group >= 16 and not tuning.is_cpu:
+        room = tuning.local_bytes - 42 * group - _DIGITS * count.itemsize
+        if (each := room // (group * key_bytes)) >= 3:
+            return tuning._replace(group=group), min(each, 16) - 1 | 1
+        group //= 2
+    return tuning._replace(is_cpu=True), 1  # Those kernels use none.
+
+
+def _kernels(
+    engine: Engine, tuning: Tuning, each: int, dtype: DType, count: DType, wants_order: bool
+) -> Fixed:
     infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
-    kernels = Fixed(
+    return Fixed(
         engine,
         "sort.cl",
         KEY=dtypes.unsigned(dtype.itemsize),
@@ -134,7 +146,6 @@ def _kernels(engine: Engine, dtype: DType, count: DType, wants_order: bool) -> t
         EACH=each,
         FEW_CHUNKS=_few_chunks(tuning),
     )
-    return kernels, _CPU_SPAN if tuning.is_cpu else tuning.group * each
 
 
 def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
@@ -159,19 +170,37 @@ def searchsorted(
     x1: Array, x2: Operand, /, side: str = "left", sorter: Array | None = None
 ) -> Array:
     """For each of `x2`, the place in the sorted vector `x1` at which it could be inserted."""
-    x1, x2 = array_of(x1, x2), array_of(x2, x1)
+    x1 = array_of(x1, x2)
+    values = x2 if isinstance(x2, float) else array_of(x2, x1)
     if side not in ("left", "right") or x1.ndim != 1:
         raise ValueError(f'side is "left" or "right", in one axis; got {side!r} and {x1.shape}')
     if sorter is not None and np.shape(sorter) != x1.shape:
         raise ValueError(f"the sorter has shape {np.shape(sorter)}, and the vector {x1.shape}")
-    dtype = dtypes.for_arithmetic(np.result_type(x1.dtype, x2.dtype))
+    rules, common = x1._engine.rules, np.result_type(x1.dtype, getattr(values, "dtype", float))
+    # Where the device lacks their common dtype, the table keeps its own and loses nothing.
+    dtype = common if rules.has(common) or common.kind == "c" else x1.dtype
+    dtype = (
+        dtypes.INT8 if dtype.kind == "b" != common.kind else dtypes.for_arithmetic(rules.fit(dtype))
+    )
     table = transfer.contiguous((x1 if sorter is None else x1[sorter]).astype(dtype, copy=False))
-    how = recipe(_searched, side == "right")
-    return compute(how, view(table, (), ()), table.size, x2)  # type: ignore[no-any-return]
+    how = recipe(_searched, side == "right", not rules.has(common) and common.kind != "c")
+    key = np.float64(values) if isinstance(values, float) else values
+    return compute(how, view(table, (), ()), table.size, key)  # type: ignore[no-any-return]
 
 
-def _searched(is_right: bool, table: Node, length: Node, value: Node) -> Node:
+def _searched(is_right: bool, is_inexact: bool, table: Node, length: Node, value: Node) -> Node:
     dtype = table.dtype
     start = node("pointer", dtype, slot=table.slot)
-    operands = (start, cast(INT64, length), cast(dtype, value), constant(is_right, dtypes.BOOL))
-    return function("searchsorted", dtype, INT64, *operands)
+    key, to_right, integer = (
+        cast(dtype, value),
+        constant(is_right, dtypes.BOOL),
+        table.rules.integer,
+    )
+    if is_inexact:  # A value between two of the table's dtype goes to the near side of either.
+        key = saturated(dtype, value)
+        if dtype.kind in "iu":
+            key = where(call(np.isnan, value), constant(np.iinfo(dtype).max, dtype), key)
+        is_after = call(np.logical_not, call(np.less_equal, value, key))
+        is_tied = call(np.logical_or, call(np.equal, value, key), call(np.isnan, key))
+        to_right = where(is_tied, to_right, is_after)
+    return function("searchsorted", dtype, integer, start, cast(integer, length), key, to_right)

@@ -16,7 +16,7 @@ from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, p
 from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, recipe, same
 from cffi_cl.array._compiler.operations import call, cast, reduced, reduction, where
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.dtypes import BOOL, INT64, for_arithmetic
+from cffi_cl.array._core.dtypes import BOOL, INT64, Rules, for_arithmetic
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import apply
 
@@ -50,15 +50,17 @@ def deliver(result: Array, out: Array | None) -> Array:
 
 
 @functools.cache
-def total_dtype(ufunc: np.ufunc, dtype: DType, wanted: DType | None) -> DType:
+def total_dtype(ufunc: np.ufunc, dtype: DType, wanted: DType | None, rules: Rules) -> DType:
     """As NumPy's: small integers are summed and multiplied as 64-bit ones."""
-    return ufunc.reduce(np.zeros(1, dtype), dtype=wanted, keepdims=True).dtype  # type: ignore[no-any-return]
+    total: DType = ufunc.reduce(np.zeros(1, dtype), dtype=wanted, keepdims=True).dtype
+    return rules.fit(total) if wanted is None else total
 
 
 def asked_dtype(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
     """That of the totals. `out` can widen it, and never narrows it."""
-    own = total_dtype(ufunc, x.dtype, None if dtype is None else dtypes.checked(dtype))
-    return own if dtype is not None else np.result_type(own, getattr(out, "dtype", own))
+    rules = x._engine.rules
+    own = total_dtype(ufunc, x.dtype, None if dtype is None else dtypes.checked(dtype), rules)
+    return own if dtype is not None else rules.result_type(own, getattr(out, "dtype", own))
 
 
 def reduce(
@@ -80,7 +82,8 @@ def reduce(
 def _total(
     ufunc: np.ufunc, wanted: DType | None, axes: Ints | None, keepdims: bool, term: Node
 ) -> Node:
-    return reduction(ufunc, axes, keepdims, cast(total_dtype(ufunc, term.dtype, wanted), term))
+    dtype = total_dtype(ufunc, term.dtype, wanted, term.rules)
+    return reduction(ufunc, axes, keepdims, cast(dtype, term))
 
 
 def sum(
@@ -134,13 +137,13 @@ def count_nonzero(x: Array, /, axis: Axis = None, *, keepdims: bool = False) -> 
 
 
 def _nonzero_count(axes: Ints | None, keepdims: bool, term: Node) -> Node:
-    return reduction(np.add, axes, keepdims, cast(INT64, cast(BOOL, term)))
+    return reduction(np.add, axes, keepdims, cast(term.rules.integer, cast(BOOL, term)))
 
 
 def _mean_dtype(x: Array, dtype: DTypeLike | None, out: Array | None = None) -> DType:
     if dtype is None:
         own = dtypes.DOUBLE if x.dtype.kind in "biu" else x.dtype
-        return np.result_type(own, getattr(out, "dtype", own))
+        return x._engine.rules.result_type(own, getattr(out, "dtype", own))
     if (wanted := dtypes.checked(dtype)).kind not in "fc":
         raise TypeError(f"a mean is taken in a real or complex dtype, not in {wanted}")
     return wanted
@@ -154,7 +157,7 @@ def mean(
     out: Array | None = None,
     keepdims: bool = False,
 ) -> Array:
-    """The mean: of integers, in float64 unless `dtype` says otherwise."""
+    """The mean: of integers, in the default real dtype unless `dtype` says otherwise."""
     x = array_of(x)
     axes = axes_in(x, axis)
     how = recipe(_average, _mean_dtype(x, dtype, out), same, axes, bool(keepdims))
@@ -166,11 +169,14 @@ def _average(
     dtype: DType, last: Recipe, axes: Ints | None, keepdims: bool, term: Node, count: Node
 ) -> Node:
     def finish(total: Node, divisor: Node) -> Node:
-        return cast(dtype, last(call(np.divide, total, divisor)))
+        return cast(dtype, last(call(np.divide, cast(wide, total), divisor)))
 
-    wide = for_arithmetic(dtype)
-    how = expression.Reduction(operations.fold_of(np.add, wide), finish, axes, keepdims)
-    return reduced(how, cast(wide, term), cast(wide, count))
+    wide = summed = for_arithmetic(dtype)
+    is_small_integer = term.dtype.kind in "biu" and term.dtype.itemsize < 8
+    if is_small_integer and term.rules.has_int64 and not term.rules.has_fp64:
+        summed = INT64  # Exact, as float64 would have been.
+    how = expression.Reduction(operations.fold_of(np.add, summed), finish, axes, keepdims)
+    return reduced(how, cast(summed, term), cast(wide, count))
 
 
 def var(
@@ -272,5 +278,7 @@ def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, pla
     worst = expression.constant(
         operations.extreme(value.dtype, is_lowest=beats is np.greater), value.dtype
     )
-    fold = expression.Fold((worst, expression.constant(np.iinfo(INT64).max, INT64)), combine)
+    fold = expression.Fold(
+        (worst, expression.constant(np.iinfo(place.dtype).max, place.dtype)), combine
+    )
     return reduced(expression.Reduction(fold, lambda _, found: found, axes, keepdims), value, place)

@@ -136,9 +136,10 @@ class Trace:
         blocking = [value for value, node in pairs if node.kind == "reduction"]
         self._cuts += bool(blocking)
         if not blocking:
-            result = how(*nodes)
+            rules = expression.rules_of(nodes)
+            result = expression.follow(how, nodes, rules)
             first = result if isinstance(result, Node) else result[0]
-            is_large = first.slots.bit_count() > expression.MOST_OPERANDS or first.depth > _DEEPEST
+            is_large = first.slots.bit_count() > rules.most_operands or first.depth > _DEEPEST
             if is_large or len(first.preambles) > 1:
                 blocking = [value for value, node in pairs if node.operands]
         if blocking:
@@ -202,6 +203,12 @@ class Trace:
         return target  # type: ignore[no-any-return]
 
     def _clashes(self, node: Node) -> bool:
+        """Whether one kernel cannot make this store along with the others."""
+        slots = node.slots
+        for _, other in self._stores.values():
+            slots |= other.slots
+        if slots.bit_count() + len(self._stores) > node.rules.most_operands:
+            return True
         own = node.preambles
         return bool(own) and any(len(own | n.preambles) > 1 for _, n in self._stores.values())
 

@@ -59,8 +59,9 @@ T OP(sign)(T a) {
 
 T OP(sqrt)(T a) {
     if (REAL(isinf)(a.y)) return (T)(INFINITY, a.y);
-    if (a.x == INFINITY) return (T)(a.x, 0 * a.y);
-    if (a.x == -INFINITY) return (T)(0 * fabs(a.y), copysign(a.x, a.y));
+    R zero = a.y != a.y ? a.y : copysign((R)0, a.y);  // A compiler may take 0 * NaN for 0.
+    if (a.x == INFINITY) return (T)(a.x, zero);
+    if (a.x == -INFINITY) return (T)(fabs(zero), copysign(a.x, a.y));
     if (!OP(is_true)(a)) return (T)(0, a.y);
     R scale = fmax(fabs(a.x), fabs(a.y)) > 1 ? 0.5f : 0x1p13f;
     T scaled = a * scale * scale;

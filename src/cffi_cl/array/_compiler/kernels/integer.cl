@@ -8,6 +8,8 @@ T OP(multiply)(T a, T b) { return (W)a * (W)b; }
 T OP(square)(T a) { return (W)a * (W)a; }
 T OP(negative)(T a) { return -(W)a; }
 T OP(absolute)(T a) { return a < 0 ? OP(negative)(a) : a; }
+// Written as choices, this crashes a driver for 8 bits.
+T OP(sign)(T a) { return (a > 0) - (a < 0); }
 T OP(reciprocal)(T a) { return OP(absolute)(a) == 1 ? a : 0; }
 
 // Dividing by 0 gives 0, and the least value over -1 wraps. In C both trap.
@@ -53,6 +55,13 @@ uchar OP(bitwise_count)(T a) { return popcount((W)(U)OP(absolute)(a)); }
 // OpenCL C takes the count modulo the width; NumPy shifts every bit out.
 T OP(left_shift)(T a, T b) { return (U)b < BITS ? (W)a << b : 0; }
 T OP(right_shift)(T a, T b) { return (U)b < BITS ? a >> b : a < 0 ? -1 : 0; }
+
+// The greatest integer up to `a` that a float holds. In integers, because a compiler may take a
+// conversion to float and back for none.
+T OP(floor_to_24_bits)(T a) {
+    int spare = max(BITS - 24 - (int)clz((U)OP(absolute)(a)), 0);
+    return (W)a >> spare << spare;
+}
 
 T OP(floor)(T a) { return a; }
 T OP(ceil)(T a) { return a; }

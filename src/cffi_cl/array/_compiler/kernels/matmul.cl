@@ -2,9 +2,9 @@
 
 // With HAS_STARTS, for batches that are not evenly spaced, `starts` says where each matrix is.
 #define MATRIX(name) \
-    global const T *name, long name##_at, global const long *name##_starts, long name##_starts_at, \
-    long name##_batch, INDEX name##_outer, INDEX name##_inner
-#define OPERANDS global T *c, long c_at, MATRIX(a), MATRIX(b), INDEX rows, INDEX columns, INDEX inner
+    global const T *name, OFFSET name##_at, global const OFFSET *name##_starts, OFFSET name##_starts_at, \
+    OFFSET name##_batch, INDEX name##_outer, INDEX name##_inner
+#define OPERANDS global T *c, OFFSET c_at, MATRIX(a), MATRIX(b), INDEX rows, INDEX columns, INDEX inner
 #define START(name) (HAS_STARTS ? name##_starts[get_global_id(2)] : get_global_id(2) * name##_batch)
 #define TAKE_BATCH \
     a += a_at + START(a); \

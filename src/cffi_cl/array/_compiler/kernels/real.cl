@@ -8,6 +8,7 @@ T OP(square)(T a) { return a * a; }
 T OP(negative)(T a) { return -a; }
 T OP(reciprocal)(T a) { return 1 / a; }
 T OP(absolute)(T a) { return fabs(a); }
+T OP(sign)(T a) { return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a; }
 T OP(deg2rad)(T a) { return a * (M_PI / 180); }
 T OP(rad2deg)(T a) { return a * (180 / M_PI); }
 T OP(radians)(T a) { return OP(deg2rad)(a); }
@@ -26,8 +27,7 @@ T OP(sqrt)(T a) { return sqrt(a); }
 T OP(copysign)(T a, T b) { return copysign(a, b); }
 T OP(nextafter)(T a, T b) { return nextafter(a, b); }
 T OP(spacing)(T a) { return nextafter(a, (T)(a < 0 ? -INFINITY : INFINITY)) - a; }
-// A driver may overflow on an exponent near an int's limits.
-T OP(ldexp)(T a, long b) { return ldexp(a, (int)clamp(b, -9999L, 9999L)); }
+T OP(ldexp)(T a, int b) { return ldexp(a, b); }
 
 // The two results of each.
 T OP(modf_0)(T a) { return copysign(fabs(a) == INFINITY ? 0 : a - trunc(a), a); }

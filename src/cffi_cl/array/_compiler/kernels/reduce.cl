@@ -41,7 +41,7 @@ kernel void xp_reduce(PARAMETERS, INDEX span, INDEX height) {
 
 // A team is 2^across work-items wide, and as many rows deep as that leaves.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void xp_reduce(PARAMETERS, TASKS, INDEX height, int across) {
+void xp_reduce(PARAMETERS, TASKS, INDEX height, INDEX across) {
     local xp_total totals[GROUP];
     TAKE_TASK;
     xp_total total = xp_neutral();

@@ -16,7 +16,6 @@ uchar OP(logical_xor)(T a, T b) { return (a != 0) ^ (b != 0); }
 uchar OP(isnan)(T a) { return a != a; }
 T OP(positive)(T a) { return a; }
 T OP(conjugate)(T a) { return a; }
-T OP(sign)(T a) { return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a; }
 
 // The first two keep a NaN, and the others drop it.
 T OP(maximum)(T a, T b) { return (a >= b) | (a != a) ? a : b; }

@@ -15,14 +15,14 @@ static inline KEY rank_of(KEY key, KEY flip) {
 #endif
 }
 
-#define DIGIT(key) ((int)(rank_of(key, flip) >> shift) & (DIGITS - 1))
+#define DIGIT(key) ((int)(rank_of(key, flip) >> (int)shift) & (DIGITS - 1))
 
-#define SOURCE global const KEY *keys, long keys_at, long length, KEY flip
-#define TARGET global KEY *sorted, long sorted_at, global long *order, long order_at
+#define SOURCE global const KEY *keys, OFFSET keys_at, OFFSET length, KEY flip
+#define TARGET global KEY *sorted, OFFSET sorted_at, global OFFSET *order, OFFSET order_at
 
 // For short rows: a key's place is the number of keys that come before it.
-kernel void xp_place(SOURCE, TARGET, long count) {
-    long at = get_global_id(0);
+kernel void xp_place(SOURCE, TARGET, OFFSET count) {
+    OFFSET at = get_global_id(0);
     if (at >= count) return;
     int own = at % length, place = 0;
     keys += keys_at + at - own;
@@ -38,20 +38,20 @@ kernel void xp_place(SOURCE, TARGET, long count) {
 // The rest is a radix sort, a byte in each pass. A work-group takes one chunk of one row.
 // `counts` is rows x digits x chunks; summed along each row, it gives the end of every run.
 #define TAKE_CHUNK \
-    long chunk = get_group_id(0) % chunks, row = get_group_id(0) / chunks, start = chunk * span; \
-    int count = min((long)span, length - start); \
+    OFFSET chunk = get_group_id(0) % chunks, row = get_group_id(0) / chunks, start = chunk * span; \
+    int count = min(span, length - start); \
     keys += keys_at + row * length + start; \
-    counts += row * DIGITS * chunks
-#define PASS int shift, int span, long chunks
-#define SCATTER SOURCE, TARGET, PASS, global const COUNT *counts, long counts_at, \
-    global const long *earlier, long earlier_at
+    counts += chunks > 1 ? row * DIGITS * chunks : 0
+#define PASS OFFSET shift, OFFSET span, OFFSET chunks
+#define SCATTER SOURCE, TARGET, PASS, global const COUNT *counts, OFFSET counts_at, \
+    global const OFFSET *earlier, OFFSET earlier_at
 // A row of one chunk reads no counts, and the first pass no earlier order.
-#define RUN_START(digit) ((digit) || chunk ? counts[max((digit) * chunks + chunk - 1, 0L)] : 0)
+#define RUN_START(digit) ((digit) || chunk ? counts[max((digit) * chunks + chunk - 1, (OFFSET)0)] : 0)
 #define FIRST_PLACE(at) (shift ? earlier[row * length + start + (at)] : start + (at))
 
 #if IS_CPU
 
-kernel void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
+kernel void xp_count(SOURCE, PASS, global COUNT *counts, OFFSET counts_at) {
     TAKE_CHUNK;
     uint seen[DIGITS] = {0};
     for (int at = 0; at < count; at++) seen[DIGIT(keys[at])]++;
@@ -60,7 +60,7 @@ kernel void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
 
 kernel void xp_scatter(SCATTER) {
     TAKE_CHUNK;
-    long next[DIGITS];
+    OFFSET next[DIGITS];
     if (chunks == 1) {
         uint seen[DIGITS] = {0};
         for (int at = 0; at < count; at++) seen[DIGIT(keys[at])]++;
@@ -71,7 +71,7 @@ kernel void xp_scatter(SCATTER) {
     }
     for (int at = 0; at < count; at++) {
         KEY key = keys[at];
-        long place = next[DIGIT(key)]++;
+        OFFSET place = next[DIGIT(key)]++;
         sorted[place] = key;
         if (WITH_ORDER) order[place] = FIRST_PLACE(at);
     }
@@ -85,7 +85,7 @@ kernel void xp_scatter(SCATTER) {
 #define IS_FEW (chunks <= FEW_CHUNKS)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void xp_count(SOURCE, PASS, global COUNT *counts, long counts_at) {
+void xp_count(SOURCE, PASS, global COUNT *counts, OFFSET counts_at) {
     local uint seen[DIGITS];
     TAKE_CHUNK;
     int item = get_local_id(0);
@@ -196,7 +196,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
     FOR_EACH(k) {
         int at = item + k * GROUP;
         if (at < count) {
-            long place = row * length + (COUNT)(bases[DIGIT(own[k])] + at);
+            OFFSET place = row * length + (COUNT)(bases[DIGIT(own[k])] + at);
             sorted[place] = own[k];
             if (WITH_ORDER) order[place] = FIRST_PLACE(origins[at]);
         }

@@ -23,9 +23,9 @@ XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
 // A team of 2^shift work-items takes one chunk of one tier. Neighbouring teams take neighbouring
 // tiers, so teams of one suit an array whose rows are closer together than its columns.
 // A team beyond the last task has no columns, and still comes to every barrier.
-#define TASKS INDEX span, INDEX chunks, INDEX tiers, INDEX tasks, int shift
+#define TASKS INDEX span, INDEX chunks, INDEX tiers, INDEX tasks, INDEX shift
 #define TAKE_TASK \
-    int item = get_local_id(0), team = 1 << shift, lane = item & (team - 1); \
+    int item = get_local_id(0), team = 1 << (int)shift, lane = item & (team - 1); \
     INDEX task = get_global_id(0) >> shift; \
     bool has_task = task < tasks; \
     task = has_task ? task : 0; \
