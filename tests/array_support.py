@@ -11,9 +11,13 @@ from hypothesis import strategies as st
 import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl import raw
-from support import Discrete, driver, shared_between_tests
+from support import Discrete, driver, needs, shared_between_tests
 
+HAS_FP64 = "cl_khr_fp64" in cl.select_device().extensions
+REAL, COMPLEX = map(np.dtype, "dD" if HAS_FP64 else "fF")
 DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]
+DTYPES = [dtype for dtype in DTYPES if HAS_FP64 or dtype.char not in "dD"]
+HAS_DENORMALS = bool(cl.select_device().single_fp_config & raw.CL_FP_DENORM)
 dtypes = st.sampled_from(DTYPES)
 IS_FIRST_NUMPY_2 = np.__version__.startswith("2.0.")
 seeds = st.integers(0, 2**32 - 1)
@@ -41,6 +45,10 @@ both_patterns = pytest.mark.parametrize("kind", ["own", "other"])
 """With the device's own kernels, and with those for the other kind of device."""
 
 
+def needs_dtype(dtype):
+    needs(np.dtype(dtype) in DTYPES, "cl_khr_fp64")
+
+
 def scaled(size):
     """Oclgrind interprets kernels, a thousand times slower than others run them."""
     return size // 16 | 1 if driver() == "Oclgrind" else size
@@ -55,7 +63,10 @@ def data(dtype, shape, seed=0, wide=False):
         return values
     if wide and dtype.kind != "b":
         bits = rng.bytes(int(np.prod(shape)) * dtype.itemsize)
-        return np.frombuffer(bits, dtype).reshape(shape).copy()
+        values = np.frombuffer(bits, dtype).reshape(shape).copy()
+        if dtype == np.float32 and not HAS_DENORMALS:
+            values[quietly(np.abs, values) < np.finfo(dtype).smallest_normal] = 0
+        return values
     if dtype.kind == "f":
         return np.asarray(rng.integers(-40, 41, shape) / 8, dtype)
     low, high = {"b": (0, 2), "u": (0, 9), "i": (-8, 9)}[dtype.kind]
@@ -101,8 +112,18 @@ def assert_same(ours, expected, ulps=0, scale=0.0, what=""):
         return
     expected = np.asarray(expected)
     assert isinstance(ours, xp.Array)
+    if expected.dtype.char in "dD" and "cl_khr_fp64" not in ours.device.device.extensions:
+        # The device rounds the operands too, and not only the result.
+        expected, ulps = (
+            quietly(expected.astype, f"{expected.dtype.kind}{expected.itemsize // 2}"),
+            max(ulps, 2),
+        )
     assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype), what
     got = ours.get()
+    if expected.dtype.char in "fF" and not HAS_DENORMALS:
+        least = np.finfo(np.float32).smallest_normal
+        is_flushed = quietly(lambda: (np.abs(expected) < least) & (np.abs(got) <= least))
+        got = np.where(is_flushed, expected, got)
     if expected.dtype.kind not in "fc" or not ulps:
         quietly(np.testing.assert_array_equal, got, expected, err_msg=what)
         return

@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import (
+    COMPLEX,
     DTYPES,
+    HAS_FP64,
     IS_FIRST_NUMPY_2,
+    REAL,
     assert_agree,
     assert_same,
     both,
@@ -21,14 +24,13 @@ from array_support import (
     data,
     dtypes,
     examples,
+    needs_dtype,
     pairs,
     queue_of,
     quietly,
     scaled,
     shapes,
 )
-from cffi_cl import raw
-from support import Forward
 
 # These have a test of their own, or are for dates.
 ABSENT = {"divmod", "frexp", "modf", "ldexp", "isnat"}
@@ -98,6 +100,11 @@ def assert_every_ufunc_agrees(*pairs):
 
     def results(a, b):
         def operands(ufunc):
+            is_double = ufunc.resolve_dtypes((*[dtype] * ufunc.nin, None))[0].char in "dD"
+            if is_double and not HAS_FP64 and isinstance(a, np.ndarray):  # As the device does.
+                return [
+                    x.astype(COMPLEX if dtype.kind == "c" else REAL) for x in (a, b)[: ufunc.nin]
+                ]
             if dtype.kind in "iu" and ufunc in (np.power, np.reciprocal):
                 return (a, b & 127) if ufunc is np.power else (a | 1,)
             if dtype.kind == "b" and ufunc is np.reciprocal:
@@ -121,6 +128,7 @@ def assert_every_ufunc_agrees(*pairs):
 
 @pytest.mark.parametrize("dtype", ["i2", "f2", "f4", "f8"])
 def test_functions_that_take_numbers_apart(dtype):
+    needs_dtype(dtype)
     queue, edges = queue_of("own"), edge_values(np.dtype(dtype))
     x = both(queue, np.concatenate([edges, data(dtype, scaled(500), wide=True)]))
     shifts = both(queue, np.array([0, 1, -3, 20, -20, 140, -140, -1070, 2**40, -(2**40)])[:, None])
@@ -136,6 +144,7 @@ def test_functions_that_take_numbers_apart(dtype):
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_functions_far_from_one_and_at_infinity(dtype):
+    needs_dtype(dtype)
     limits = np.finfo(dtype)
     sizes = [
         0.0,
@@ -177,7 +186,9 @@ def test_astype_to_every_dtype(dtype):
     targets = [d for d in DTYPES if dtype.kind != "c" or d.kind in "bc"]
 
     def casts(_, any_value, small):
-        return [(small if d.kind in "iu" else any_value).astype(d) for d in targets]
+        # So is which unsigned integer a negative one becomes.
+        sources = {"i": small, "u": abs(small) if dtype.kind == "f" else small}
+        return [sources.get(d.kind, any_value).astype(d) for d in targets]
 
     assert_agree(xp.fuse(casts), both(queue_of("own"), host), both(queue_of("own"), tame))
 
@@ -307,7 +318,7 @@ def test_choices_and_parts_over_dtypes_shapes_and_strides(draw):
     @xp.fuse
     def several(m, a, b):
         parts = [*np.frexp(a), *np.modf(a), *divmod(a, b), np.ldexp(a, 2)]
-        return [m.where(a > b, a, b), m.clip(a, b, 3), m.round(a), a.astype(complex), *parts]
+        return [m.where(a > b, a, b), m.clip(a, b, 3), m.round(a), a.astype(COMPLEX), *parts]
 
     assert_agree(several, a, b)
 
@@ -332,7 +343,7 @@ def test_a_result_of_one_number_is_a_value_as_numpys_is():
         total += 1
         return a, total, earlier
 
-    assert_agree(swaps, both(queue_of("own"), np.arange(3.0)))
+    assert_agree(swaps, both(queue_of("own"), np.arange(3, dtype=REAL)))
 
 
 def test_refusals_name_their_cause_and_change_nothing():
@@ -342,7 +353,7 @@ def test_refusals_name_their_cause_and_change_nothing():
         x += 300
     with pytest.raises(OverflowError):
         x[:0] + 300
-    with pytest.raises(TypeError, match="float64, and cannot go into an array of int8"):
+    with pytest.raises(TypeError, match=f"{REAL}, and cannot go into an array of int8"):
         x += 0.5
     with pytest.raises(ValueError, match=r"shape \(2, 3\) cannot go into an array of shape \(3,\)"):
         x += xp.stack([x, x])
@@ -356,37 +367,7 @@ def test_refusals_name_their_cause_and_change_nothing():
     with pytest.raises(TypeError, match="unsupported operand"):
         x + "3"
     with pytest.raises(TypeError, match="imaginary part"):
-        (x * 1j).astype(float)
+        (x * 1j).astype(REAL)
     with pytest.raises(ValueError, match="any.. and all"):
         bool(x)
     assert x.tolist() == [1, 2, 3]
-
-
-class WithoutDoubles(Forward):
-    def clGetDeviceInfo(self, device, query, size, value, size_out):
-        status = self.inner.clGetDeviceInfo(device, query, size, value, size_out)
-        if value and query == raw.CL_DEVICE_EXTENSIONS:
-            text = raw.ffi.buffer(value, size)
-            text[:] = text[:].replace(b"cl_khr_fp64", b"cl_khr_none")
-        return status
-
-
-def test_without_fp64_asking_for_it_is_an_error():
-    queue = WithoutDoubles().queue()
-    whole = xp.arange(4, dtype=np.int32, device=queue)
-    for attempt in (
-        lambda: xp.zeros(3, device=queue),
-        lambda: xp.asarray([0.5], device=queue),
-        lambda: whole / 2,
-        lambda: whole.mean(),
-        lambda: whole.astype(np.complex128),
-        lambda: xp.fuse(lambda a: (a * 0.1).astype(np.float32))(whole),
-    ):
-        with pytest.raises(cl.UnsupportedError, match="cl_khr_fp64.*float32"):
-            attempt()
-    assert (whole.astype(np.float32) * 0.5).mean().item() == 0.75
-    info = xp.__array_namespace_info__()
-    assert info.dtypes(device=queue, kind="real floating") == {"float32": np.float32}
-    assert len(info.dtypes()) == 13
-    assert info.default_device() in info.devices()
-    assert xp.linspace(0, 1, 3, dtype=np.float32, device=queue).tolist() == [0, 0.5, 1]

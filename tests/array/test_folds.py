@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 import cffi_cl.array as xp
 from array_support import (
+    COMPLEX,
     DTYPES,
+    REAL,
     assert_agree,
     assert_same,
     both,
@@ -16,6 +18,7 @@ from array_support import (
     data,
     dtypes,
     examples,
+    needs_dtype,
     pairs,
     queue_of,
     scaled,
@@ -132,7 +135,7 @@ def test_dtype_out_and_correction():
         narrow = [a.sum(dtype=np.int8), a.cumsum(dtype=np.int8), a.mean(dtype=np.float32)]
         return [out, *narrow, module.var(a, ddof=1), module.std(a, axis=1, correction=2)]
 
-    operands = (data("i2", (5, 7)) * 50, np.zeros(7))
+    operands = (data("i2", (5, 7)) * 50, np.zeros(7, REAL))
     assert_agree(calls, *(both(queue, host) for host in operands), ulps=8)
 
 
@@ -171,6 +174,7 @@ def test_sorts_over_dtypes_shapes_strides_and_axes(draw):
     ids=str,
 )
 def test_long_sorts_are_stable(kind, dtype, shape):
+    needs_dtype(dtype)
     if driver() == "Oclgrind":
         needs(dtype in ("f4", "i1"), "the speed for so many passes")
     host = data(dtype, shape, wide=True)
@@ -182,7 +186,9 @@ def test_long_sorts_are_stable(kind, dtype, shape):
 
 def test_complex_numbers_with_nans_sort_as_in_numpy():
     parts = [np.nan, 2.0, 1.0, np.inf]
-    assert_sorts(*both(queue_of("own"), np.array([complex(a, b) for a in parts for b in parts])))
+    assert_sorts(
+        *both(queue_of("own"), np.array([complex(a, b) for a in parts for b in parts], COMPLEX))
+    )
 
 
 def test_searches_and_sets():
@@ -205,7 +211,7 @@ def test_searches_and_sets():
 @pytest.mark.parametrize(
     ("elements", "members"),
     [
-        (np.float32([[np.nan, -0.0], [0.1, 9]]), [9, np.nan, 0, 0.1]),
+        (np.float32([[np.nan, -0.0], [0.1, 9]]), np.array([9, np.nan, 0, 0.1], REAL)),
         (data("i1", (5, 7)), np.uint8([255, 3, 3, 8])),
         (data("i1", 5), np.int8([])),
         (np.int8(3), np.int8(3)),
@@ -269,10 +275,12 @@ def test_other_products():
 
     assert_agree(products, *(both(queue_of("own"), data("c8", s)) for s in ((2, 2), (2, 2, 3))))
     for function in (lambda _, a: a @ a, lambda m, a: m.vecdot(a, a[:, :1]), lambda _, a: a @ 2):
-        assert_agree(function, both(queue_of("own"), np.ones((2, 3))))
+        assert_agree(function, both(queue_of("own"), np.ones((2, 3), REAL)))
 
 
 def test_out_widens_a_total_and_never_narrows_it():
+    needs_dtype(np.float64)
+
     def into(m, large, halves, single, double):
         return m.sum(large, out=single), m.mean(halves, out=double)
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import (
+    REAL,
     assert_agree,
     assert_same,
     both,
@@ -61,7 +62,7 @@ def test_updates_a_stencil_and_reductions_share_a_kernel(counted):
         r -= alpha * (u[2:] - u[:-2])
         return m.sum(r * r), x + 1, abs(x).max()
 
-    operands = [both(queue, data("f8", size, size)) for size in (40, 40, 42)]
+    operands = [both(queue, data(REAL, size, size)) for size in (40, 40, 42)]
     results = step(xp, *(ours for _, ours in operands), 0.5)
     assert counts[LAUNCH] == 1
     assert_same(results, step(np, *(host for host, _ in operands), 0.5))
@@ -255,7 +256,7 @@ def test_an_update_of_what_had_to_be_computed_first():
         return column_sums, many, cell
 
     queue = queue_of("own")
-    assert_agree(updates, both(queue, data("f8", (2, 3))), ({}, {"device": queue}))
+    assert_agree(updates, both(queue, data(REAL, (2, 3))), ({}, {"device": queue}))
 
 
 def test_a_loop_that_keeps_ending_kernels_goes_on_unfused(counted):

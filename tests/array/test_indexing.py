@@ -9,6 +9,8 @@ from hypothesis.extra import numpy as hnp
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import (
+    HAS_FP64,
+    REAL,
     assert_agree,
     assert_same,
     both,
@@ -182,11 +184,12 @@ def test_ranges():
             m.linspace(m.asarray([4, 1, 2], "f4", **on).min(), 2, 3),
         ]
 
-    assert_agree(ranges, ({}, {"device": queue_of("own")}))
+    # NumPy spaces even float32 in float64.
+    assert_agree(ranges, ({}, {"device": queue_of("own")}), ulps=0 if HAS_FP64 else 2, scale=1)
 
 
 def test_structs_their_fields_and_other_dtypes_of_the_same_bytes():
-    body = cl.struct_dtype("Body", {"place": "float3", "mass": np.float64, "kind": np.uint8})
+    body = cl.struct_dtype("Body", {"place": "float3", "mass": REAL, "kind": np.uint8})
     host = np.zeros(5, body)
     host["mass"], host["kind"] = np.arange(5), [1, 0, 1, 0, 0]
 
@@ -194,14 +197,19 @@ def test_structs_their_fields_and_other_dtypes_of_the_same_bytes():
         a["place"][:, 1] = a["mass"]
         a[0] = a[4]
         heavy = m.concat([a[a["kind"] > 0], a[[3, 1]]])
-        return heavy["place"], heavy["mass"], a["mass"].view(np.int64), a["place"].view(np.uint8)
+        return (
+            heavy["place"],
+            heavy["mass"],
+            a["mass"].view(f"i{REAL.itemsize}"),
+            a["place"].view(np.uint8),
+        )
 
     assert_agree(use, both(queue_of("own"), host))
 
 
 def test_text_is_numpys():
     queue = queue_of("own")
-    for host in (data("f4", (3, 4)), data("i4", (70, 3, 90)), np.int8(3), np.zeros((0, 2))):
+    for host in (data("f4", (3, 4)), data("i4", (70, 3, 90)), np.int8(3), np.zeros((0, 2), REAL)):
         assert str(xp.asarray(host, device=queue)) == str(host)
     assert repr(xp.arange(3, device=queue)) == "Array([0, 1, 2], dtype=int64)"
     assert f"{xp.asarray([0.126], device=queue).sum():.2f}" == "0.13"

@@ -8,7 +8,7 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import assert_same, data
+from array_support import REAL, assert_same, data
 from cffi_cl import raw
 from support import Forward, needs, needs_asynchrony, on_both_kinds, script
 
@@ -47,7 +47,9 @@ def test_host_data_of_any_layout_is_copied(queue):
     ):
         x = xp.asarray(given, device=queue)
         assert np.array_equal(np.asarray(x), given)
-        assert x.dtype == np.asarray(given).dtype.newbyteorder("=")
+        assert x.dtype == (
+            REAL if type(given) is list else np.asarray(given).dtype.newbyteorder("=")
+        )
     x, out = xp.asarray(host, device=queue), np.empty((6, 4), ">f4").T
     expected, host[...] = host.copy(), 0
     assert x.get(out) is out

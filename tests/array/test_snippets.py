@@ -5,7 +5,7 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import assert_same, both, both_patterns, data, queue_of, scaled
+from array_support import REAL, assert_same, both, both_patterns, data, queue_of, scaled
 from support import driver, needs
 
 LINE = cl.struct_dtype("Line", {"slope": np.uint32, "start": np.uint32})
@@ -35,7 +35,7 @@ def test_snippets_have_the_checks_of_kernels():
     x = xp.arange(3, dtype=np.int16, device=queue_of("own"))
     assert_same(kernel(x), np.arange(3, dtype=np.int32))
     for wrong, message in (
-        (x * 0.5, "declared as int32, and got float64"),
+        (x * 0.5, f"declared as int32, and got {REAL}"),
         (2.5, "a Python float"),
     ):
         with pytest.raises(TypeError, match=message):
@@ -98,11 +98,12 @@ def test_a_seed_gives_the_same_numbers_on_every_device(kind):
         return [(b << 32 | a, d << 32 | c) for a, b, c, d in blocks]
 
     rng = xp.random.default_rng(2**63 + 5, device=queue_of(kind))
-    assert rng.random((3, 4)).ravel().tolist() == [(a >> 11) / 2**53 for a, _ in draw(0)]
+    bits = np.finfo(REAL).nmant + 1
+    assert rng.random((3, 4)).ravel().tolist() == [(a >> 64 - bits) / 2**bits for a, _ in draw(0)]
     assert rng.random(12, np.float32).tolist() == [(a >> 40) / 2**24 for a, _ in draw(1)]
     whole = [-(2**62) + ((a << 64 | b) * (3 * 2**62 - 1) >> 128) for a, b in draw(2)]
     assert rng.integers(-(2**62), 2**63 - 1, 12).tolist() == whole
-    for number, dtype in ((3, np.float64), (4, np.float32)):
+    for number, dtype in ((3, REAL), (4, np.float32)):
         u, v = np.array(draw(number), float).T / 2**64
         normal = np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * v)
         assert_same(rng.standard_normal(12, dtype), normal.astype(dtype), ulps=32, scale=1)
