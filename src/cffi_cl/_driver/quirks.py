@@ -242,6 +242,10 @@ VECTORISES_WORK_ITEMS = _add(
 NO_INLINED_STRUCTS = _add(
     "no_inlined_structs", "It cannot run an inlined function that returns a struct.",
     "Array kernels are built without inlining.", OCLGRIND, kind="shortcut")
+LOST_STRUCT_COPIES = _add(
+    "lost_struct_copies", "In an unrolled loop, all copies of a struct but the last are lost.",
+    "Array kernels copy none of their own, and keep yours apart with a branch. "
+    "Your own kernels must copy field by field.", RUSTICL.seen("25.0", fixed_in=(26, 1)))
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",

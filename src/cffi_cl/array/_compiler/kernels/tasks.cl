@@ -4,9 +4,11 @@
 // One element: its stores are made, and its term is given.
 XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
     xp_values values = xp_compute(ARGUMENTS, row, column);
-    xp_store(ARGUMENTS, row, column, values);
-    return values.term;
+    xp_store(ARGUMENTS, row, column, &values);
+    return (xp_total){TERM(values)};
 }
+
+#define COMBINE(to, a, b) SET_TOTAL(to, xp_combine(TOTAL(a), TOTAL(b)))
 
 #if IS_CPU
 
@@ -21,9 +23,9 @@ XP_INLINE xp_total xp_step(PARAMETERS, INDEX row, INDEX column) {
 // A team of 2^shift work-items takes one chunk of one tier. Neighbouring teams take neighbouring
 // tiers, so teams of one suit an array whose rows are closer together than its columns.
 // A team beyond the last task has no columns, and still comes to every barrier.
-#define TASKS INDEX span, INDEX chunks, INDEX tiers, INDEX tasks, int shift
+#define TASKS INDEX span, INDEX chunks, INDEX tiers, INDEX tasks, INDEX shift
 #define TAKE_TASK \
-    int item = get_local_id(0), team = 1 << shift, lane = item & (team - 1); \
+    int item = get_local_id(0), team = 1 << (int)shift, lane = item & (team - 1); \
     INDEX task = get_global_id(0) >> shift; \
     bool has_task = task < tasks; \
     task = has_task ? task : 0; \
