@@ -67,7 +67,7 @@ elif "cffi_cl.cli.known_answers" in sys.orig_argv:
     assert result.returncode == 1
     for words in [
         "FAILED memory: fills and copies. AssertionError",
-        "FAILED memory: images. it ended with status 9",
+        "FAILED memory: images. the process ended with status 9",
         "not run memory: shared memory",
         "FAILED launches: its process. no answer in 8 s",
     ]:

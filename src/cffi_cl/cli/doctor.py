@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 import textwrap
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 from cffi_cl._driver import quirks, registry
 from cffi_cl._driver.libraries import install_advice
 from cffi_cl._version import __version__
-from cffi_cl.cli import advice
+from cffi_cl.cli import advice, common
 
 _NVIDIA = "libnvidia-opencl.so.1"
 _VARIABLES = ("CFFI_CL_LIBRARY", "CFFI_CL_DEVICE", "CFFI_CL_QUIRKS", *registry.VARIABLES)
@@ -55,28 +54,11 @@ class Doctor:
             print(f"\n{cure}")
         return 0 if working else 1
 
-    def _ask(self, *question: str, **variables: str) -> Any:
-        # -P keeps the current folder's files from being imported; the cache must not hide a
-        # broken compiler.
-        command = [sys.executable, "-P", "-m", "cffi_cl.cli.probe", *question]
-        environment = os.environ | {"CFFI_CL_CACHE_DIR": "off"} | variables
-        try:
-            ended = subprocess.run(
-                command,
-                capture_output=True,
-                errors="replace",
-                timeout=self._timeout,
-                env=environment,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise Failure(f"no answer in {self._timeout:g} s") from None
-        if answer := re.search(r"(?m)^cffi_cl probe: (.*)", ended.stdout):
+    def _ask(self, *question: str) -> Any:
+        output, problem = common.run_apart("probe", [*question], self._timeout)
+        if answer := re.search(r"(?m)^cffi_cl probe: (.*)", output):
             return json.loads(answer[1])
-        code, said = ended.returncode, ended.stderr.strip().splitlines()[-1:]
-        status = f"{code:#x}" if code > 255 else code  # As Windows names its crashes.
-        how = f"was killed by signal {-code}" if code < 0 else f"ended with status {status}"
-        raise Failure(": ".join([f"the process {how}", *said]))
+        raise Failure(problem or "the process ended without an answer")
 
     def _problem(self, *question: str) -> str:
         try:

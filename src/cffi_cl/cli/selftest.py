@@ -7,8 +7,6 @@ import json
 import os
 import platform
 import re
-import subprocess
-import sys
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,24 +46,12 @@ def run(options: argparse.Namespace) -> int:
 def _run_group(group: str, position: str, timeout: float) -> list[Outcome]:
     from cffi_cl.cli.known_answers import GROUPS, PREFIX
 
-    # -P keeps the current folder's files from being imported.
-    command = [sys.executable, "-P", "-m", "cffi_cl.cli.known_answers", group, position]
-    environment = os.environ | {"CFFI_CL_CACHE_DIR": "off"}
-    try:
-        ended = subprocess.run(command, capture_output=True, timeout=timeout, env=environment)
-        said = ended.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        output, ending = (
-            ended.stdout,
-            ": ".join([f"it ended with status {ended.returncode}", *said]),
-        )
-        is_clean = not ended.returncode
-    except subprocess.TimeoutExpired as expired:
-        output, ending, is_clean = expired.stdout or b"", f"no answer in {timeout:g} s", False
+    output, ending = common.run_apart("known_answers", [group, position], timeout)
     found = {name: (name, "not run", "") for name in GROUPS[group]}
-    for line in re.findall(f"(?m)^{PREFIX}(.*)", output.decode(errors="replace")):
+    for line in re.findall(f"(?m)^{PREFIX}(.*)", output):
         name, verdict, why = json.loads(line)
         found[name] = (name, verdict, why or ending * (verdict == "FAILED"))
-    if not is_clean and all(why != ending for _, _, why in found.values()):
+    if ending and all(why != ending for _, _, why in found.values()):
         found[""] = ("its process", "FAILED", ending)
     return list(found.values())
 
