@@ -146,16 +146,15 @@ def _copy_specially(
         return True
     if submitter.queue_state.restrictions:
         check_unmapped(submitter, [storage], [storage] * to_device)
-    device = submitter.device
-    if device.host_unified_memory:
-        if nbytes < LARGE_BYTES or ndarrays.is_plain(array) or not maps_in_place(storage, device):
-            return False
+    device, is_plain = submitter.device, ndarrays.is_plain(array)
+    if device.host_unified_memory and (is_plain or nbytes < LARGE_BYTES):
+        return False
+    if device.host_unified_memory and maps_in_place(storage, device):
         access = "w" if to_device else "r"
         where = (submitter, storage, offset, nbytes, access, wait_for)
         with Block(functools.partial(mapping.map_in_place, *where)) as memory:
             _copy(array, memory, to_device)
         return True
-    is_plain = ndarrays.is_plain(array)
     if nbytes >= (STAGED_BYTES if is_plain else LARGE_BYTES):
         if (is_plain and is_pinned(array)) or array.itemsize > staging.BLOCK_BYTES:
             return False
