@@ -131,8 +131,8 @@ class Context(Counted, ContextQueries):
 
     @cached_property
     def _is_integrated(self) -> bool:
-        """Whether its devices reach the host's memory, but are no CPUs, and so need maps."""
-        return all(device.kind != "cpu" and device.host_unified_memory for device in self.devices)
+        """Whether its devices are GPUs that reach the host's memory, between maps."""
+        return all(device.kind == "gpu" and device.host_unified_memory for device in self.devices)
 
     @cached_property
     def _sub_buffer_step(self) -> int:
