@@ -87,10 +87,10 @@ def test_an_address_of_another_kind_of_object_is_refused(queue):
 
 @isolated
 def test_another_librarys_kernel_is_checked_without_argument_info():
-    queue = cl.Queue()
-    needs_pyopencl()
+    needs_pyopencl()  # First: its loader crashes on objects that are older than itself.
     import pyopencl as peer
 
+    queue = cl.Queue()
     source = "typedef int whole; kernel void count(global whole *x) { x[0] = N; }"
     theirs = peer.Program(peer.Context.from_int_ptr(queue.context.int_ptr), source)
     their_kernel = theirs.build(["-DN=4"], cache_dir=False).count
