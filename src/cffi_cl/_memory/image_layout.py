@@ -150,8 +150,12 @@ def _channel_type(dtype: DType, normalized: bool | None) -> int:
         is_normalized = sampled_as == "f" and dtype.kind != "f"
         if dtype == code and normalized in (None, is_normalized):
             return channel_type
+    cure = "Convert the values with .astype(np.float32), or with an integer type that holds them"
+    if dtype.kind == "c":
+        cure = "For two channels, pass np.stack([z.real, z.imag], axis=-1, dtype=np.float32)"
+    elif dtype.kind not in "biuf":
+        cure = "Reinterpret the bytes as channels with .view(dtype)"
     raise TypeError(
         f"no image format holds {'normalized ' * bool(normalized)}{dtype}. There are float32, "
-        "float16, int32 and uint32, and 8- and 16-bit integers, normalized or not: "
-        "convert with .astype(np.float32)."
+        f"float16, int32 and uint32, and 8- and 16-bit integers, normalized or not. {cure}."
     )

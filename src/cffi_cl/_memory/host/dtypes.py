@@ -157,6 +157,15 @@ def leaves(dtype: DType, offset: int = 0, path: str = "") -> Iterator[tuple[int,
         yield from ((offset + i * scalar.itemsize, scalar, path) for i in range(parsed[1]))
 
 
+def conversion(given: DType, wanted: DType) -> str:
+    """The call that brings values to a dtype, or to pairs of it. Empty if it would damage them."""
+    if given.kind == "c" and wanted.kind == "f" and wanted.itemsize in (4, 8):
+        wanted = np.dtype(f"c{2 * wanted.itemsize}")
+    are_numbers = given.kind in "biufc" and wanted.kind in "iufc"
+    is_kept = are_numbers and given != wanted and np.can_cast(given, wanted, "same_kind")
+    return f".astype(np.{wanted})" if is_kept else ""
+
+
 def describe(dtype: DType | None) -> str:
     if dtype is None:
         return "bytes"

@@ -12,7 +12,7 @@ import numpy as np
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import address_of
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.host.dtypes import DType, c_type_of, describe, device_dtype
+from cffi_cl._memory.host.dtypes import DType, c_type_of, conversion, describe, device_dtype
 from cffi_cl._memory.host.dtypes import native as native
 from cffi_cl._memory.host.packing import packers
 from cffi_cl._runtime.context_state import with_room
@@ -88,9 +88,11 @@ def matching(array: HostArray, typed: bool, dtype: DType | None) -> HostArray:
             raise ValueError(f"{array.nbytes} bytes are no whole number of {describe(dtype)}")
         return array.view(dtype)
     if native(array.dtype) != dtype:
+        call = conversion(array.dtype, dtype)
+        converts = f"{call} converts the values, and " if call else ""
         raise TypeError(
             f"the host's array is of {describe(array.dtype)} and the device's of "
-            f"{describe(dtype)}. Convert the data with .astype(), or reinterpret it with .view()."
+            f"{describe(dtype)}. {converts}.view(dtype) reinterprets the bytes."
         )
     return array
 
