@@ -18,6 +18,7 @@ from cffi_cl._runtime.context_state import ContextState, new_state, state_of
 from cffi_cl._runtime.device import Device, Identity
 from cffi_cl._runtime.platform import Platform, device_type_bits
 from cffi_cl._runtime.properties import ContextProperties, Properties
+from cffi_cl._runtime.pyopencl_objects import type_name
 from cffi_cl._runtime.selection import platforms, select_device
 from cffi_cl._runtime.wrapper import Counted, token_of, while_open
 from cffi_cl.errors import DeviceNotFound
@@ -147,7 +148,7 @@ class Context(Counted, ContextQueries):
         if device is None:
             return self.devices[0]
         if not isinstance(device, Device):
-            raise TypeError(f"expected a Device, not {type(device).__name__}")
+            raise TypeError(f"expected a Device, not {type_name(device)}")
         if device not in self.devices:
             raise ValueError(f"{device!r} is not a device of {self!r}")
         return self.devices[self.devices.index(device)]
@@ -205,7 +206,7 @@ class Member(Counted):
 def check_context(context: object) -> None:
     if not isinstance(context, Context):
         cure = "; pass its .context" if isinstance(context, Member) else ""
-        raise TypeError(f"expected a Context, not {type(context).__name__}{cure}")
+        raise TypeError(f"expected a Context, not {type_name(context)}{cure}")
 
 
 def _choose_devices(given: object, properties: ContextProperties) -> list[Device]:
@@ -218,10 +219,10 @@ def _choose_devices(given: object, properties: ContextProperties) -> list[Device
         given = select_device(given)
     if isinstance(given, Platform):
         given = given.devices()
-    chosen: list[Any] = list(dict.fromkeys(given)) if isinstance(given, Iterable) else [given]
+    chosen: list[Any] = list(given) if isinstance(given, Iterable) else [given]
     for device in chosen:
         if not isinstance(device, Device):
-            raise TypeError(f"a context is made of devices, not of {type(device).__name__}")
+            raise TypeError(f"a context is made of devices, not of {type_name(device)}")
     if len({(device._api, device.platform) for device in chosen}) != 1:
         raise ValueError(f"a context needs one or more devices of one platform, not {chosen}")
-    return chosen
+    return list(dict.fromkeys(chosen))

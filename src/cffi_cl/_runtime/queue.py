@@ -18,6 +18,7 @@ from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.properties import Properties, PropertyList
+from cffi_cl._runtime.pyopencl_objects import type_name
 from cffi_cl._runtime.submission import waiting
 from cffi_cl._runtime.submission.queue_state import QueueState
 from cffi_cl._runtime.submission.submitter import MARKER, Submitter
@@ -229,7 +230,7 @@ def _listed(more: Properties, flags: int) -> CData:
 def submitter_of(queue: object, state: ContextState | None, what: str) -> Submitter:
     """The submitter of a queue that is given to a command on `what`, an object of this context."""
     if not isinstance(queue, Queue):
-        raise TypeError(f"the first argument must be a Queue, not {type(queue).__name__}")
+        raise TypeError(f"the first argument must be a Queue, not {type_name(queue)}")
     submitter = queue._submitter
     if submitter.context_state is not state:
         raise ValueError(f"the queue belongs to another context than the {what}")

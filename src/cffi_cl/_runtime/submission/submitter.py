@@ -22,6 +22,7 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.event import Event, UserEvent, WaitFor
 from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.lifetime.weak_set import WeakSet
+from cffi_cl._runtime.pyopencl_objects import is_pyopencl
 from cffi_cl._runtime.submission.dependencies import Dependency, behind, raising
 from cffi_cl._runtime.submission.poller import POLLER
 from cffi_cl._runtime.submission.queue_state import QueueState
@@ -311,9 +312,15 @@ class Submitter:
 
 
 def as_events(wait_for: WaitFor) -> list[Event]:
-    events = [wait_for] if isinstance(wait_for, Event) else list(wait_for or ())
-    for event in events:
-        if not isinstance(event, Event):
-            cure = ": only the enqueue* methods return one" if event is None else ""
-            raise TypeError(f"wait_for takes events, not {type(event).__name__}{cure}")
-    return events
+    if isinstance(wait_for, Event):
+        return [wait_for]
+    is_one = type(wait_for) is not list and is_pyopencl(wait_for, "Event")
+    events: list[Any] = [wait_for] if is_one else list(wait_for or ())
+    return [event if isinstance(event, Event) else _adopted(event) for event in events]
+
+
+def _adopted(event: Any) -> Event:
+    if not is_pyopencl(event, "Event"):
+        cure = ": only the enqueue* methods return one" if event is None else ""
+        raise TypeError(f"wait_for takes events, not {type(event).__name__}{cure}")
+    return Event.from_int_ptr(event.int_ptr)

@@ -17,6 +17,7 @@ from cffi_cl._program.program import Program
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.defaults import default_queue
+from cffi_cl._runtime.pyopencl_objects import type_name
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import BaseArray, Form, Role
@@ -179,8 +180,8 @@ def engine_of(device: Queue | None) -> Engine:
         device = default_queue()
     if not isinstance(device, Queue):
         raise TypeError(
-            f"device= takes a Queue, not {type(device).__name__}; "
-            "make one with cl.Queue(device=cl.select_device(...))"
+            f"device= takes a Queue, not {type_name(device)}. "
+            "For a new one, write cl.Queue(device=cl.select_device(...))"
         )
     if engine := device._attached.find(Engine):
         return engine
