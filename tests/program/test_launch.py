@@ -18,7 +18,7 @@ from support import Forward, driver, floats, isolated, kernels_for, needs, needs
 def launch(request, queue):
     """Each way to launch. The first two go twice: the whole way, and then the fast one."""
 
-    def run(kernel, *arguments, **sizes):
+    def run(kernel, /, *arguments, **sizes):
         if request.param == "bind":
             kernel.bind(*arguments, **sizes)(queue)
         elif request.param == "record":
@@ -282,6 +282,39 @@ def test_names_are_data(queue):
         program["lambda"](queue, out, 1, 20, 300, 4000, global_size=1)
         program["close"](queue, global_size=1)
     assert out.read(queue).tolist() == [4321]
+
+
+def test_arguments_go_by_name(queue, kernels, launch):
+    out, x = floats(queue.context, 0), floats(queue.context, 3)
+    for a in (1, 2):
+        launch(kernels["scale"], a=a, global_size=1, x=x, out=out)
+        assert out.read(queue).tolist() == [3 * a]
+        launch(kernels["scale"], out, a=-a, x=x, global_size=1)
+        assert out.read(queue).tolist() == [-3 * a]
+    for named, message in [
+        ({"a": 1}, "takes 3 arguments after the queue and got 2: .*Missing: x$"),
+        ({"x": x, "a": 1, "b": 2}, r"scale\(\) got an unexpected keyword argument 'b'"),
+        ({"x": x, "a1": 1}, "unexpected keyword argument 'a1'"),
+        ({"x": x, "a": 1, "out": x}, "multiple values for argument 'out'"),
+        ({"x": x, "a": "1"}, "argument 3, `float a`, got a str"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            launch(kernels["scale"], out, **named, global_size=1)
+    with pytest.raises(TypeError, match="Sizes go by name"):
+        launch(kernels["scale"], (1,), None, out, x, 1, global_size=1)
+
+
+def test_a_parameter_may_have_any_name(queue, launch):
+    names = "queue self in a0 instance UNSET args named wait_for wait_for_ global_size indirect"
+    declared = ", ".join(f"int {name}" for name in names.split())
+    stores = "".join(f"extra[{i}] = {name};" for i, name in enumerate(names.split()))
+    kernel = cl.Program(queue.context, f"kernel void f(global int *extra, {declared}) {{{stores}}}")
+    keywords = [*names.split()[:8], "wait_for__", "wait_for_", "global_size_", "indirect_"]
+    out = cl.Buffer(queue.context, 12, np.int32)
+    for first in (0, 100):
+        named = dict(reversed([*zip(keywords, range(first, first + 12), strict=True)]))
+        launch(kernel["f"], **named, extra=out, global_size=1)
+        assert out.read(queue).tolist() == [*range(first, first + 12)]
 
 
 def test_kernel_queries(queue, monkeypatch):

@@ -50,6 +50,19 @@ def test_an_image_that_is_only_measured_may_have_any_format(queue):
     assert x.read(queue)[0] == 5
 
 
+def test_an_image_may_have_the_format_of_any_branch(queue):
+    source = """
+        uint whole(read_only image2d_t m) { return read_imageui(m, (int2)0).x; }
+        kernel void count(global int *x, read_only image2d_t i) {
+            bool is_float = get_image_channel_data_type(i) == CLK_FLOAT;
+            x[0] = is_float ? read_imagef(i, (int2)0).x : whole(i);
+        }"""
+    x = cl.Buffer(queue.context, 1, np.int32)
+    image = cl.Image.copy_of(queue.context, np.full((2, 2, 4), 7, np.uint32))
+    cl.Program(queue.context, source)["count"](queue, x, image, global_size=1)
+    assert x.read(queue)[0] == 7
+
+
 def test_a_recording_made_while_profiling_replays_on_its_own_queue(queue):
     count = cl.Program(queue.context, COUNT, defines={"N": 1})["count"]
     x = cl.Buffer.copy_of(queue.context, np.zeros(1, np.int32))

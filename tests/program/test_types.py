@@ -68,7 +68,7 @@ def test_structs_by_pointer_and_by_value(queue, program):
     for arguments in [(cl.Buffer.copy_of(queue.context, packed), extra), (buffer, packed[0])]:
         with pytest.raises(TypeError, match="37 bytes each, and the struct has 64"):
             program["weigh"](queue, *arguments, global_size=1)
-    with pytest.raises(TypeError, match="one record"):
+    with pytest.raises(TypeError, match="got 2 numbers, and the struct has"):
         program["weigh"](queue, buffer, (1, 2), global_size=1)
 
 

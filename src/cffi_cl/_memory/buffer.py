@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import weakref
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import ACCESS_FLAGS, access_of, check_size, memory_flags
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, row_of
+from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, rows_of
 from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._process import log
@@ -34,6 +34,7 @@ from cffi_cl._runtime.queue import Queue
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+_INTEGERS = (int, np.integer)
 _REGION = ffi.typeof("cl_buffer_region *")
 _BLOCKS: weakref.WeakValueDictionary[int, HostArray] = weakref.WeakValueDictionary()
 """By address, for the wrappers that queries and `from_int_ptr` make."""
@@ -48,12 +49,13 @@ def _layout(
     flags: int,
     alignment: int,
     is_copied: bool,
+    is_protected: bool,
     *_: int,
 ) -> tuple[tuple[int, ...], DType | None, int, int, Kind]:
     """The shape, dtype, size, item size and kind of a buffer."""
     extents, element = ndarrays.layout(shape, dtype)
     typed = None if dtype is None else element
-    about = (row_of(extents), access_of(flags), alignment, "", is_copied)
+    about = (rows_of(extents), access_of(flags), alignment, is_protected, is_copied)
     kind = kind_of(context, "buffer", typed, *about)
     return extents, typed, math.prod(extents), element.itemsize, kind
 
@@ -80,8 +82,15 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         access: str = "rw",
         flags: int = 0,
         properties: Properties = None,
+        **unknown: Never,
     ) -> None:
         check_context(context)
+        if unknown or isinstance(dtype, _INTEGERS):
+            raise TypeError(
+                f"Buffer() got {f'the keyword {min(unknown)}' if unknown else 'an int as dtype'}. "
+                'Write Buffer(context, shape, dtype, access="rw"), Buffer(context, nbytes), '
+                "Buffer.copy_of(context, array) or Buffer.wrap(context, array)"
+            )
         self._allocate(context, shape, dtype, memory_flags(access, flags), properties)
 
     @classmethod
@@ -143,13 +152,14 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         flags: int,
         alignment: int = ALIGNED,
         is_copied: bool = False,
+        is_protected: bool = False,
     ) -> Kind:
-        identity = context._state.identity
+        about = (context._state.identity, shape, dtype, flags, alignment, is_copied, is_protected)
         try:
             # Structs of one layout compare equal, whatever they are called.
-            layout = _known_layout(identity, shape, dtype, flags, alignment, is_copied, id(dtype))
+            layout = _known_layout(*about, id(dtype))
         except TypeError:
-            layout = _layout(identity, shape, dtype, flags, alignment, is_copied)
+            layout = _layout(*about)
         self._shape, self._dtype, self._size, self._itemsize, kind = layout
         return kind
 
@@ -194,7 +204,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             raise ValueError("kernels take shared memory as it is; a wrap would be a second copy")
         is_used = is_shared or WrappedMapping.suits(context, memory)
         alignment = alignment_of(address) if is_used else ALIGNED
-        kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared)
+        kind = self._lay_out(context, shape, dtype, flags, alignment, not is_shared, not is_written)
         flags |= c.CL_MEM_USE_HOST_PTR * is_used
         self._create(context, "clCreateBuffer", (flags, nbytes, pointer if is_used else calls.NULL))
         storage = self._store(kind, nbytes, memory, is_first_use(context._state, memory))
@@ -210,8 +220,10 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     def _learn(self) -> None:
         nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
-        kind = self._lay_out(self._context, nbytes, None, self.flags, alignment)
-        block = _BLOCKS.get(self.host_ptr)
+        block, flags = _BLOCKS.get(self.host_ptr), self.flags
+        # Nothing tells whether the host's memory under it can be written.
+        is_protected = access_of(flags) == "r" and bool(self.host_ptr) and block is None
+        kind = self._lay_out(self._context, nbytes, None, flags, alignment, False, is_protected)
         self._store(kind, nbytes, block, is_new=False).block = block
         if parent := self.associated_memobject:
             self._place_in(parent._argument, self.offset)
@@ -267,13 +279,13 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         ours = self._argument
         other = self._retained(self._context, ours.handle)
         like = (ACCESS_FLAGS[ours.kind.access], ours.kind.alignment, ours.kind.is_moved)
-        kind = other._lay_out(self._context, shape, dtype, *like)
+        kind = other._lay_out(self._context, shape, dtype, *like, ours.kind.is_protected)
         other._claim = self._claim
         borrowed = self._claim or (ours.block if ours.host is None else ours.host)
         theirs = other._store(kind, other.nbytes, borrowed, is_new=False)
         theirs.root, theirs.offset, theirs.owner = ours.root, ours.offset, ours.owner
         theirs.host, theirs.mover, theirs.is_placed = ours.host, ours.mover, ours.is_placed
-        theirs.block = ours.block
+        theirs.block, theirs.loan = ours.block, ours.loan
         if type(ours.mover) is WrappedCopy and ours.host is not None:
             theirs.mover = WrappedCopy(other._handle, ours.host)
         return other
@@ -308,7 +320,8 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         if must_be_apart := quirks.OVERLAPPING_SUB_BUFFERS in context._state.quirks:
             self._claim = claim(context, root, offset, nbytes)
         is_copy = must_be_apart and not self._claim
-        kind = self._lay_out(context, shape, parent._dtype, flags, alignment, is_copy)
+        like = (flags, alignment, is_copy, theirs.kind.is_protected)
+        kind = self._lay_out(context, shape, parent._dtype, *like)
         if is_copy:
             log.debug("an overlapping sub-buffer of %d bytes is a copy", nbytes)
             copy = SubBufferCopy.of(context, root, offset, nbytes)
@@ -323,8 +336,13 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         self._place_in(root, offset)
 
     def __getitem__(self, index: Any) -> Region:
-        """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy."""
-        return Region.of(self._context._state, self._argument, self._shape, self._dtype)[index]
+        """A rectangle of it, by NumPy's ints and slices, to read, write, fill or copy.
+
+        A kernel takes one that is contiguous, and starts where a `sub_buffer` may.
+        """
+        whole = Region.of(self._context._state, self._argument, self._shape, self._dtype)
+        whole._buffer = self
+        return whole[index]
 
     __iter__ = None
 

@@ -30,7 +30,7 @@ from cffi_cl._memory.image_layout import (
     layout_from_format,
 )
 from cffi_cl._memory.memory_object import access_of, check_size, memory_flags
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, kind_of
+from cffi_cl._memory.storage import Kind, Storage, kind_of
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.properties import Properties
 from cffi_cl.errors import UnsupportedError
@@ -218,7 +218,7 @@ def _kind_and_size(
     form = GEOMETRY[layout.object_type][0]
     if layout.order == c.CL_DEPTH:
         form = form.removesuffix("t") + "depth_t"
-    kind = kind_of(context, form, layout.dtype, 0, access, ALIGNED, layout.sampled_as, is_moved)
+    kind = kind_of(context, form, layout.dtype, access=access, is_moved=is_moved)
     return kind, math.prod(layout.extents) * layout.pixel_bytes
 
 

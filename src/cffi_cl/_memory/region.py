@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.submission.submitter import Submitter
 
+if TYPE_CHECKING:
+    from cffi_cl._memory.buffer import Buffer
+
 _COPY = "clEnqueueCopyBuffer"
 
 _Side = tuple[int, tuple[int, ...]]
@@ -42,6 +45,8 @@ class _Run(NamedTuple):
 
 class Region:
     """Part of a buffer, as `buffer[2:5, ::2]` gives. It keeps the buffer's memory alive."""
+
+    _buffer: Buffer
 
     def __init__(
         self,
@@ -92,9 +97,28 @@ class Region:
             else:
                 raise IndexError(f"index {part} is outside an axis of {extent}")
         side = (offset, tuple(strides))
-        return Region(self._state, self._storage, tuple(shape), self._dtype, side)
+        region = Region(self._state, self._storage, tuple(shape), self._dtype, side)
+        region._buffer = self._buffer
+        return region
 
     __iter__ = None
+
+    @functools.cached_property
+    def _argument(self) -> Storage:
+        (offset, strides), count = self._side, math.prod(self._shape)
+        axes = zip(self._shape, strides, _packed(self._shape, self._itemsize)[1], strict=True)
+        if count and any(extent > 1 and ours != packed for extent, ours, packed in axes):
+            raise ValueError(
+                "got a region with gaps, and a pointer has no strides. Use .copy_to() to gather "
+                "it in a buffer, or pass the whole buffer"
+            )
+        storage = self._storage
+        if count and (offset or storage.host is not None):
+            try:
+                storage = self._buffer.sub_buffer(offset // self._itemsize, count)._argument
+            except ValueError as error:
+                raise ValueError(f"got a slice, and {str(error).rstrip('.')}") from None
+        return storage.retyped(self._dtype, self._shape, None)
 
     def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> HostArray:
         """Wait, and return its elements: in a new array, or in `out`, of the same shape."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import new
@@ -16,8 +16,23 @@ from cffi_cl._runtime.device import Device
 
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
+SHORT_ROW = 16
 
 _HANDLE_POINTER = ffi.typeof("void **")
+
+
+class Rows(NamedTuple):
+    """Enough of a shape to tell whether it holds whole vectors, so that there are few kinds."""
+
+    length: int = 0
+    """The last axis, or 0 for a flat shape. Above `SHORT_ROW`, it is right only modulo 4."""
+    factor: int = 16
+    """The largest power of two, up to 16, in the number of elements."""
+
+
+def rows_of(shape: tuple[int, ...]) -> Rows:
+    last = shape[-1] if len(shape) > 1 else 0
+    return Rows(min(last, SHORT_ROW + 4 + last % 4), math.gcd(math.prod(shape), 16))
 
 
 class Kind:
@@ -28,23 +43,22 @@ class Kind:
         context: object,
         form: str,
         dtype: DType | None = None,
-        row: int = 0,
+        rows: Rows = Rows(),  # noqa: B008  It is immutable.
         access: str = "rw",
         alignment: int = ALIGNED,
-        detail: str = "",
+        is_protected: bool = False,
         is_moved: bool = False,
     ) -> None:
         self.context = context
         self.form = form
         """`"buffer"`, `"svm"`, `"usm"`, `"null"`, or the C type of an image, pipe or the like."""
         self.dtype = dtype
-        self.row = row
-        """The largest power of two, up to 16, in the last axis; negated for a flat shape."""
+        self.rows = rows
         self.access = access
         """What kernels may do."""
         self.alignment = alignment
-        self.detail = detail
-        """For an image, the suffix of the `read_image` that suits it."""
+        self.is_protected = is_protected
+        """It is a read-only array of the host's, and writing to it may crash the process."""
         self.is_moved = is_moved
 
 
@@ -56,13 +70,13 @@ def alignment_of(address: int) -> int:
     return (address | ALIGNED) & -(address | ALIGNED)
 
 
-def row_of(shape: tuple[int, ...]) -> int:
-    last = (shape[-1] if shape else 1) | 16
-    return last & -last if len(shape) > 1 else -(last & -last)
-
-
 class Storage:
     """An object as a kernel's argument. While it is held, its handle stays valid."""
+
+    loan: object = None
+    """Held by every view of memory that another library frees or reuses."""
+    turns: Storage | None = None
+    """Holds no bytes. Its mover orders a launch with another library's commands."""
 
     def __init__(self, handle: CData, kind: Kind, nbytes: int = 0, root: Any = None) -> None:
         self.handle = handle
@@ -82,11 +96,12 @@ class Storage:
         self.is_placed = False
         """Whether it was brought to the device for the sake of its sub-buffers."""
 
-    def retyped(self, dtype: DType, shape: tuple[int, ...], owner: object) -> Storage:
+    def retyped(self, dtype: DType | None, shape: tuple[int, ...], owner: object) -> Storage:
         """The start of the same buffer, with another dtype and shape. It holds this and `owner`."""
         old = self.kind
-        about = (dtype, row_of(shape), old.access, old.alignment, "", old.is_moved)
-        nbytes = math.prod(shape) * dtype.itemsize if self.host is None else self.nbytes
+        about = (dtype, rows_of(shape), old.access, old.alignment, old.is_protected, old.is_moved)
+        itemsize = 1 if dtype is None else dtype.itemsize
+        nbytes = math.prod(shape) * itemsize if self.host is None else self.nbytes
         other = Storage(self.handle, kind_of(old.context, old.form, *about), nbytes, self.root)
         other.offset, other.host, other.mover = self.offset, self.host, self.mover
         other.owner = (self, owner)

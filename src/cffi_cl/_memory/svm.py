@@ -17,7 +17,7 @@ from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
-from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, row_of
+from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, rows_of
 from cffi_cl._memory.transfer.host_hazards import HostHazards
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.context_state import ContextState
@@ -50,7 +50,7 @@ class Allocation(ndarrays.Foreign):
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
         alignment = alignment_of(address)
-        about = (dtype, row_of(shape), access, alignment, "", bool(self.mover))
+        about = (dtype, rows_of(shape), access, alignment, access == "r", bool(self.mover))
         kind = kind_of(self.context_state.identity, self.form, *about)
         storage = Storage(ffi.cast("void *", address), kind, math.prod(shape) * dtype.itemsize)
         storage.offset, storage.owner, storage.mover = address, self, self.mover

@@ -38,7 +38,8 @@ class Kernel(Member, KernelQueries):
 
     `kernel(queue, *args, global_size, local_size=None, global_offset=None, wait_for=())` checks
     and converts the arguments, enqueues the launch and returns None, without waiting.
-    `global_size[i]` is the range of `get_global_id(i)`.
+    `global_size[i]` is the range of `get_global_id(i)`. Arguments may also go by their
+    parameters' names; one that is called like a keyword above takes a trailing underscore.
 
     Launches use `cl_kernel` objects of their own, so they neither see nor change what other code
     sets on `handle`.
@@ -61,6 +62,7 @@ class Kernel(Member, KernelQueries):
             local_size: Size | None = None,
             global_offset: Size | None = None,
             wait_for: WaitFor = (),
+            **named: object,
         ) -> None: ...
 
     else:
@@ -87,7 +89,7 @@ class Kernel(Member, KernelQueries):
 
     def _start(self, program: CData, built: Built, name: str) -> None:
         self._built = built
-        self._launcher = Launcher(self._state, program, built.signatures[name], built.may_be_ragged)
+        self._launcher = Launcher(self._state, program, built, name)
         setattr(self, "__call__", self._function(with_event=False))  # noqa: B010
         self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
 
@@ -124,6 +126,7 @@ class Kernel(Member, KernelQueries):
         local_size: Size | None = None,
         global_offset: Size | None = None,
         wait_for: WaitFor = (),
+        **named: object,
     ) -> Event:
         """As calling the kernel, but returns the launch's event."""
         function = vars(self)["enqueue"] = self._function(with_event=True)
@@ -132,16 +135,18 @@ class Kernel(Member, KernelQueries):
             "local_size": local_size,
             "global_offset": global_offset,
         }
-        event: Event = function(queue, *args, **sizes, wait_for=wait_for)
+        event: Event = function(queue, *args, **sizes, wait_for=wait_for, **named)
         return event
 
     def bind(
         self,
+        /,
         *args: object,
         global_size: Size,
         local_size: Size | None = None,
         global_offset: Size | None = None,
         indirect: Iterable[Any] = (),
+        **named: object,
     ) -> BoundLaunch:
         """Check and fix the arguments once, for the cheapest launch: `launch(queue)`.
 
@@ -157,7 +162,8 @@ class Kernel(Member, KernelQueries):
                 memory._argument if isinstance(memory, DeviceMemory) else storage_of(memory)
             )
         sizes = (global_size, local_size, global_offset)
-        binding = Binding(self._launcher, self._launcher.check(args), sizes, reached)
+        checked = self._launcher.check(self._launcher.arranged(args, named))
+        binding = Binding(self._launcher, checked, sizes, reached)
         if not self._context.closed and len(self._context.devices) == 1:
             binding.check_on(self._context.devices[0])
         return BoundLaunch(binding)
@@ -184,14 +190,22 @@ class Kernel(Member, KernelQueries):
         return ArgumentInfo(self._api, self._handle, range(len(self.signature.parameters))[index])
 
     def suggested_local_size(
-        self, queue: Queue, /, *args: object, global_size: Size, global_offset: Size | None = None
+        self,
+        queue: Queue,
+        /,
+        *args: object,
+        global_size: Size,
+        global_offset: Size | None = None,
+        **named: object,
     ) -> tuple[int, ...]:
         """The local size that the driver would choose for a launch."""
         launcher = self._launcher
         submitter = submitter_of(queue, self._state, "kernel")
         instance = launcher.new_instance(submitter.device)
         command = launcher.prepare(
-            instance, launcher.check(args), (global_size, None, global_offset)
+            instance,
+            launcher.check(launcher.arranged(args, named)),
+            (global_size, None, global_offset),
         )
         if not command.steps:
             raise ValueError(f"global_size={global_size} has no work-item")

@@ -62,9 +62,9 @@ class Packers(dict[type, Packer]):
         return self._pack(value) if value < 0 else packers(f"u{self.scalar}", 1)._pack(value)
 
     def _pack_array(self, value: Any) -> bytes:
-        if value.ndim:
+        if value.size != 1:
             raise TypeError(f"got an array of shape {value.shape}, not one number")
-        if isinstance(number := value[()], np.ndarray):
+        if isinstance(number := value.flat[0], np.ndarray):
             raise TypeError("got a masked value, not a number")
         return self[type(number)](number)
 
@@ -80,11 +80,13 @@ class Packers(dict[type, Packer]):
         if is_plain and self._plain.issuperset(map(type, value)):
             return self._pack(*value)
         if isinstance(value, np.ndarray | np.void):
-            if value.dtype.names and not value.ndim:  # PyOpenCL's vectors are records.
+            if value.dtype.kind == "c" and value.size == 1:
+                return self[complex](value.item())
+            if value.dtype.names and value.size == 1:  # PyOpenCL's vectors are records.
                 value = np.array(value.item(), object)
             # A row of an array of 3-vectors has the padding too.
-            is_padded_row = value.shape == (stored_lanes(self.lanes),)
-            value = (value[: self.lanes] if is_padded_row else np.atleast_1d(value)).tolist()
+            is_padded_row = value.size == stored_lanes(self.lanes)
+            value = value.ravel()[: self.lanes if is_padded_row else None].tolist()
         if len(value) != self.lanes:
             raise TypeError(f"got {len(value)} numbers, and {self.name} has {self.lanes}")
         of_scalar = packers(self.scalar, 1, self.any_sign)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
 from typing import TYPE_CHECKING, Any, Final
 
@@ -12,20 +10,21 @@ import numpy as np
 from cffi_cl._driver import calls
 from cffi_cl._generated.constants import CL_QUEUE_ON_DEVICE
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.dtypes import (
-    C_NAMES,
-    SCALARS,
-    DType,
-    c_type_of,
-    describe,
-    device_dtype,
-    leaves,
-    stored_lanes,
+from cffi_cl._memory.host.dtypes import device_dtype
+from cffi_cl._memory.host.packing import Packers, packers
+from cffi_cl._memory.pyopencl_memory import (
+    adopt,
+    adopt_array,
+    is_pyopencl_array,
+    is_pyopencl_memory,
 )
-from cffi_cl._memory.host.packing import Packer, Packers, packers
-from cffi_cl._memory.storage import Kind, Storage, kind_of
+from cffi_cl._memory.sampler import Sampler
+from cffi_cl._memory.storage import Kind, Rows, Storage, kind_of
 from cffi_cl._memory.svm import storage_of
+from cffi_cl._program.launch.elements import check_elements, check_rows
+from cffi_cl._program.launch.structs import StructPackers, struct_packers
 from cffi_cl._program.signature import CType, Parameter
+from cffi_cl._runtime.pyopencl_objects import is_pyopencl
 from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.wrapper import Wrapper
 
@@ -70,6 +69,8 @@ NULL: Final = _Null()
 def check(parameter: Parameter, value: Any, context: object) -> Storage | bytes | LocalMemory:
     """An argument as the driver needs it. Raises `TypeError`, `ValueError` or `OverflowError`."""
     form = parameter.form
+    if form != "value" and not _has_storage(value):
+        value = _from_pyopencl(value)
     if form == "unknown":
         if isinstance(value, LocalMemory):
             return value
@@ -91,11 +92,22 @@ def check(parameter: Parameter, value: Any, context: object) -> Storage | bytes 
     return storage
 
 
+def _from_pyopencl(value: Any) -> object:
+    """Our object for one of PyOpenCL's. Anything else is left as it is."""
+    if is_pyopencl_memory(value):
+        return adopt(value)
+    if is_pyopencl_array(value):
+        return adopt_array(value) if value.size else NULL
+    if is_pyopencl(value, "Sampler"):
+        return Sampler.from_int_ptr(value.int_ptr)
+    return LocalMemory(value.size) if is_pyopencl(value, "LocalMemory") else value
+
+
 def check_local(ctype: CType, value: object) -> LocalMemory:
     if not isinstance(value, LocalMemory):
         raise TypeError(f"got {_a(value)}. A `local` pointer takes cl.LocalMemory(nbytes)")
     if (dtype := value._local[1]) != ndarrays.BYTE and ctype.size:
-        _check_elements(ctype, dtype, "local memory")
+        check_elements(ctype, dtype, Rows(), "local memory")
     if value.nbytes % (ctype.size or 1):
         raise ValueError(f"got {value.nbytes} bytes, and each element has {ctype.size}")
     return value
@@ -129,7 +141,9 @@ def check_kind(parameter: Parameter, kind: Kind, context: object, shape: object)
     if not suits.get(form, form == kind.form):
         got = _NOUNS.get(kind.form, f"an {kind.form}" if is_image else f"a {kind.form}")
         raise TypeError(f"got {got}. It takes {_wanted(parameter)}")
-    if kind.access == "r" and parameter.access != "r" and form != "unknown":
+    # Without `const` a kernel may still only read, but a write to the host's array would crash.
+    is_read_only = kind.is_protected or (is_image and kind.access == "r")
+    if is_read_only and parameter.access != "r" and form != "unknown":
         cure = "read_only" if is_image else "const"
         raise ValueError(
             f"got read-only memory. Declare the parameter `{cure}` if the kernel only reads it, "
@@ -137,20 +151,13 @@ def check_kind(parameter: Parameter, kind: Kind, context: object, shape: object)
         )
     if kind.access == "w" and (parameter.access == "r" or (is_image and parameter.access != "w")):
         raise ValueError('got memory with access="w", which a kernel may not read')
-    if is_image and parameter.sampled_as not in ("", kind.detail):
-        raise TypeError(
-            f"got an image of {kind.dtype} that suits read_image{kind.detail}, and the kernel uses "
-            f"read_image{parameter.sampled_as} or write_image{parameter.sampled_as}. The f "
-            "functions take float32, float16, and 8- or 16-bit integers with normalized=True; "
-            "i and ui take signed and unsigned integers with normalized=False"
-        )
     ctype = parameter.ctype
     if kind.form == "pipe" and kind.dtype and ctype.size not in (0, kind.dtype.itemsize):
         raise TypeError(f"got a pipe of {kind.dtype.itemsize}-byte packets, not {ctype.size}")
     if form == "pointer":
         if kind.dtype is not None and ctype.size:
-            _check_elements(ctype, kind.dtype, "a buffer")
-            _check_rows(ctype, kind, shape)
+            check_elements(ctype, kind.dtype, kind.rows, "a buffer")
+            check_rows(ctype, kind.dtype, kind.rows, shape)
         if kind.alignment < min(ctype.alignment, 128):
             raise ValueError(
                 f"got memory aligned to {kind.alignment} bytes, and its type needs "
@@ -158,118 +165,11 @@ def check_kind(parameter: Parameter, kind: Kind, context: object, shape: object)
             )
 
 
-def _check_elements(ctype: CType, dtype: DType, what: str) -> None:
-    if ctype.scalar:
-        _check_scalars(ctype, dtype, what)
-    else:
-        _check_records(ctype, dtype, what)
-
-
-def _check_scalars(ctype: CType, dtype: DType, what: str) -> None:
-    given = c_type_of(dtype)
-    is_byte = dtype.kind in "bS" and ctype.scalar in ("char", "uchar")
-    if is_byte or (given and given[0] in (ctype.scalar, "u" * ctype.any_sign + ctype.scalar)):
-        return
-    is_vector = dtype.names and ctype.lanes > 1 and dtype.itemsize == ctype.size  # PyOpenCL's way.
-    if is_vector and {scalar for _, scalar, _ in leaves(dtype)} == {SCALARS[ctype.scalar]}:
-        return
-    cure = "Reinterpret it with .view(dtype) if that is what you mean"
-    if given:
-        cure = (
-            f"Convert the data with .astype(np.{SCALARS[ctype.scalar]}), "
-            f"or declare the parameter as `{given[0]}{'2' * (given[1] == 2)} *`"
-        )
-    raise TypeError(f"got {what} of {describe(dtype)}, not of {SCALARS[ctype.scalar]}.\n{cure}")
-
-
-def _check_rows(ctype: CType, kind: Kind, shape: object) -> None:
-    """Rows must be whole vectors. A flat buffer may have a tail, unless the vectors are padded."""
-    if ctype.lanes == 1 or kind.dtype is None:
-        return
-    row_bytes = abs(kind.row) * kind.dtype.itemsize
-    if row_bytes % ctype.size and (kind.row > 0 or ctype.lanes == 3):
-        last = shape[-1] if isinstance(shape, tuple) and shape else 1
-        raise ValueError(
-            f"got shape {shape}, whose rows have {last * kind.dtype.itemsize} bytes, and a "
-            f"{ctype.scalar}{ctype.lanes} has {ctype.size}. Give the array a last axis of "
-            f"{stored_lanes(ctype.lanes)}, as cl.vector_dtype() does"
-        )
-
-
-def _check_records(ctype: CType, dtype: DType, what: str) -> None:
-    cure = "cl.struct_dtype() lays a dtype out as the device does"
-    if dtype.itemsize != ctype.size:
-        raise TypeError(
-            f"got {what} of {describe(dtype)}, {dtype.itemsize} bytes each, and the struct has "
-            f"{ctype.size} bytes. {cure}"
-        )
-    theirs = {offset: (size, is_float) for offset, size, is_float in ctype.fields}
-    covered = {at for offset, size, _ in ctype.fields for at in range(offset, offset + size)}
-    for offset, scalar, path in itertools.islice(leaves(dtype), len(ctype.fields)):
-        # A field of the dtype that lies in the struct's padding does no harm.
-        clashes = covered.intersection(range(offset, offset + scalar.itemsize))
-        if clashes and theirs.get(offset) != (scalar.itemsize, scalar.kind == "f"):
-            raise TypeError(
-                f"got {what} of {describe(dtype)} with {C_NAMES[scalar]} {path} at byte {offset}, "
-                f"where the struct has {_field_at(ctype, min(clashes))}. {cure}"
-            )
-    if not dtype.names and dtype.kind != "V" and not (ctype.fields and c_type_of(dtype)):
-        raise TypeError(f"got {what} of {dtype}, not of structs. {cure}")
-    starts = {offset for offset, _, _ in itertools.islice(leaves(dtype), 8 * len(ctype.fields))}
-    for offset in theirs.keys() - starts if starts else ():
-        raise TypeError(
-            f"got {what} of {describe(dtype)}, which lacks {_field_at(ctype, offset)}. {cure}"
-        )
-
-
-def _field_at(ctype: CType, at: int) -> str:
-    offset, size, is_float = next(f for f in ctype.fields if f[0] <= at < f[0] + f[1])
-    return f"a {size}-byte {'float' if is_float else 'integer'} at byte {offset}"
-
-
-class _Records(dict[type, Packer]):
-    """Packs a struct, or a value of unknown type: only what has a size of its own will do."""
-
-    def __init__(self, ctype: CType) -> None:
-        self._ctype = ctype
-        self._accepted: set[DType] = set()
-
-    def __missing__(self, kind: type) -> Packer:
-        if issubclass(kind, np.generic | np.ndarray):
-            self[kind] = self._pack_record if kind is np.void else self._pack
-            return self[kind]
-        if self._ctype.size:
-            raise TypeError(
-                f"got a {kind.__name__}. A struct takes one record of a structured array"
-            )
-        raise TypeError(
-            f"got a {kind.__name__}, and the parameter's type is not known. Pass a NumPy scalar "
-            "of the right width, such as np.float32(x)"
-        )
-
-    def pack(self, value: object) -> bytes:
-        return self[type(value)](value)
-
-    def _pack_record(self, value: Any) -> bytes:
-        """`tobytes` would first make an array of it."""
-        return b"".join([value]) if value.dtype in self._accepted else self._pack(value)
-
-    def _pack(self, value: Any) -> bytes:
-        array = ndarrays.plain(ndarrays.as_array(value)[0])
-        if self._ctype.size and array.size != 1:
-            raise TypeError(f"got {array.size} values, and takes one struct")
-        if self._ctype.size and array.dtype not in self._accepted:
-            _check_records(self._ctype, array.dtype, "a value")
-            self._accepted.add(array.dtype)
-        return array.tobytes()
-
-
-_records = functools.lru_cache(maxsize=256)(_Records)
-
-
-def packers_for(ctype: CType) -> Packers | _Records:
+def packers_for(ctype: CType) -> Packers | StructPackers:
     """The function that packs each Python type, for a parameter that takes a value."""
-    return packers(ctype.scalar, ctype.lanes, ctype.any_sign) if ctype.scalar else _records(ctype)
+    if ctype.scalar:
+        return packers(ctype.scalar, ctype.lanes, ctype.any_sign)
+    return struct_packers(ctype)
 
 
 def _wanted(parameter: Parameter) -> str:

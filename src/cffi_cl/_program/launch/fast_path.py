@@ -2,7 +2,8 @@
 
 It holds no rule of its own. It repeats what `Launcher` has already accepted, through the tables
 that the checks filled in, and hands anything else, error or not, to `Launcher`. Its text is made
-of positions only: nothing that a kernel is called ever becomes code.
+of positions only: nothing that a kernel is called ever becomes code. The parameters' names
+are put on the compiled function, as data, so that Python itself matches keywords to them.
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ _GLOBALS = {
 _KERNEL = """
 def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
     def launch(
-        queue=None, {defaults} /, *extra,
+        queue=None, /, {defaults} *extra,
         global_size=UNSET, local_size=None, global_offset=None, wait_for=(),
     ):
         instance = None
@@ -67,7 +68,7 @@ def make(slowly, idle_at, set_locals, set_arg, enqueue, name, {tables}):
         if not dimensions or extra or not queue_state.direct:
             if instance is not None:
                 idle.append(instance)
-            given = [a for a in ({names} *extra,) if a is not UNSET]
+            given = ({names} *extra,)
             return slowly(queue, given, (global_size, local_size, global_offset), wait_for, {event})
 {enqueue}
         idle.append(instance)
@@ -140,6 +141,9 @@ def kernel_function(launcher: Launcher, slowly: Callable[..., Any], with_event: 
     functions = (launcher.set_local_memory, api.function("clSetKernelArg"), api.function(LAUNCH))
     make = _kernel_maker(tuple(forms), with_event)
     function = make(slowly, launcher.idle, *functions, launcher.signature.name, *tables)
+    code, keywords = function.__code__, launcher.keywords
+    first, *others = (f"{name}." if name in keywords else name for name in code.co_varnames)
+    function.__code__ = code.replace(co_varnames=(first, *keywords, *others[len(keywords) :]))
     function.__qualname__ = launcher.signature.name  # For Python's own messages about a call.
     return function
 

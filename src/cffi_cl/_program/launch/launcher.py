@@ -15,10 +15,12 @@ from cffi_cl._memory.coherence.aliasing import merge_overlaps
 from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.storage import Kind, Storage
+from cffi_cl._program.built import Built
 from cffi_cl._program.launch import arguments
 from cffi_cl._program.launch.arguments import LocalMemory
-from cffi_cl._program.launch.geometry import Limits
+from cffi_cl._program.launch.geometry import UNSET, Limits
 from cffi_cl._program.launch.instance import STALE, Instance
+from cffi_cl._program.launch.named_fields import NamedFields
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
@@ -38,20 +40,21 @@ Setter = Callable[[CData, int, int, CData], int]
 
 _POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
 _MOST_KINDS = 1024
+_OWN_KEYWORDS = ("global_size", "local_size", "global_offset", "wait_for", "indirect")
 
 
 class Launcher:
-    def __init__(
-        self, state: ContextState, program: CData, signature: Signature, ragged: bool
-    ) -> None:
+    def __init__(self, state: ContextState, program: CData, built: Built, name: str) -> None:
         self.context_state = state
-        self.signature = signature
+        self.signature = signature = built.signatures[name]
+        self.keywords = _keywords(signature)
         self.idle: Idle = {}
         self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
         """For each parameter, the kinds that passed its check and need nothing but setting."""
         self._apart: dict[tuple[int, ...], Idle] = {}
         self._program = program
-        self._may_be_ragged = ragged
+        self._may_be_ragged = built.may_be_ragged
+        self._named_fields = NamedFields(state, built)
         self._limits: dict[CData, Limits] = {}
 
     def launch(
@@ -87,16 +90,35 @@ class Launcher:
             return self._apart.setdefault(tuple(shared), {})
         return self.idle
 
-    def check(self, values: Sequence[Any]) -> Checked:
-        signature = self.signature
-        if len(values) != len(signature.parameters):
+    def arranged(self, values: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        """Arguments in order. In a launch, Python does this for the generated function."""
+        rest = self.keywords[len(values) :]
+        for keyword in named.keys() - rest:
+            is_twice = keyword in self.keywords
+            fault = "multiple values for" if is_twice else "an unexpected keyword"
+            raise TypeError(f"{self.signature.name}() got {fault} argument {keyword!r}")
+        return [*values, *(named.get(keyword, UNSET) for keyword in rest)]
+
+    def _check_count(self, values: Sequence[Any]) -> None:
+        """There is a value for each parameter, if only `UNSET`."""
+        count, signature = len(self.keywords), self.signature
+        missing = [k for k, value in zip(self.keywords, values, strict=False) if value is UNSET]
+        if missing or len(values) != count:
+            cure = f". Missing: {', '.join(missing)}" if missing else ""
+            if len(values) == count + 2 and isinstance(values[0], tuple | list):
+                cure = ". Sizes go by name: kernel(queue, *args, global_size=..., local_size=...)"
             raise TypeError(
-                f"{signature.name}() takes {len(signature.parameters)} arguments after the queue "
-                f"and got {len(values)}: {signature}"
+                f"{signature.name}() takes {count} arguments after the queue "
+                f"and got {len(values) - len(missing)}: {signature}{cure}"
             )
-        checked = []
+
+    def check(self, values: Sequence[Any]) -> Checked:
+        self._check_count(values)
+        signature, checked = self.signature, []
         try:
             for parameter, value in zip(signature.parameters, values, strict=True):
+                if isinstance(value, dict) and parameter.form == "value" and parameter.ctype.fields:
+                    value = self._named_fields.in_order(parameter, value)
                 checked.append(arguments.check(parameter, value, self.context_state.identity))
         except (TypeError, ValueError, OverflowError, ClosedError) as error:
             where = f"{signature.name}() argument {len(checked) + 1}, `{parameter.declaration}`,"
@@ -144,6 +166,7 @@ class Launcher:
         instance.shape(*sizes)
         self.set_local_memory(instance, checked)
         uses = self._uses(checked)
+        uses[:0] = [(storage.turns, writes) for storage, writes in uses if storage.turns]
         for index, argument in enumerate(checked):
             if isinstance(argument, Storage):
                 self._set_object(instance, index, argument)
@@ -205,6 +228,17 @@ class Launcher:
             for kind in ("HOST", "SHARED", "DEVICE") if form == "usm" else ():
                 key = getattr(c, f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind}_ACCESS_INTEL")
                 declare(key, ffi.sizeof("cl_bool"), calls.new("cl_bool *", True))
+
+
+def _keywords(signature: Signature) -> tuple[str, ...]:
+    """What each parameter goes by. A name that is taken gets underscores."""
+    names = [parameter.name or f"#{i}" for i, parameter in enumerate(signature.parameters, 1)]
+    for index, name in enumerate(names):
+        if name in _OWN_KEYWORDS or name in names[:index]:
+            while name in names:
+                name += "_"
+            names[index] = name
+    return tuple(names)
 
 
 def _taking_a_pointer(function: Callable[..., int]) -> Setter:

@@ -13,6 +13,7 @@ from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray
+from cffi_cl._memory.pyopencl_memory import ArrayTurns, adopt, is_pyopencl_array
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
@@ -41,6 +42,33 @@ def from_buffer(buffer: Buffer, dtype: DType | None, device: Queue | None) -> Ar
     if storage.host is not None:
         engine.expose(array._buffer, array._buffer)
     return array
+
+
+def from_pyopencl(theirs: Any, dtype: DType | None, device: Queue | None) -> Array:
+    """The same memory. Work on it follows what is pending on an array now."""
+    if not is_pyopencl_array(theirs):
+        if not isinstance(buffer := adopt(theirs), Buffer):
+            raise TypeError(f"an array lies in a buffer, not in a {type(theirs).__name__}")
+        if dtype is not None:  # A pool's block may end in part of an element.
+            buffer = buffer._alias((buffer.nbytes // dtype.itemsize,), dtype)
+        return from_buffer(buffer, dtype, device)
+    if device is None and theirs.queue is not None:
+        # The oldest wrapper, so that the arrays of one queue can be combined.
+        adopted = Queue.from_int_ptr(theirs.queue.int_ptr)
+        device = adopted._submitter.wrappers.members()[0]
+    element, size = dtypes.checked(theirs.dtype), theirs.dtype.itemsize
+    if not theirs.size:
+        return engine_of(device).empty(element, theirs.shape)
+    whole = from_buffer(adopt(theirs.base_data), None, device)
+    is_aligned = not whole._buffer._argument.kind.alignment % dtypes.alignment(element)
+    if not is_aligned or any(step % size for step in (theirs.offset, *theirs.strides)):
+        raise ValueError(f"the array's elements are not aligned for {describe(element)}")
+    submitter = whole._engine.queue._submitter
+    if pending := ArrayTurns(theirs).send(submitter, [], True):
+        submitter.barrier(pending)
+    strides = tuple(stride // size for stride in theirs.strides)
+    form = whole._engine.form(element, theirs.shape, strides, whole._form.role)
+    return form.over(whole._buffer, theirs.offset // size)
 
 
 def _only_queue(buffer: Buffer) -> Queue:

@@ -11,6 +11,7 @@ import numpy as np
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType, native
 from cffi_cl._memory.host.ndarrays import Shape, dtype_of_copy, layout
+from cffi_cl._memory.pyopencl_memory import is_pyopencl_array, is_pyopencl_memory
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.evaluation import array_of, engine_among, operand, positions
 from cffi_cl.array._compiler.expression import Node, code, recipe, shaped_like
@@ -41,7 +42,7 @@ def asarray(
     device: Queue | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """An array of the host's data, of a `Buffer` or of another array.
+    """An array of the host's data, of a `Buffer` or of another array, ours or PyOpenCL's.
 
     The host's data is copied, unless `copy=False`, which shares it and needs a device that
     `shares_host_memory`. A buffer or an array is not copied unless it must be.
@@ -49,6 +50,8 @@ def asarray(
     wanted = None if dtype is None else dtypes.checked(dtype_of_copy(obj, dtype))
     if isinstance(obj, Buffer):
         obj = interop.from_buffer(obj, wanted, device)
+    elif not is_array(obj) and (is_pyopencl_array(obj) or is_pyopencl_memory(obj)):
+        obj = interop.from_pyopencl(obj, wanted, device)
     if not is_array(obj):
         if copy is False:
             return interop.from_host(engine_of(device), obj, wanted)

@@ -1,0 +1,79 @@
+"""Puts the values of a dict in the order of a struct's fields, which only the compiler knows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cffi_cl._driver import calls
+from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.buffer import Buffer
+from cffi_cl._memory.host.dtypes import is_identifier
+from cffi_cl._program.build import compiler
+from cffi_cl._program.built import Built
+from cffi_cl._program.launch.structs import scalars_in
+from cffi_cl._program.signature import Parameter
+from cffi_cl._runtime.context_state import ContextState
+from cffi_cl._runtime.queue import Queue
+from cffi_cl.errors import BuildError
+
+
+class NamedFields:
+    def __init__(self, state: ContextState, built: Built) -> None:
+        self._state, self._built = state, built
+        self._known: dict[tuple[str, frozenset[str]], list[tuple[str, int]]] = {}
+
+    def in_order(self, parameter: Parameter, fields: dict[Any, Any]) -> list[object]:
+        given = dict(_by_path(fields, ""))
+        if (key := (parameter.declaration, frozenset(given))) not in self._known:
+            self._known[key] = self._ask(parameter, list(given))
+        numbers: list[object] = []
+        for path, count in self._known[key]:
+            if len(own := [*scalars_in(given[path])]) != count:
+                raise TypeError(f"got {len(own)} numbers for {path}, which has {count}")
+            numbers += own
+        return numbers
+
+    def _ask(self, parameter: Parameter, paths: list[str]) -> list[tuple[str, int]]:
+        """The paths in the struct's order, each with the number of its scalars."""
+        contexts = [context for context in self._state.wrappers.members() if not context.closed]
+        if not (paths and contexts and (source := self._built.source)):
+            raise TypeError(
+                "got a dict, which takes every field, and a program that was built from source in "
+                "one step. Pass a tuple, in the order of the fields"
+            )
+        lines = [
+            f"cffi_cl_out[{2 * i}] = (__private char *)&cffi_cl_v.{path} - "
+            f"(__private char *)&cffi_cl_v; cffi_cl_out[{2 * i + 1}] = sizeof(cffi_cl_v.{path});"
+            for i, path in enumerate(paths)
+        ]
+        variable = f"{parameter.declaration.removesuffix(parameter.name)} cffi_cl_v;"
+        head = "__kernel void cffi_cl_fields(__global unsigned int *cffi_cl_out) {"
+        context, suffix = contexts[0], "\n".join([head, variable, *lines, "}\n"])
+        try:
+            program = compiler.from_source(context, source, True, suffix)
+        except BuildError:
+            raise TypeError(f"got a dict of {paths}, and not all of those are fields") from None
+        kernel = self._state.create("Kernel", "clCreateKernel", program, b"cffi_cl_fields")
+        with Queue._private(context) as queue, Buffer(context, (len(paths), 2), np.uint32) as out:
+            pointer = (ffi.sizeof("cl_mem"), out._argument.pointer)
+            calls.call(context._api, "clSetKernelArg", kernel, 0, *pointer)
+            launch = (kernel, 1, calls.NULL, [1], calls.NULL)
+            queue._submitter.submit("clEnqueueNDRangeKernel", launch)
+            places = sorted(zip(out.read(queue).tolist(), paths, strict=True))
+        return [
+            (path, sum(start <= field[0] < start + size for field in parameter.ctype.fields))
+            for (start, size), path in places
+        ]
+
+
+def _by_path(fields: dict[Any, Any], prefix: str) -> Iterator[tuple[str, object]]:
+    for name, value in fields.items():
+        if not is_identifier(name):
+            raise TypeError(f"got a dict with the key {name!r}, which is not a name in C")
+        if isinstance(value, dict):
+            yield from _by_path(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
