@@ -219,10 +219,10 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             storage.mover = WrappedMapping(context, handle, memory)
 
     def _learn(self) -> None:
-        nbytes, alignment = self.mem_size, alignment_of(self.host_ptr)
-        block, flags = _BLOCKS.get(self.host_ptr), self.flags
+        nbytes, address, flags = self.mem_size, self.host_ptr, int(self.flags)
+        block, alignment = _BLOCKS.get(address), alignment_of(address)
         # Nothing tells whether the host's memory under it can be written.
-        is_protected = access_of(flags) == "r" and bool(self.host_ptr) and block is None
+        is_protected = access_of(flags) == "r" and bool(address) and block is None
         kind = self._lay_out(self._context, nbytes, None, flags, alignment, False, is_protected)
         self._store(kind, nbytes, block, is_new=False).block = block
         if parent := self.associated_memobject:
