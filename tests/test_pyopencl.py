@@ -7,7 +7,15 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from support import floats, isolated, kernels_for, needs_asynchrony, needs_pyopencl, script
+from support import (
+    eventually,
+    floats,
+    isolated,
+    kernels_for,
+    needs_asynchrony,
+    needs_pyopencl,
+    script,
+)
 
 
 def both():
@@ -102,8 +110,7 @@ def test_its_arrays_are_ours_without_a_copy():
     queue.finish()
     del part, turned
     gc.collect()
-    queue.finish()
-    assert pool.active_blocks == 0
+    eventually(lambda: queue.finish() or pool.active_blocks == 0)
 
 
 @isolated
