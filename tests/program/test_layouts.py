@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import floats, shared_between_tests
+from support import driver, floats, needs, shared_between_tests
 
 SOURCE = """
 typedef struct { float x, y, v, s; } Point;
@@ -128,7 +128,14 @@ def test_a_pointer_without_const_takes_what_kernels_only_read(queue):
             run(queue, "first", view, 0)
 
 
+def test_a_struct_that_is_known_in_part_takes_no_tuple(queue):
+    source = "typedef struct { char c[600]; } Long; kernel void f(Long s) {}"
+    with pytest.raises(TypeError, match="unknown fields"):
+        cl.Program(queue.context, source)["f"].bind((0,) * 512, global_size=1)
+
+
 def test_a_struct_by_value_is_a_tuple_or_a_dict(queue):
+    needs(driver() != "Oclgrind", "zeros in a constant's padding, which show where fields lie")
     for value in [
         (-1, (2, 3), [4, 2**31]),
         (-1, 2 + 3j, np.array([4, 2**31])),

@@ -21,6 +21,7 @@ from cffi_cl._program.launch.arguments import LocalMemory
 from cffi_cl._program.launch.geometry import UNSET, Limits
 from cffi_cl._program.launch.instance import STALE, Instance
 from cffi_cl._program.launch.named_fields import NamedFields
+from cffi_cl._program.launch.structs import has_known_fields
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
@@ -117,7 +118,8 @@ class Launcher:
         signature, checked = self.signature, []
         try:
             for parameter, value in zip(signature.parameters, values, strict=True):
-                if isinstance(value, dict) and parameter.form == "value" and parameter.ctype.fields:
+                is_dict = isinstance(value, dict) and parameter.form == "value"
+                if is_dict and has_known_fields(parameter.ctype):
                     value = self._named_fields.in_order(parameter, value)
                 checked.append(arguments.check(parameter, value, self.context_state.identity))
         except (TypeError, ValueError, OverflowError, ClosedError) as error:

@@ -31,19 +31,21 @@ class StructPackers(dict[type, Packer]):
         return self[type(value)](value)
 
     def _choose(self, kind: type) -> Packer:
-        ctype = self._ctype
+        ctype, is_known = self._ctype, has_known_fields(self._ctype)
         if issubclass(kind, complex | np.complexfloating) and ctype.size:
-            if ctype.fields:
+            if is_known:
                 return self._pack_scalars
-            if kind is complex and ctype.size in (8, 16):  # A union, such as cfloat_t.
+            if (
+                kind is complex and not ctype.fields and ctype.size in (8, 16)
+            ):  # A union, such as cfloat_t.
                 return packers("float" if ctype.size == 8 else "double", 2)[complex]
         if issubclass(kind, np.generic | np.ndarray):
             return self._pack_record if kind is np.void else self._pack_array
-        if issubclass(kind, tuple | list) and ctype.fields:
+        if issubclass(kind, tuple | list) and is_known:
             return self._pack_scalars
         if ctype.size:
             record = "one record of a structured array"
-            if not ctype.fields:
+            if not is_known:
                 raise TypeError(f"got a {kind.__name__}. A type of unknown fields takes {record}")
             raise TypeError(f"got a {kind.__name__}. A struct takes a tuple, a dict or {record}")
         raise TypeError(
@@ -89,6 +91,11 @@ class StructPackers(dict[type, Packer]):
 
 
 struct_packers = functools.lru_cache(maxsize=256)(StructPackers)
+
+
+def has_known_fields(ctype: CType) -> bool:
+    """Whether they reach its last padding. The probe may show only a struct's start."""
+    return bool(ctype.fields) and ctype.size - sum(ctype.fields[-1][:2]) < ctype.alignment
 
 
 def scalars_in(value: object) -> Iterator[object]:
