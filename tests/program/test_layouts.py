@@ -1,5 +1,7 @@
 """Data is accepted if its scalars lie as the parameter's do, and advice never damages it."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -120,12 +122,14 @@ def test_a_contiguous_slice_is_a_pointer(queue, kernels):
 def test_a_pointer_without_const_takes_what_kernels_only_read(queue):
     assert run(queue, "first", counting(queue, 4, access="r"), 3) == [3]
     frozen = cl.Buffer.wrap(queue.context, bytes(16))
-    views = [frozen, frozen.view(np.float32), frozen[4:], frozen.sub_buffer(4, 8)]
-    if frozen.host_ptr:
-        views.append(cl.Buffer.from_int_ptr(frozen.int_ptr))
-    for view in views:
+    for view in [frozen, frozen.view(np.float32), frozen[4:], frozen.sub_buffer(4, 8)]:
         with pytest.raises(ValueError, match="read-only"):
             run(queue, "first", view, 0)
+    lent = cl.Buffer.wrap(queue.context, bytes(16))
+    if lent.host_ptr:
+        with cl.Buffer.from_int_ptr(lent.int_ptr) as view, pytest.raises(ValueError, match="copy"):
+            run(queue, "first", view, 0)
+        gc.collect()  # The traceback holds a reference, and lent memory waits for the last.
 
 
 def test_a_struct_that_is_known_in_part_takes_no_tuple(queue):
