@@ -132,6 +132,17 @@ def test_its_habits_get_our_spelling():
             habit()
 
 
+def test_its_ways_with_a_program_work_or_get_our_spelling(context):
+    program = cl.Program(context, "kernel void twice(global int *x) { *x *= 2; }", options=None)
+    for name, message in [
+        ("twice", r'program\["twice"\]'),
+        ("build", "built when it is made"),
+        ("thrice", "no attribute 'thrice'"),
+    ]:
+        with pytest.raises(AttributeError, match=message):
+            getattr(program, name)
+
+
 def test_it_is_never_imported():
     script("""
         import sys, cffi_cl as cl, cffi_cl.array as xp

@@ -7,7 +7,7 @@ import functools
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
@@ -291,6 +291,18 @@ class Program(Member, ProgramQueries):
 
     def __contains__(self, name: object) -> bool:
         return name in self._built.signatures
+
+    if not TYPE_CHECKING:  # Type checkers must go on reporting unknown attributes.
+
+        def __getattr__(self, name: str) -> object:
+            if name == "build":
+                raise AttributeError(
+                    "a Program is built when it is made: write "
+                    "cl.Program(context, source, options=...), without .build()"
+                )
+            if "_built" in vars(self) and name in self:
+                raise AttributeError(f'a kernel is an item of its program: program["{name}"]')
+            return object.__getattribute__(self, name)
 
     @property
     def build_log(self) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 
 from cffi_cl._program.build import c_text
 
-Options: TypeAlias = "str | Iterable[str]"
+Options: TypeAlias = "str | Iterable[str] | None"
 Defines: TypeAlias = "Mapping[str, object] | None"
 Path: TypeAlias = "str | os.PathLike[str]"
 Folders: TypeAlias = "Path | Iterable[Path]"
@@ -193,7 +193,7 @@ def read_text(path: Path) -> str:
 
 def split_options(options: Options) -> list[str]:
     words: list[str] = []
-    for item in [options] if isinstance(options, str) else options:
+    for item in [options] if isinstance(options, str) else options or ():
         if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
             raise TypeError(f"a build option is a str without NUL, not {item!r}")
         item = os.fspath(item)
