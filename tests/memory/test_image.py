@@ -100,16 +100,15 @@ def test_a_kernel_writes_an_image_x_first(queue):
     assert image.read(queue)[1, 2].tolist() == [2, 1, 0, 1]
 
 
-def test_a_format_must_suit_the_function_that_reads_it(queue):
+def test_an_image_must_be_of_the_parameters_type(queue):
     data, out = pixels((1, 2, 4), np.uint8), cl.Buffer(queue.context, 4, np.uint32)
     count = program_for(queue.context)["count"]
     whole = cl.Image.copy_of(queue.context, data, normalized=False)
     count(queue, out, whole, global_size=1)
     assert out.read(queue).tolist() == [4, 5, 6, 7]
-    with pytest.raises(TypeError, match="normalized=True"):
-        sample(queue, whole, (0, 0))
-    with pytest.raises(TypeError, match="normalized=False"):
-        count(queue, out, cl.Image.copy_of(queue.context, data), global_size=1)
+    frozen = cl.Image(queue.context, (1, 1, 4), access="r")
+    with pytest.raises(ValueError, match=r"read-only.*read_only"):
+        program_for(queue.context)["paint"](queue, frozen, global_size=1)
     with pytest.raises(TypeError, match=r"got an image3d_t.*image2d_t"):
         count(queue, out, cl.Image(queue.context, (2, 2, 2, 4), np.uint32), global_size=1)
     with pytest.raises(TypeError, match="got a Buffer"):

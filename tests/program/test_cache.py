@@ -1,4 +1,5 @@
 import concurrent.futures
+import functools
 import os
 import pickle
 from pathlib import Path
@@ -54,12 +55,63 @@ def test_anything_new_is_built_afresh(tmp_path):
         assert build(**including) == (10 + number, is_new)
 
 
-def test_includes_that_cannot_be_known_are_not_cached(tmp_path, folder):
-    source = f'#define FILE "n.h"\n#include FILE\n{PLAIN}'
-    for number in (3, 4):
+QUOTING = "#define QUOTE(x) #x\n#define NAMED(x) QUOTE(x)\n"
+INCLUDES = {
+    "a macro": '#define FILE "n.h"\n#define OTHER FILE\n#include OTHER',
+    "a macro of a header": '#include "names.h"\n#include FILE',
+    "a quoted name": f"{QUOTING}#define STEM n\n#include NAMED(STEM.h)",
+    "a pasted name": '#define n_file "n.h"\n#define OF(x) x ## _file\n#include OF(n)',
+    "import": '#import "n.h"',
+    "odd text": '#if 0\ndon\'t use old/*.h\n#endif\n#include "n.h"\n/* end */',
+    "comments and a splice": '# /* a\n */ inc\\\nlude /* b */ "n.h"',
+    "dead branches": '#if 0\n#include <stdio.h>\n#include NOTHING\n#endif\n#include "n.h"',
+}
+
+
+@pytest.mark.parametrize("how", INCLUDES)
+def test_a_header_is_watched_however_it_is_included(tmp_path, how):
+    (tmp_path / "names.h").write_text("#define FILE <n.h>\n")
+    for number, is_new in [(3, True), (3, False), (4, True)]:
         (tmp_path / "n.h").write_text(f"#define N {number}\n")
+        source = f"{INCLUDES[how]}\n{PLAIN}"
+        assert build(source, value="N", include_dirs=tmp_path) == (10 + number, is_new)
+
+
+def test_a_header_that_appears_later_is_seen(tmp_path):
+    source = f'#if __has_include("n.h")\n#define N 2\n#else\n#define N 1\n#endif\n{PLAIN}'
+    again = functools.partial(build, source, value="N", include_dirs=tmp_path)
+    assert [again(), again()] == [(11, True), (11, False)]
+    (tmp_path / "n.h").touch()
+    assert again() == (12, True)
+
+
+def test_includes_that_cannot_be_known_are_not_cached(tmp_path, folder, caplog):
+    source = f"{QUOTING}#line 7\n#include NAMED(__LINE__.h)\n{PLAIN}"
+    caplog.set_level("DEBUG", "cffi_cl")
+    for number in (3, 4):
+        (tmp_path / "7.h").write_text(f"#define N {number}\n")
         assert build(source, value="N", include_dirs=tmp_path) == (10 + number, True)
     assert not folder.exists()
+    assert "which file `NAMED(__LINE__.h)` names" in caplog.text
+
+
+def test_no_binary_is_asked_for_where_it_compiles_every_kernel(monkeypatch):
+    class Watching(Forward):
+        def clGetProgramInfo(self, program, query, *rest):
+            asked.append(query)
+            return self.inner.clGetProgramInfo(program, query, *rest)
+
+    monkeypatch.setenv("CFFI_CL_QUIRKS", "+binary_compiles_all")
+    asked, builds = [], []
+    for _ in range(3):
+        queue = (api := Watching()).queue()
+        source = f"{SOURCE} kernel void other(int n) {{}}"
+        put = cl.Program(queue.context, source, defines={"VALUE": 1})["put"]
+        put(queue, x := floats(queue.context, 0), 10, global_size=1)
+        assert x.read(queue)[0] == 11
+        builds.append(api.counts["clBuildProgram"])
+    assert builds == [2, 1, 1]
+    assert raw.CL_PROGRAM_BINARY_SIZES not in asked
 
 
 def test_a_damaged_entry_is_silently_rebuilt(folder):

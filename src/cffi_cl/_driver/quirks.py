@@ -44,6 +44,8 @@ RUSTICL = Driver("rusticl", "rusticl", ("25.0", "26.1"))
 BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
 """Through these, the environment changes what is compiled."""
 COMPILER_NOISE = r"\(\): Warning: Function \S+ is a kernel, so overriding noinline"
+RENAMED_PREFIX = "_cl_"
+"""What `RENAMES_KERNELS` puts before a name."""
 CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")
 """The distribution behind the [cpu] extra, and the names of its library."""
 CGL_SHARING = "cl_APPLE_gl_sharing", 0x10000000
@@ -194,7 +196,15 @@ BUILT_INS_NEED_BUILD = _add(
     "They are built.", POCL, kind="shortcut")
 BINARY_COMPILES_ALL = _add(
     "binary_compiles_all", "It compiles every kernel before it gives a binary.",
-    "A program of *n* kernels is cached on its *n*/2-th build.", POCL)
+    "Of a program with several kernels only the signatures are cached, and its own cache has the "
+    "code.", POCL)
+CACHE_SEES_INCLUDES = _add(
+    "cache_sees_includes", "Its own cache notices an edit to an included file, and NVIDIA's does "
+    "not.", "Any other driver is given a digest of those files in the text, or a random number if "
+    "they cannot be known.", POCL, kind="shortcut")
+RENAMES_KERNELS = _add(
+    "renames_kernels", "A kernel with a built-in function's name, such as `step`, becomes "
+    "`_cl_step`.", "`program[\"step\"]` finds it. `kernel.name` is the driver's.", POCL)
 BINARY_LOSES_VARIABLES = _add(
     "binary_loses_variables", "Once asked for a binary, it never initialises program-scope "
     "variables.", "The binary comes from a second build.", POCL.seen("7.1"))

@@ -74,5 +74,5 @@ def _rebuilt(context: Context, program: CData) -> Built | None:
         built = Built(read_signatures(context, build(), [Unit(source, build)]), source.options)
     except (BuildError, ValueError):  # Such as for a file that it included, and that is gone.
         return None
-    built.origin = lambda: ("source", source.state())
+    built.source, built.origin = source, lambda: ("source", source.state())
     return built

@@ -18,6 +18,7 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._process import log
+from cffi_cl._process.exit import interruptibly
 from cffi_cl._program.build import binaries as binary_format
 from cffi_cl._program.build import cache, compiler
 from cffi_cl._program.build.source import (
@@ -27,6 +28,7 @@ from cffi_cl._program.build.source import (
     Options,
     Path,
     Source,
+    absolute,
     read_text,
     split_options,
 )
@@ -76,7 +78,7 @@ class Program(Member, ProgramQueries):
     ) -> Self:
         """Build a UTF-8 file. Its includes are looked for beside it first."""
         source = Source(read_text(path), os.fspath(path), options, defines, include_dirs)
-        source.include_dirs.insert(0, os.path.dirname(os.path.abspath(path)))
+        source.include_dirs.insert(0, os.path.dirname(absolute(path)))
         return cls._from_source(context, source)
 
     @classmethod
@@ -116,7 +118,7 @@ class Program(Member, ProgramQueries):
                 f"expected the bytes of Program.binaries, not {type(binaries).__name__}"
             )
         self = object.__new__(cls)
-        self._load(context, data := bytes(binaries))
+        self._load(context, *binary_format.unpack(data := bytes(binaries), context.devices))
         self._built.origin = lambda: ("binaries", data)
         return self
 
@@ -207,15 +209,17 @@ class Program(Member, ProgramQueries):
         handle = compiler.link(context, handles, words + ["-create-library"] * library)
         parts = [part for p in inputs for part in p._built.parts or [(p._built.source, p._handle)]]
 
-        def relink(source: Source, own: CData, suffix: str) -> CData:
-            changed = compiler.from_source(context, source, False, suffix)
+        def relink(source: Source, own: CData, suffix: str, prefix: str) -> CData:
+            changed = compiler.from_source(context, source, False, suffix, prefix)
             return compiler.link(context, [changed if h is own else h for _, h in parts], words)
 
         if library:
             built = Built({}, log=compiler.log_of(context, handle), is_executable=False)
             built.parts = parts
         else:
-            units = [Unit(s, functools.partial(relink, s, h)) for s, h in parts if s]
+            units = [
+                Unit(s, functools.partial(relink, s, h), len(parts) == 1) for s, h in parts if s
+            ]
             built = _describe(context, handle, [], units)
         built.may_be_ragged = all(program._built.may_be_ragged for program in inputs)
         origins = [origin for program in inputs if (origin := program._built.origin)]
@@ -227,8 +231,13 @@ class Program(Member, ProgramQueries):
         check_context(context)
         entry = cache.Entry.of(source, context.devices)
         if entry and (cached := entry.load()):
-            with contextlib.suppress(InvalidBinary, BuildError):
-                self._load(context, cached)
+            with contextlib.suppress(InvalidBinary):
+                built, binaries = binary_format.unpack(cached, context.devices)
+                if all(binaries):
+                    with contextlib.suppress(BuildError):
+                        self._load(context, built, binaries)
+                else:
+                    self._hold(context, compiler.from_source(context, source, link=True), built)
         if self.closed:
             reason = "its entry is damaged" if entry and cached else "it is new, or has changed"
             log.debug(
@@ -241,15 +250,28 @@ class Program(Member, ProgramQueries):
             unit = Unit(source, functools.partial(compiler.from_source, context, source, True))
             self._hold(context, handle, _describe(context, handle, source.options, [unit]))
             log.debug("built %s in %.3f s", source.name, time.perf_counter() - start)
-            is_due = entry and entry.is_due(len(self._built.signatures))
-            if entry and is_due and not (source.has_changed() or self._suffers_from_binaries()):
-                with contextlib.suppress(Error):  # Not every driver gives binaries.
-                    entry.store(self.binaries)
+            if entry and source.has_changed():
+                log.debug("%s is not stored: a header changed during the build", source.name)
+            elif entry and entry.is_writable():
+                entry.store(self._for_cache())
+            elif entry:
+                log.debug(
+                    "%s is not stored: %s is shared or read-only", source.name, cache.folder()
+                )
         self._built.source, self._built.origin = source, lambda: ("source", source.state())
-        self.source = source.text
 
-    def _load(self, context: Context, data: bytes) -> None:
-        built, binaries = binary_format.unpack(data, context.devices)
+    def _for_cache(self) -> bytes:
+        """With binaries if they cost little. A program's only kernel is there to be launched."""
+        built, context = self._built, self._context
+        is_costly = (
+            quirks.BINARY_COMPILES_ALL in context._state.quirks and len(built.signatures) > 1
+        )
+        if not (is_costly or self._suffers_from_binaries()):
+            with contextlib.suppress(Error):  # Not every driver gives binaries.
+                return interruptibly("build", lambda: self.binaries)
+        return binary_format.pack(built, context.devices, [b""] * len(context.devices))
+
+    def _load(self, context: Context, built: Built, binaries: Sequence[bytes]) -> None:
         handle = compiler.from_binaries(context, binaries)
         if built.is_executable:
             compiler.build(context, handle, [compiler.ARGUMENT_INFO, *built.options])
@@ -275,22 +297,30 @@ class Program(Member, ProgramQueries):
     def __getitem__(self, name: str) -> Kernel:
         kernel = self._kernels.get(name)
         if kernel is None or kernel.closed:
-            if name not in self._built.signatures:
+            if not (symbol := self._symbol(name)):
                 has = ", ".join(self) or (
                     "none" if self._built.is_executable else "to be linked first"
                 )
                 raise KeyError(f"the program has no kernel {name!r}; it has {has}")
             if kernel:
                 self._kernels.pop(name, None)
-            made = Kernel._of(self._context, self._handle, self._built, name)
+            made = Kernel._of(self._context, self._handle, self._built, symbol)
             kernel = self._kernels.setdefault(name, made)
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._built.signatures)
+        return (symbol.removeprefix(self._prefix()) for symbol in self._built.signatures)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._built.signatures
+        return bool(self._symbol(name))
+
+    def _prefix(self) -> str:
+        return quirks.RENAMED_PREFIX if quirks.RENAMES_KERNELS in self._state.quirks else ""
+
+    def _symbol(self, name: object) -> str:
+        """What the driver calls a kernel; empty if there is none."""
+        spellings = (name, self._prefix() + name) if isinstance(name, str) else ()
+        return next((symbol for symbol in spellings if symbol in self._built.signatures), "")
 
     @property
     def build_log(self) -> str:
@@ -312,6 +342,8 @@ class Program(Member, ProgramQueries):
         return may and self.build_info().global_variable_total_size > 0
 
     def _answer(self, query: Query[Any]) -> Any:
+        if query.code == c.CL_PROGRAM_SOURCE and self._built.source:
+            return self._built.source.text
         is_about_binaries = query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
         if is_about_binaries and (origin := self._built.origin) and self._suffers_from_binaries():
             from cffi_cl._program.unpickle import rebuilt  # That module is built on this one.

@@ -38,7 +38,7 @@ class Parameter(NamedTuple):
     access: str = "rw"
     """What the kernel may do through it."""
     sampled_as: str = ""
-    """For an image, the suffix of the `read_image` or `write_image` used on it, if known."""
+    """Unused. Saved programs hold it."""
 
 
 class Signature(NamedTuple):

@@ -141,6 +141,6 @@ def _problem(device: Device) -> str:
                 continue  # The same call of the user's is refused too.
             except AssertionError:
                 return f"the check of {family} ({case.name}) gave wrong numbers"
-    if entry and entry.is_due(0):
+    if entry and entry.is_writable():
         entry.store(_PASSED)
     return ""

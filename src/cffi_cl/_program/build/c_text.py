@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 PADDING = "cffi_cl_padding"
 
-_HEADER = r'"[^"\n]+"|<[^>\n]+>'
-_COMMENT_OR_STRING = r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+_LONGEST = 4096
+"""Of a directive that is read. The bound keeps scanning linear."""
+_HEADER = rf'"[^"\n]{{1,{_LONGEST}}}"|<[^>\n]{{1,{_LONGEST}}}>'
+# As in the compiler, a lone quote reaches to the end of its line.
+_STRING = r"""\"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
+_MOST_EXPANSIONS = 2000
+
+
+class Unknowable(Exception):
+    """The text alone does not tell what it includes. The message says why."""
 
 
 def clean(text: str) -> str:
@@ -19,20 +27,93 @@ def clean(text: str) -> str:
 
 
 def without_comments(text: str) -> str:
-    joined = text.replace("\\\n", "")
-    return re.sub(_COMMENT_OR_STRING, lambda found: found[1] or " ", joined, flags=re.DOTALL)
+    """A comment that is never closed leaves its `/*`."""
+    pattern = rf"//[^\n]*|/\*.*?\*/|(/\*).*|({_STRING})"
+    return re.sub(pattern, lambda f: f[1] or f[2] or " ", _spliced(text), flags=re.DOTALL)
 
 
-def included(text: str, macros: str) -> tuple[list[str], bool]:
-    """The headers that it may include, in their quotes or brackets, and whether that is all."""
-    if "include" not in text and "\\\n" not in text:
-        return [], True
-    code = without_comments(text)
-    targets = re.findall(r"(?m)^\s*(?:#|%:)\s*include\s*(.*)", code)
-    headers = [found[0] for target in targets if (found := re.match(_HEADER, target))]
-    if len(headers) == len(targets):
-        return headers, "__has_include" not in code
-    return headers + re.findall(rf"(?m)^\s*#\s*define\s+\w+\s+({_HEADER})", macros + code), False
+def _spliced(text: str) -> str:
+    return re.sub(r"\\[ \t]*\n", "", text.replace("??/\n", "").replace("??=", "#"))
+
+
+def _operands(text: str, directive: str) -> Iterator[str]:
+    """What follows each directive of a kind, also in comments, which odd text can fake."""
+    for found in re.finditer(rf"{directive}\b[ \t]*", text):
+        before = text[max(found.start() - 80, 0) : found.start()].rstrip(" \t\f\v")
+        if not before or before.endswith(("#", "%:", "*/")):
+            line = text[found.end() : found.end() + _LONGEST].partition("\n")[0]
+            yield line if len(line) < _LONGEST else f"{line} /*"  # As if never closed.
+
+
+def included(text: str) -> list[str]:
+    """Each header that it may include or look for, in its quotes or brackets, or as a macro."""
+    text = _spliced(text)
+    lines = [o for word in ("include(?:_next)?", "import", "embed") for o in _operands(text, word)]
+    for found in re.finditer(rf"__has_(?:include|embed)\w*(?:[ \t]*\([ \t]*({_HEADER}))?", text):
+        before = text[max(found.start() - 80, 0) : found.start()].rstrip(" \t(")
+        if found[1] or not before.endswith(("defined", "ifdef", "ifndef")):
+            lines.append(found[1] or found[0])
+    return [f[0] if (f := re.match(_HEADER, o)) else without_comments(o).strip() for o in lines]
+
+
+def is_header(operand: str) -> bool:
+    return bool(re.fullmatch(_HEADER, operand))
+
+
+def definitions(texts: Iterable[str]) -> dict[str, list[str]]:
+    """By macro, what follows its name in each of its definitions, whatever the conditions."""
+    found: dict[str, list[str]] = {}
+    for line in (line for text in texts for line in _operands(_spliced(text), "define")):
+        line = without_comments(line).strip().replace("%:", "#")
+        if name := re.match(r"\w+|/\*", line):
+            found.setdefault(name[0], []).append(line[name.end() :])
+    return found
+
+
+def expansions(operand: str, macros: Mapping[str, list[str]]) -> list[str]:
+    """Each header that macros may make of an operand: by any definition, and in any order."""
+    seen, pending = {operand}, [operand]
+    while pending:
+        text = pending.pop()
+        is_too_much = len(seen) > _MOST_EXPANSIONS or len(text) > _LONGEST
+        # Names like these are the compiler's own macros.
+        is_foreign = re.search(r"/\*|\b(__|cl_khr|CL_VERSION)", re.sub(_STRING, "", text))
+        if is_too_much or is_foreign or "/*" in macros:
+            raise Unknowable(f"only a preprocessor can tell which file `{operand}` names")
+        for word in re.finditer(rf"{_STRING}|\w+", text):
+            for definition in macros.get(word[0], ()):
+                new = text[: word.start()] + _expanded(word[0], definition, text[word.end() :])
+                if new not in seen:
+                    seen.add(new)
+                    pending.append(new)
+    return sorted({found[0] for text in seen if (found := re.match(_HEADER, text.strip()))})
+
+
+def _expanded(name: str, definition: str, rest: str) -> str:
+    """A macro's name and the text after it, with that macro replaced if it can be."""
+    values: dict[str, str] = {}
+    if definition.startswith("("):
+        names, _, definition = definition[1:].partition(")")
+        if "." in names or "/*" in names:
+            return "/*"
+        if not rest.lstrip().startswith("("):
+            return name + rest
+        arguments, depth, start = [], 0, rest.index("(") + 1
+        for mark in re.finditer(rf"{_STRING}|[(),]", rest):
+            depth += (mark[0] == "(") - (mark[0] == ")")
+            if not depth or (depth, mark[0]) == (1, ","):
+                arguments.append(rest[start : mark.start()].strip())
+                start = mark.end()
+            if not depth:
+                break
+        values, rest = dict(zip(re.findall(r"\w+", names), arguments, strict=False)), rest[start:]
+
+    def replaced(found: re.Match[str]) -> str:
+        if found[2] not in values:
+            return "" if found[0].strip() == "##" else found[0]
+        return f'"{values[found[2]]}"' if found[1] else values[found[2]]
+
+    return re.sub(rf"{_STRING}|\s*##\s*|(#\s*)?(\w+)", replaced, definition.strip()) + rest
 
 
 def with_paths(text: str, paths: Mapping[str, str]) -> str:
@@ -43,7 +124,7 @@ def with_paths(text: str, paths: Mapping[str, str]) -> str:
         path = paths.get(name) or paths.get(posixpath.normpath(name.replace("\\", "/")))
         return f'{found[1]}"{path}"' if path else found[0]
 
-    start = r"(?:#|%:)[ \t]*(?:include|define[ \t]+\w+)[ \t]*"
+    start = r"(?:#|%:)[ \t]*(?:include|import|define[ \t]+\w+)[ \t]*"
     return re.sub(f"({start})({_HEADER})", directive, text) if paths else text
 
 
@@ -52,13 +133,13 @@ def check_define(macro: object, body: str) -> None:
     if not isinstance(macro, str) or not re.fullmatch(name, macro, re.ASCII) or "\n" in macro:
         raise ValueError(f"{macro!r} is not the name of a macro")
     runs_on = body.rstrip().endswith(("\\", "??/")) or re.search(r"[\n\r\0]", body)
-    if runs_on or "/*" in re.sub(_COMMENT_OR_STRING, "", body):
+    if runs_on or "/*" in re.sub(_STRING, "", without_comments(body)):
         raise ValueError(f"the value of {macro} must end on its own line, and {body!r} does not")
 
 
 def padded(text: str, code: str) -> tuple[str, str]:
     """Macros and text that give each kernel without parameters one, which signatures leave out."""
-    macros, code = "", re.sub(r"(?m)^\s*#.*", ";", code)
+    macros, code = "", re.sub(r"(?m)^[ \t]*#.*", ";", code)
     empty = r"\s*\(\s*(?:void\s*)?\)"
     for name in dict.fromkeys(re.findall(rf"kernel\b[^;{{}}]*?\bvoid\s+(\w+){empty}", code)):
         declaration = rf"\bvoid\s+{name}{empty}"
@@ -87,19 +168,3 @@ def body_of(code: str, kernel: str) -> str:
         if not depth:
             return code[heads[0].end() : brace.end()]
     return ""
-
-
-def sampled_as(code: str, kernel: str, name: str) -> str:
-    """The one `read_image` or `write_image` suffix that the source uses on an image, if any.
-
-    No query tells, and the wrong one for the image's format gives undefined numbers.
-    """
-    call = r"\b(?:read|write)_image(f|h|i|ui)\b"
-    body = body_of(code, kernel)
-    used = re.findall(rf"{call}\s*\(\s*{re.escape(name)}\s*,", body)
-    asked = re.findall(rf"\bget_image_\w+\s*\(\s*{re.escape(name)}\s*\)", body)
-    if asked and len(asked) == len(re.findall(rf"\b{re.escape(name)}\b", body)):
-        return ""  # Only its size or format is looked at.
-    suffixes = {suffix.replace("h", "f") for suffix in used or re.findall(call, code)}
-    is_certain = len(suffixes) == 1 and (used or "##" not in code)
-    return suffixes.pop() if is_certain else ""

@@ -1,7 +1,8 @@
 """The program cache on disk. Any trouble with it costs a rebuild, and nothing more.
 
 An entry is its whole key and then `Program.binaries`, so a file's name need only be a hint, and a
-damaged entry never matches. Entries appear by renaming; there are no locks.
+damaged entry never matches. With empty binaries, it keeps only the signatures. Entries appear by
+renaming; there are no locks.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
-_LAYOUT = 4
+_LAYOUT = 5
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")
@@ -37,7 +38,7 @@ def files() -> list[tuple[float, int, str]]:
     found = []
     with contextlib.suppress(OSError):
         for entry in os.scandir(where) if (where := folder()) else ():
-            # The folder may be one that users have other files in.
+            # The folder may be one that users have other files in. Older versions left `.builds`.
             if not re.fullmatch(r"[0-9a-f]{16}(\.builds|\.\w+\.tmp)?", entry.name):
                 continue
             with contextlib.suppress(OSError):  # Another process has just evicted it.
@@ -62,7 +63,7 @@ def obstacle(source: Source, devices: Sequence[Device]) -> str:
         return "the driver needs the source"
     if not folder():
         return "the cache is turned off"
-    return "" if source.includes[1] else "not all that it includes can be found"
+    return source.includes.obstacle
 
 
 class Entry:
@@ -70,7 +71,6 @@ class Entry:
 
     def __init__(self, where: str, source: Source, devices: Sequence[Device]) -> None:
         self._folder = where
-        self._is_costly = quirks.BINARY_COMPILES_ALL in devices[0].quirks
         drivers = [
             (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
             for d in devices
@@ -99,28 +99,15 @@ class Entry:
             os.utime(self._path)
         return data[len(self._key) :] if data.startswith(self._key) else None
 
-    def is_due(self, kernels: int) -> bool:
-        """Count a build, and say whether the program is now worth storing.
-
-        Asked for a binary, a driver may first compile every kernel, used or not. That takes
-        longer than its own cache does, so it pays only for a program that recurs.
-        """
+    def is_writable(self) -> bool:
         try:
             os.makedirs(self._folder, 0o700, exist_ok=True)
-            if not is_private(self._folder):
-                return False
-            if not self._is_costly or kernels <= 2:
-                return os.access(self._folder, os.W_OK)
-            with open(f"{self._path}.builds", "ab", opener=_owner_only) as tally:
-                tally.write(b".")
-                builds = tally.tell()
+            return is_private(self._folder) and os.access(self._folder, os.W_OK)
         except OSError:
             return False
-        if builds == 1:
-            evict(SIZE_LIMIT)
-        return 2 * builds >= kernels
 
     def store(self, binaries: bytes) -> None:
+        """Ask `is_writable` first."""
         temporary = f"{self._path}.{os.urandom(6).hex()}.tmp"
         with contextlib.suppress(OSError):
             try:

@@ -62,8 +62,10 @@ def build(context: Context, program: CData, options: Sequence[str]) -> None:
     _conclude(context, program, status, "clBuildProgram", None, {})
 
 
-def from_source(context: Context, source: Source, link: bool, suffix: str = "") -> CData:
-    """Build source text, or with `link` false only compile it. `suffix` is code of our own."""
+def from_source(
+    context: Context, source: Source, link: bool, suffix: str = "", prefix: str = ""
+) -> CData:
+    """Build source text, or with `link` false only compile it. The affixes are code of our own."""
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
     is_padded = quirks.EMPTY_PARAMETER_LIST in context._state.quirks
@@ -77,8 +79,10 @@ def from_source(context: Context, source: Source, link: bool, suffix: str = "") 
         macros += _SILENCE
     elif is_strict:  # Its cache must miss: a hit has no warnings.
         suffix = f"#define CFFI_CL_BUILD_{os.urandom(8).hex()}\n"
+    salt = "" if quirks.CACHE_SEES_INCLUDES in context._state.quirks else source.salt
     with source.include_options() as folders, _prelude(context, source) as (prelude, forced):
-        program = _from_text(context, source.for_compiler(macros + prelude, text, suffix))
+        whole = f"{source.unshadowed(prefix + macros + prelude + text)}\n\n{salt}{suffix}"
+        program = _from_text(context, whole.encode())
         options = [ARGUMENT_INFO, *forced, *asked, *(f"-I{name}" for name in folders)]
         arguments: tuple[Any, ...] = (program, 0, NULL, _joined(context, options))
         if not link:

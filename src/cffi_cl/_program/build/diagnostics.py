@@ -69,7 +69,7 @@ def _text_of(file: str, source: Source) -> str | None:
     for name, text in source.headers.items():
         if tail.endswith(f"/{name}"):
             return text
-    for path, content in source.includes[0].items():
+    for path, content in source.includes.contents.items():
         if path.replace("\\", "/").endswith(tail):
             return clean(content.decode(errors="replace"))
     return None

@@ -9,10 +9,11 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cffi_cl._driver import quirks
 from cffi_cl._program.build import c_text
 
 Options: TypeAlias = "str | Iterable[str]"
@@ -21,11 +22,20 @@ Path: TypeAlias = "str | os.PathLike[str]"
 Folders: TypeAlias = "Path | Iterable[Path]"
 
 UNNAMED = "<source>"
+_INCLUDING = ("-i", "--i", "@", "-Wp,")
+"""How the options start that bring in other files."""
+
+
+class Includes(NamedTuple):
+    contents: dict[str, bytes]
+    """Of each file that an #include may mean, by its real path."""
+    paths: dict[str, str]
+    """Each path that led to one of them, and its real path."""
+    obstacle: str
+    """Why there may be others; empty if there are none."""
 
 
 class Source:
-    _files: dict[str, bytes]
-    """What `includes` found, by the paths that led there."""
     _cwd: list[str]
     _shadowed: dict[str, str]
     """By its name in the text, each header that the current directory has another of."""
@@ -47,7 +57,7 @@ class Source:
         self.headers = {header: c_text.clean(body) for header, body in (headers or {}).items()}
         self.defines = {macro: _macro_body(value) for macro, value in (defines or {}).items()}
         folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
-        self.include_dirs = [os.path.abspath(folder) for folder in folders]
+        self.include_dirs = [absolute(folder) for folder in folders]
         self.options: list[str] = []
         self._sort_options(split_options(options))
         for macro, body in self.defines.items():
@@ -60,7 +70,7 @@ class Source:
             if word.startswith(("-D", "-I")):
                 value = word[2:].strip() or next(words, "")
                 if word[1] == "I":
-                    self.include_dirs.append(os.path.abspath(value))
+                    self.include_dirs.append(absolute(value))
                 else:
                     macro, has_body, body = value.partition("=")
                     defines[macro] = body if has_body else "1"
@@ -82,67 +92,94 @@ class Source:
         return re.sub(r'["?\x00-\x1f\ud800-\udfff]', "_", self.name.replace("\\", "/"))
 
     @cached_property
-    def includes(self) -> tuple[dict[str, bytes], bool]:
-        """Each file that an #include may mean, with its content, and whether that is all of them.
+    def includes(self) -> Includes:
+        """Conditions are ignored, and every folder's candidate counts, so this errs towards more.
 
-        Conditions are ignored, and every folder's candidate counts, so this errs towards more.
+        A header that is nowhere is in a dead branch, or else the build fails.
         """
-        found: dict[str, bytes] = {}
-        self._files, self._cwd, self._shadowed = {}, [], {}
-        is_complete = not any(option.startswith(("-i", "--i", "@")) for option in self.options)
-        pending: list[tuple[str, list[str]]] = [
-            (t, []) for t in (self.text, *self.headers.values())
-        ]
+        found = Includes({}, {}, "")
+        self._cwd, self._shadowed = [], {}
+        obstacles = [f"it has the option {o}" for o in self.options if o.startswith(_INCLUDING)]
+        texts = [self.macros, self.text, *self.headers.values()]
+        pending = {(operand, ""): None for text in texts for operand in c_text.included(text)}
+        done: dict[tuple[str, str], None] = {}
+        scanned = set()
         while pending:
-            text, beside = pending.pop()
-            targets, is_whole = c_text.included(text, self.macros)
-            is_complete = is_complete and is_whole
-            for target in targets:
-                name, folders = target[1:-1], (*beside, *self.include_dirs, os.getcwd())
-                paths = [p for f in folders if os.path.isfile(p := os.path.join(f, name))]
-                is_complete = is_complete and bool(paths or name in self.headers)
-                for path in paths:
-                    if (real := os.path.realpath(path)) not in found:
-                        with open(path, "rb") as file:
-                            found[real] = file.read()
-                        text = c_text.clean(found[real].decode(errors="replace"))
-                        pending.append((text, [os.path.dirname(path)]))
-                    self._files[os.path.abspath(path)] = found[real]
-                    self._cwd = [folders[-1]]
-                if len(paths) > 1 and paths[-1] == os.path.join(folders[-1], name):
-                    self._note_rivals(target, beside, paths[0], paths[-1])
-        return found, is_complete
+            (target, beside), _ = pending.popitem()
+            done[target, beside] = None
+            new = []
+            for path in self._look_for(target, beside, found, texts):
+                # What a file includes depends on the folder that it was reached in.
+                place = (os.path.realpath(os.path.dirname(path)), found.paths[path])
+                if place not in scanned:
+                    scanned.add(place)
+                    texts.append(_decoded(found.contents[place[1]]))
+                    new += [(t, os.path.dirname(path)) for t in c_text.included(texts[-1])]
+            pending.update({item: None for item in new if item not in done})
+            if not pending and (indirect := [i for i in done if not c_text.is_header(i[0])]):
+                macros = c_text.definitions(texts)
+                try:
+                    new = [(t, at) for o, at in indirect for t in c_text.expansions(o, macros)]
+                except c_text.Unknowable as error:
+                    obstacles.append(str(error))
+                pending.update({item: None for item in new if item not in done})
+        if done and any(
+            name.startswith(quirks.BUILD_VARIABLES) and re.search(r"(^|\s)-[DIi]", value)
+            for name, value in os.environ.items()
+        ):
+            obstacles.append("the environment gives the compiler folders or macros of its own")
+        return found._replace(obstacle=obstacles[0] if obstacles else "")
 
-    def _note_rivals(self, target: str, beside: list[str], meant: str, here: str) -> None:
-        """Drivers look in the current directory, and some do so before they look anywhere else."""
-        files, name = self._files, target[1:-1]
-        if files[os.path.abspath(meant)] == files[os.path.abspath(here)] or name in self.headers:
-            return
+    def _look_for(self, target: str, beside: str, found: Includes, texts: list[str]) -> list[str]:
+        """Add a header's candidates to `found`, and return their paths."""
+        if not c_text.is_header(target):
+            return []
+        name, cwd = target[1:-1], os.getcwd()
+        places = [
+            os.path.join(folder, name) for folder in (beside, *self.include_dirs, cwd) if folder
+        ]
+        paths = [path for path in places if os.path.isfile(path) and os.access(path, os.R_OK)]
+        for path in paths:
+            found.paths[path] = real = os.path.realpath(path)
+            if real not in found.contents:
+                with open(path, "rb") as file:
+                    found.contents[real] = file.read()
+            self._cwd = [cwd]
+        # Drivers look in the current directory, and some do so before they look anywhere else.
+        if places[-1] not in paths or name in self.headers:
+            return paths
+        meant, here = paths[0], paths[-1]
+        if found.contents[found.paths[meant]] == found.contents[found.paths[here]]:
+            return paths
         if not beside:
             self._shadowed[name] = meant.replace("\\", "/")
-        elif target[0] == "<" or meant != os.path.join(beside[0], name):
+        elif (target[0] == "<" or meant != places[0]) and any(
+            target in c_text.without_comments(text) for text in texts
+        ):
             raise ValueError(
                 f"a header includes {target}, and drivers differ in whether that is {meant} or "
                 f"{here}, in the current directory. Rename one, or build from another directory."
             )
+        return paths
 
     @cached_property
     def code(self) -> str:
         """All of its text, included files too, without comments."""
-        included = [content.decode(errors="replace") for content in self.includes[0].values()]
-        return c_text.without_comments(
-            "\n".join([self.prelude, self.text, *self.headers.values(), *included])
-        )
+        included = map(_decoded, self.includes.contents.values())
+        texts = [self.prelude, self.text, *self.headers.values(), *included]
+        return "\n".join(map(c_text.without_comments, texts))
 
     @property
     def identity(self) -> str:
         """All that the build depends on, as ASCII."""
         parts = (self.prelude, self.text, self.headers, self.options, self.include_dirs)
-        return ascii((*parts, self.includes[0]))
+        return ascii((*parts, self.includes.contents, self.includes.paths))
 
     def state(self) -> dict[str, Any]:
         """For a pickle: all of it as plain data, with the files that it includes."""
-        files = self._files if self.includes[0] else {}
+        contents, paths, _ = self.includes
+        # They are laid out again without links, and there `..` is the folder before it.
+        files = {os.path.abspath(path): contents[real] for path, real in paths.items()}
         own = {key: getattr(self, key) for key in ("text", "name", "options", "defines", "headers")}
         return own | {"files": files, "folders": self.include_dirs + self._cwd}
 
@@ -150,18 +187,17 @@ class Source:
         """Whether an included file is no longer as it was when it was first read."""
         return bool(vars(self).pop("includes") != self.includes)
 
-    def for_compiler(self, prefix: str, text: str, suffix: str) -> bytes:
-        found, is_complete = self.includes
-        salt = ""
-        if found or not is_complete:
-            # NVIDIA's cache looks at this text alone, and would miss an edit to an included file.
-            state = self.identity.encode() if is_complete else os.urandom(8)
-            salt = f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
-        return f"{self.unshadowed(prefix + text)}\n\n{salt}{suffix}".encode()
+    @property
+    def salt(self) -> str:
+        """Text that changes with the included files, for a cache that looks at the text alone."""
+        if not (self.includes.contents or self.includes.obstacle):
+            return ""
+        state = os.urandom(8) if self.includes.obstacle else self.identity.encode()
+        return f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
 
     def unshadowed(self, text: str) -> str:
         """Some of its text, with whole paths for headers that the current directory has too."""
-        return c_text.with_paths(text, self._shadowed) if self.includes[0] else text
+        return c_text.with_paths(text, self._shadowed) if self.includes.contents else text
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:
@@ -181,6 +217,20 @@ class Source:
                     os.symlink(folder, name)
                 names[name] = folder
             yield names
+
+
+def absolute(path: Path) -> str:
+    """As `abspath`, except that `..` after a link leads where the operating system takes it."""
+    head, dots, tail = os.fspath(path).rpartition("/..")
+    if os.name != "posix" or not dots:
+        return os.path.abspath(path)
+    if tail[:1] not in ("", "/"):  # It only starts a name.
+        return os.path.normpath(absolute(head or "/") + dots + tail)
+    return os.path.normpath(os.path.realpath(head + dots).rstrip("/") + (tail or "/"))
+
+
+def _decoded(content: bytes) -> str:
+    return c_text.clean(content.decode(errors="surrogateescape").replace("\0", " "))
 
 
 def read_text(path: Path) -> str:
@@ -215,13 +265,27 @@ def _macro_body(value: object) -> str:
         return "1"
     if isinstance(value, str):
         return value
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, np.integer):
+        return _typed_integer(value)
+    if isinstance(value, int | np.bool_):
         number = int(value)
         if number == -(2**63):
             return "LONG_MIN"
         return f"{number}UL" if number >= 2**63 else str(number)
     if not isinstance(value, float | np.floating):
         raise TypeError(f"a define's value is C text, a number or None, not {type(value).__name__}")
-    if not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
-    return repr(float(value)) + ("" if isinstance(value, float) else "f")
+    is_double = isinstance(value, float | np.longdouble)
+    if math.isfinite(value):
+        return repr(float(value)) + ("" if is_double else "f")
+    text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
+    return f"((double){text})" if is_double and isinstance(value, np.floating) else text
+
+
+def _typed_integer(value: np.integer[Any]) -> str:
+    """It must also work in an #if, which reads `(short)+1` as `(0)+1`."""
+    number, size, is_unsigned = int(value), value.itemsize, value.dtype.kind == "u"
+    if size < 4:
+        return f"(({'u' if is_unsigned else ''}{'char' if size == 1 else 'short'}){number:+})"
+    suffix = ("U" if is_unsigned else "") + ("L" if size == 8 else "")
+    is_least = number == -(2 ** (8 * size - 1))  # Its magnitude has no literal of its type.
+    return f"({number + 1}{suffix} - 1)" if is_least else f"{number}{suffix}"

@@ -31,10 +31,12 @@ _ACCESS = {
 
 
 class Unit(NamedTuple):
-    """Source that went into a program, and how to build that program with more text after it."""
+    """Source that went into a program, and how to build that program with text after and before."""
 
     source: Source
-    build_with: Callable[[str], CData]
+    build_with: Callable[[str, str], CData]
+    is_alone: bool = True
+    """No other unit can call its kernels."""
 
 
 def read_signatures(
@@ -61,7 +63,7 @@ def read_signatures(
         answers[unit] = ask_compiler(context, unit, questions) if questions else {}
 
     def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
-        found = {_resolved(draft, answers[u].get(question), u.source, name) for u in units_of[name]}
+        found = {_resolved(draft, answers[u].get(question), u.source) for u in units_of[name]}
         parameter = found.pop() if len(found := found - {draft}) == 1 else draft
         is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
         is_hidden = is_hidden and quirks.HIDDEN_TYPEDEFS in context._state.quirks
@@ -93,8 +95,14 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
     space = _SPACES.get(number(c.CL_KERNEL_ARG_ADDRESS_QUALIFIER))
     keyword, access = _ACCESS.get(number(c.CL_KERNEL_ARG_ACCESS_QUALIFIER), ("", "rw"))
     written = re.sub(r"^(__)?(read_only|write_only|read_write) ", "", written)
-    # A pointer to rows is checked as one to their elements.
-    written = re.sub(r"^(?:__)?(?:global|constant|local) (.*?) ?(\[\d+\])+ ?", r"\1", written)
+    # A pointer to rows is checked as one to their elements, and a reference as a pointer.
+    if re.search(r"[\[&]", written):
+        words = [word.lstrip("_") for word in re.findall(r"\w+", written)]
+        # Of a reference, only the name of the type may tell these.
+        space = space or next((word for word in words if word in _SPACES.values()), None)
+        qualifiers |= c.CL_KERNEL_ARG_TYPE_CONST * ("const" in words)
+        written = re.sub(r"\b(const|volatile|(__)?(global|constant|local|private))\b", "", written)
+        written = re.sub(r"\[\d*\]|[()]", "", written).replace("&", "*").strip()
     stars = written.count("*")
     base = written.rstrip("* ")
 
@@ -120,17 +128,16 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
     spelled = re.sub(r"^unsigned |^atomic_", lambda found: "u" * (found[0][0] == "u"), base)
     if parsed := parse_type("uchar" if spelled == "bool" else spelled):
         return parameter._replace(ctype=CType.built_in(*parsed)), None
-    return parameter, Question(base, is_pointer=form in ("pointer", "local") and not stars)
+    is_memory = form in ("pointer", "local")
+    return parameter, Question(base, is_memory and not stars, is_memory)
 
 
-def _resolved(
-    parameter: Parameter, answer: CType | str | None, source: Source, kernel: str
-) -> Parameter:
+def _resolved(parameter: Parameter, answer: CType | str | None, source: Source) -> Parameter:
     if parameter.form == "image":
         named = c_text.image_types_named(source.code, parameter.declaration.split()[-2])
         parameter = parameter._replace(form=named.pop()) if len(named) == 1 else parameter
     if parameter.form.startswith("image"):
-        return parameter._replace(sampled_as=c_text.sampled_as(source.code, kernel, parameter.name))
+        return parameter
     if isinstance(answer, str):
         return parameter._replace(form=answer)
     return parameter._replace(ctype=answer) if answer else parameter

@@ -2,11 +2,13 @@
 
 A kernel is appended to the user's source and run. It reports each type's size, alignment and
 identity, and its bytes after every scalar in it was initialised to 1, and to -1: those show where
-the fields lie, with no need to know their names.
+the fields lie, with no need to know their names. The user's kernels are only inlined, so that no
+code is generated for them.
 """
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,31 +34,72 @@ _NEEDS = {
     "double": "defined(cl_khr_fp64) || defined(__opencl_c_fp64)",
     "half": "defined(cl_khr_fp16)",
 }
+_WITHOUT_KERNELS = """\
+#undef kernel
+#define kernel __kernel
+#define __kernel extern __inline__ __attribute__((__gnu_inline__)) __kernel
+"""
+_WITHOUT_UNIONS = "#define union struct\n"
+# CFFI_CL_ROW takes one dimension off an array, and leaves any other type as it is.
+_HELPERS = """\
+#undef __kernel
+#ifdef __cplusplus
+#pragma clang diagnostic ignored "-Wc++11-narrowing"
+template <class cffi_cl_t, bool = __is_enum(cffi_cl_t)>
+struct cffi_cl_stored { typedef cffi_cl_t cffi_cl_type; };
+template <class cffi_cl_t> struct cffi_cl_stored<cffi_cl_t, true>
+{ typedef __underlying_type(cffi_cl_t) cffi_cl_type; };
+template <class cffi_cl_t> struct cffi_cl_bare { typedef cffi_cl_t cffi_cl_type; };
+#define CFFI_CL_SPACE(space) template <class cffi_cl_t> \\
+    struct cffi_cl_bare<space cffi_cl_t> { typedef cffi_cl_t cffi_cl_type; };
+CFFI_CL_SPACE(__global) CFFI_CL_SPACE(__local) CFFI_CL_SPACE(__constant) CFFI_CL_SPACE(__private)
+#define CFFI_CL_BARE(t) __remove_cv(cffi_cl_bare<t>::cffi_cl_type)
+#define CFFI_CL_SAME(t, u) __is_same(cffi_cl_stored<CFFI_CL_BARE(t)>::cffi_cl_type, u)
+#define CFFI_CL_ROW(t) __remove_extent(t)
+#else
+#define CFFI_CL_BARE(t) __typeof__((0, *(t *)0))
+#define CFFI_CL_SAME(t, u) __builtin_types_compatible_p(t, u)
+#define CFFI_CL_ROW(t) __typeof__(*__builtin_choose_expr( \\
+    CFFI_CL_SAME(t, CFFI_CL_BARE(t)), (t *)0, *(t *)0))
+#endif"""
+_MOST_DIMENSIONS = 8
 
 
 class Question(NamedTuple):
     name: str
     is_pointer: bool
     """Whether the name is itself a pointer's typedef."""
+    may_be_rows: bool
 
 
 def ask_compiler(
     context: Context, unit: Unit, questions: list[Question]
 ) -> dict[Question | None, CType | str]:
     """Each type that could be found out: a `CType`, or the name of an opaque one."""
-    # Initialising a union shows only its first member, which would rule the others out.
-    with_fields = not has_union(unit.source.code)
-    try:
-        return _run(context, unit, questions, with_fields)
-    except BuildError:
-        pass
+    prefix = _WITHOUT_KERNELS if unit.is_alone else ""
+    answers = _ask(context, unit, questions, prefix)
+    if prefix and not answers:  # The source may have another use for the word `kernel`.
+        answers = _ask(context, unit, questions, prefix := "")
+    # Initialising a union shows only its first member, which would rule the others out. A type
+    # holds one if it changes when unions become structs.
+    structs = {q: a for q, a in answers.items() if q and isinstance(a, CType) and a.fields}
+    if structs and has_union(unit.source.code):
+        changed = _ask(context, unit, list(structs), prefix + _WITHOUT_UNIONS)
+        answers |= {q: a._replace(fields=()) for q, a in structs.items() if changed.get(q) != a}
+    return answers
+
+
+def _ask(
+    context: Context, unit: Unit, questions: list[Question], prefix: str
+) -> dict[Question | None, CType | str]:
+    with contextlib.suppress(BuildError):
+        return _run(context, unit, questions, prefix, with_fields=True)
     # An incomplete type, or a struct with a pointer in it, must not spoil the others.
     if len(questions) > 1:
-        return {k: v for q in questions for k, v in ask_compiler(context, unit, [q]).items()}
-    try:
-        return _run(context, unit, questions, with_fields=False)
-    except BuildError:
-        return {}
+        return {k: v for q in questions for k, v in _ask(context, unit, [q], prefix).items()}
+    with contextlib.suppress(BuildError):
+        return _run(context, unit, questions, prefix, with_fields=False)
+    return {}
 
 
 def _candidates() -> list[tuple[str, str, CType | str]]:
@@ -76,20 +119,25 @@ def _candidates() -> list[tuple[str, str, CType | str]]:
 def _probe_source(questions: list[Question], with_fields: bool) -> str:
     """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
     types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
-    declarations = [f"#undef {word}" for word in dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))]
+    words = dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))
+    declarations = [_HELPERS, *(f"#undef {word}" for word in words if word != "union")]
     statements = []
     for index, question in enumerate(questions):
         t = f"cffi_cl_{index}"
         written = f"__typeof__(*({question.name})0)" if question.is_pointer else question.name
+        if with_fields and question.may_be_rows:
+            for level in range(_MOST_DIMENSIONS):
+                declarations.append(f"typedef {written} {t}_row{level};")
+                written = f"CFFI_CL_ROW({t}_row{level})"
+            declarations.append(f"typedef {written} {t}_element;")
+            written = f"CFFI_CL_BARE({t}_element)"
         declarations.append(f"typedef {written} {t};")
         report = f"cffi_cl_out[{index}]"
         statements.append(f"{report}.cffi_cl_about[0] = sizeof({t});")
         statements.append(f"{report}.cffi_cl_about[1] = __alignof__({t});")
         statements.append(f"{report}.cffi_cl_about[2] = 0")
         for code, (name, needs, _) in enumerate(_candidates(), 1):
-            statements.append(
-                f"#if {needs}\n+ {code} * __builtin_types_compatible_p({t}, {name})\n#endif"
-            )
+            statements.append(f"#if {needs}\n+ {code} * CFFI_CL_SAME({t}, {name})\n#endif")
         statements.append(";")
         for which, value in enumerate(("1", "-1") if with_fields else ()):
             # Without inner braces the values fill the type's scalars in turn; the rest spill over.
@@ -109,10 +157,10 @@ def _probe_source(questions: list[Question], with_fields: bool) -> str:
 
 
 def _run(
-    context: Context, unit: Unit, questions: list[Question], with_fields: bool
+    context: Context, unit: Unit, questions: list[Question], prefix: str, with_fields: bool
 ) -> dict[Question | None, CType | str]:
     api = context._api
-    program = unit.build_with(_probe_source(questions, with_fields))
+    program = unit.build_with(_probe_source(questions, with_fields), prefix)
     kernel = context._state.create("Kernel", "clCreateKernel", program, b"cffi_cl_probe")
     blank = np.zeros(len(questions), _REPORT)
     with Queue._private(context) as queue, Buffer.copy_of(context, blank) as out:

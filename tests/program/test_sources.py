@@ -1,0 +1,112 @@
+"""What a source's text, paths and defines mean, and what the compiler tells of its types."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+from cffi_cl._program.signature import CType
+from support import floats, needs
+
+PUT = "kernel void put(global float *x) { *x = VALUE; }"
+FLOAT = CType.built_in("float")
+
+
+def value_of(queue, program, name="put"):
+    x = floats(queue.context, 0)
+    program[name](queue, x, global_size=1)
+    return x.read(queue)[0]
+
+
+def ctypes_of(context, source, **options):
+    return [p.ctype for p in cl.Program(context, source, **options)["k"].signature.parameters]
+
+
+def test_pointers_to_arrays_are_pointers_to_their_elements(context):
+    source = """typedef float row[3]; typedef row grid[2]; typedef global const row *rows;
+        typedef struct { int n; float x; } pair; typedef pair couple[2];
+        kernel void k(global const float (*a)[3], constant float (*b)[2][3], local row *c,
+            global const grid *d, rows e, global row (*f)[2], global couple *g) {}"""
+    pair = CType("", 1, 8, 4, ((0, 4, False), (4, 4, True)))
+    assert ctypes_of(context, source) == [*[FLOAT] * 6, pair]
+
+
+def test_only_a_type_that_holds_a_union_has_no_fields(context):
+    source = """union word { float f; int i; }; typedef struct { float b; int a; } plain;
+        typedef struct { long n; union { char c; uchar u; } tag; } holder;
+        kernel void k(global union word *w, global holder *h, global plain *p, plain v) {}"""
+    plain = CType("", 1, 8, 4, ((0, 4, True), (4, 4, False)))
+    assert ctypes_of(context, source) == [CType("", 1, 4, 4), CType("", 1, 16, 8), plain, plain]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void j() { local int n; n = 1; }",
+        "#define JOIN(a, b) a##b\n#define OF(a, b) JOIN(a, b)\nconstant int OF(my_, kernel) = 1;",
+    ],
+)
+def test_types_are_found_whatever_else_the_source_has(context, more):
+    source = f"typedef float real;\n{more}\nkernel void k(global real *x, real a) {{}}"
+    assert ctypes_of(context, source) == [FLOAT, FLOAT]
+
+
+def test_cxx_has_typedefs_structs_and_references(queue):
+    context = queue.context
+    try:
+        cl.Program(context, "class A {}; kernel void k(int n) {}", options="-cl-std=CLC++")
+    except cl.BuildError:
+        needs(False, "C++ for OpenCL")
+    source = """using real = float; struct S { uint n; real x; }; enum E : short { ON };
+        typedef real row[3];
+        kernel void k(real a, global const real *b, global float &c, global const real &d,
+            global row *e, global S *s, E f) {}"""
+    pair = CType("", 1, 8, 4, ((0, 4, False), (4, 4, True)))
+    expected = [*[FLOAT] * 5, pair, CType.built_in("short")]
+    assert ctypes_of(context, source, options="-cl-std=CLC++") == expected
+    source = "kernel void put(global float &x) { x = 4; }"
+    assert value_of(queue, cl.Program(context, source, options="-cl-std=CLC++")) == 4
+
+
+def test_numpy_integers_keep_their_types_and_work_in_conditions(queue):
+    names = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong")
+    lines, defines = [], {}
+    for name, code in zip(names, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), strict=True):
+        for number in (np.iinfo(code).min, 5):
+            defines[macro := f"N{len(defines)}"] = np.dtype(code).type(number)
+            lines.append(f"#if ({macro} == 5) == {int(number == 5)}")
+            lines.append(f"+ __builtin_types_compatible_p(__typeof__({macro}), {name})\n#endif")
+    source = PUT.replace("VALUE", "\n".join(["0", *lines, ""]))
+    assert value_of(queue, cl.Program(queue.context, source, defines=defines)) == 16
+
+
+def test_a_kernel_may_have_the_name_of_a_built_in_function(queue):
+    program = cl.Program(queue.context, PUT.replace("put", "step"), defines={"VALUE": 3})
+    assert (list(program), "step" in program, "sign" in program) == (["step"], True, False)
+    assert value_of(queue, program, "step") == 3
+
+
+def test_every_wrapper_of_a_program_knows_its_source(context):
+    for build in (cl.Program, cl.Program, cl.Program.compile):
+        program = build(context, PUT, defines={"VALUE": 1})
+        assert (program.source, program.new_ref().source) == (PUT, PUT)
+
+
+def test_dots_after_a_link_lead_where_the_system_takes_them(queue, tmp_path):
+    needs(os.name == "posix", "symbolic links")
+    (tmp_path / "real/deep").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "real/deep")
+    (tmp_path / "value.h").write_text("#define VALUE 1\n")
+    (tmp_path / "real/value.h").write_text("#define VALUE 2\n")
+    (tmp_path / "real/k.cl").write_text(source := f'#include "value.h"\n{PUT}')
+    (tmp_path / "real/deep/k.cl").write_text(f'#include "../value.h"\n{PUT}')
+    programs = [
+        cl.Program.from_file(queue.context, tmp_path / "link/../k.cl"),
+        cl.Program.from_file(queue.context, tmp_path / "link/k.cl"),
+        cl.Program(queue.context, source, include_dirs=tmp_path / "link/.."),
+        cl.Program(queue.context, source, options=[f"-I{tmp_path}/link/../"]),
+    ]
+    programs += pickle.loads(pickle.dumps(programs))
+    assert [value_of(queue, program) for program in programs] == [2] * 8
