@@ -23,14 +23,17 @@ def folder(tmp_path, monkeypatch):
 
 
 def build(source=PLAIN, stand_in=Forward, value=1, **options):
-    """What the kernel gives, and whether a compiler was needed."""
+    """What the kernel gives, and whether the cache lacked it."""
     api = stand_in()
     queue = api.queue()
     program = cl.Program(queue.context, source, defines={"VALUE": value}, **options)
+    is_new = api.counts["clCreateProgramWithSource"] > 0
+    if "include_dirs" in options and "binary_compiles_all" in queue.device.quirks:
+        is_new = api.counts["clGetKernelArgInfo"] > 0  # Only the signatures are kept.
     x = floats(queue.context, 0)
     program["put"](queue, x, 10, global_size=1)
     assert program.source == source
-    return x.read(queue)[0], api.counts["clCreateProgramWithSource"] > 0
+    return x.read(queue)[0], is_new
 
 
 def test_a_second_build_needs_no_compiler_even_for_typedefs(folder):

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
+from cffi_cl._driver import calls
 from cffi_cl._program.signature import CType
-from support import floats, needs
+from cffi_cl.raw import CL_PROGRAM_KERNEL_NAMES
+from support import Forward, floats, needs
 
 PUT = "kernel void put(global float *x) { *x = VALUE; }"
 FLOAT = CType.built_in("float")
@@ -51,6 +53,22 @@ def test_only_a_type_that_holds_a_union_has_no_fields(context):
 def test_types_are_found_whatever_else_the_source_has(context, more):
     source = f"typedef float real;\n{more}\nkernel void k(global real *x, real a) {{}}"
     assert ctypes_of(context, source) == [FLOAT, FLOAT]
+
+
+def test_the_probe_leaves_the_users_kernels_out(monkeypatch):
+    class Watching(Forward):
+        def clCreateKernel(self, program, name, status):
+            listed = calls.query_bytes(
+                self.inner, "clGetProgramInfo", program, CL_PROGRAM_KERNEL_NAMES
+            )
+            kernels[name] = calls.text_of(listed)
+            return self.inner.clCreateKernel(program, name, status)
+
+    monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+    kernels = {}
+    source = "typedef float real; kernel void k(real a) {} __kernel void j(int n) {}"
+    assert ctypes_of(Watching().queue().context, source) == [FLOAT]
+    assert kernels[b"cffi_cl_probe"] == "cffi_cl_probe"
 
 
 def test_cxx_has_typedefs_structs_and_references(queue):

@@ -196,8 +196,8 @@ BUILT_INS_NEED_BUILD = _add(
     "They are built.", POCL, kind="shortcut")
 BINARY_COMPILES_ALL = _add(
     "binary_compiles_all", "It compiles every kernel before it gives a binary.",
-    "Of a program with several kernels only the signatures are cached, and its own cache has the "
-    "code.", POCL)
+    "Of a program with several kernels or with headers, only the signatures are cached. Its own "
+    "cache has the code.", POCL)
 CACHE_SEES_INCLUDES = _add(
     "cache_sees_includes", "Its own cache notices an edit to an included file, and NVIDIA's does "
     "not.", "Any other driver is given a digest of those files in the text, or a random number if "

@@ -253,19 +253,18 @@ class Program(Member, ProgramQueries):
             if entry and source.has_changed():
                 log.debug("%s is not stored: a header changed during the build", source.name)
             elif entry and entry.is_writable():
-                entry.store(self._for_cache())
+                entry.store(self._for_cache(source))
             elif entry:
                 log.debug(
                     "%s is not stored: %s is shared or read-only", source.name, cache.folder()
                 )
         self._built.source, self._built.origin = source, lambda: ("source", source.state())
 
-    def _for_cache(self) -> bytes:
-        """With binaries if they cost little. A program's only kernel is there to be launched."""
+    def _for_cache(self, source: Source) -> bytes:
+        """With binaries, where they cost little beside the time that they save at each start."""
         built, context = self._built, self._context
-        is_costly = (
-            quirks.BINARY_COMPILES_ALL in context._state.quirks and len(built.signatures) > 1
-        )
+        is_small = len(built.signatures) <= 1 and not source.includes.contents
+        is_costly = quirks.BINARY_COMPILES_ALL in context._state.quirks and not is_small
         if not (is_costly or self._suffers_from_binaries()):
             with contextlib.suppress(Error):  # Not every driver gives binaries.
                 return interruptibly("build", lambda: self.binaries)

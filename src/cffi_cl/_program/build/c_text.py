@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 PADDING = "cffi_cl_padding"
 
@@ -45,7 +46,8 @@ def _operands(text: str, directive: str) -> Iterator[str]:
             yield line if len(line) < _LONGEST else f"{line} /*"  # As if never closed.
 
 
-def included(text: str) -> list[str]:
+@functools.lru_cache(maxsize=32)  # An application's programs share their headers.
+def included(text: str) -> Sequence[str]:
     """Each header that it may include or look for, in its quotes or brackets, or as a macro."""
     text = _spliced(text)
     lines = [o for word in ("include(?:_next)?", "import", "embed") for o in _operands(text, word)]
@@ -151,8 +153,8 @@ def padded(text: str, code: str) -> tuple[str, str]:
     return macros, text
 
 
-def has_union(code: str) -> bool:
-    return bool(re.search(r"\bunion\b", code))
+def has_word(code: str, word: str) -> bool:
+    return word in code and bool(re.search(rf"\b{word}\b", code))
 
 
 def image_types_named(code: str, alias: str) -> set[str]:

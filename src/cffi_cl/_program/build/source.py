@@ -123,10 +123,8 @@ class Source:
                 except c_text.Unknowable as error:
                     obstacles.append(str(error))
                 pending.update({item: None for item in new if item not in done})
-        if done and any(
-            name.startswith(quirks.BUILD_VARIABLES) and re.search(r"(^|\s)-[DIi]", value)
-            for name, value in os.environ.items()
-        ):
+        variables = (os.environ[n] for n in os.environ if n.startswith(quirks.BUILD_VARIABLES))
+        if done and any(re.search(r"(^|\s)-[DIi]", value) for value in variables):
             obstacles.append("the environment gives the compiler folders or macros of its own")
         return found._replace(obstacle=obstacles[0] if obstacles else "")
 

@@ -18,7 +18,7 @@ from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import LANES, SCALARS
-from cffi_cl._program.build.c_text import has_union
+from cffi_cl._program.build.c_text import has_word
 from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.queue import Queue
@@ -35,14 +35,18 @@ _NEEDS = {
     "half": "defined(cl_khr_fp16)",
 }
 _WITHOUT_KERNELS = """\
-#undef kernel
+#if !defined(__kernel) && !defined(kernel)
+#define CFFI_CL_INLINES
 #define kernel __kernel
 #define __kernel extern __inline__ __attribute__((__gnu_inline__)) __kernel
+#endif
 """
 _WITHOUT_UNIONS = "#define union struct\n"
 # CFFI_CL_ROW takes one dimension off an array, and leaves any other type as it is.
 _HELPERS = """\
+#ifdef CFFI_CL_INLINES
 #undef __kernel
+#endif
 #ifdef __cplusplus
 #pragma clang diagnostic ignored "-Wc++11-narrowing"
 template <class cffi_cl_t, bool = __is_enum(cffi_cl_t)>
@@ -83,7 +87,7 @@ def ask_compiler(
     # Initialising a union shows only its first member, which would rule the others out. A type
     # holds one if it changes when unions become structs.
     structs = {q: a for q, a in answers.items() if q and isinstance(a, CType) and a.fields}
-    if structs and has_union(unit.source.code):
+    if structs and has_word(unit.source.code, "union"):
         changed = _ask(context, unit, list(structs), prefix + _WITHOUT_UNIONS)
         answers |= {q: a._replace(fields=()) for q, a in structs.items() if changed.get(q) != a}
     return answers
@@ -168,20 +172,25 @@ def _run(
         queue._submitter.submit("clEnqueueNDRangeKernel", (kernel, 1, calls.NULL, [1], calls.NULL))
         reports = out.read(queue)
     answers: dict[Question | None, CType | str] = {}
+    # A driver may leave old bytes in padding, and the same 1 in both would pass for a bool.
+    has_bool = has_word(unit.source.code, "bool") or has_word(unit.source.code, "_Bool")
     for question, report in zip(questions, reports, strict=True):
         size, alignment, code = report["about"].tolist()
-        fields = _fields(report["ones"][:size].tobytes(), report["minus_ones"][:size].tobytes())
+        fields = _fields(
+            report["ones"][:size].tobytes(), report["minus_ones"][:size].tobytes(), has_bool
+        )
         answers[question] = (
             _candidates()[code - 1][2] if code else CType("", 1, size, alignment, fields)
         )
     return answers
 
 
-def _fields(ones: bytes, minus_ones: bytes) -> tuple[tuple[int, int, bool], ...]:
+def _fields(ones: bytes, minus_ones: bytes, has_bool: bool) -> tuple[tuple[int, int, bool], ...]:
     """Where the scalars lie. Padding is zero in both; it ends at what it cannot read."""
     patterns = [
         (np.array(1).astype(code).tobytes(), np.array(-1).astype(code).tobytes(), code[0] == "f")
         for code in ("i8", "i4", "i2", "i1", "f8", "f4", "f2", "?")
+        if has_bool or code != "?"
     ]
     fields = []
     offset = 0
