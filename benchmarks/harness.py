@@ -59,6 +59,7 @@ class Bench:
     rounds: int
     round_seconds: float
     only: str = ""
+    kernels: str = ""
     rows: list[Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
