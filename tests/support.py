@@ -128,6 +128,10 @@ def driver():
     return cl.select_device().platform.name
 
 
+def logs_warnings():
+    return driver() != "rusticl"
+
+
 def needs(condition, feature):
     """Skip for a feature that the device lacks."""
     if not condition:

@@ -9,7 +9,7 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl.cli import main
-from support import HIDDEN_DRIVERS, driver, needs, python
+from support import HIDDEN_DRIVERS, driver, logs_warnings, needs, python
 
 COMMANDS = ("info", "doctor", "demo", "build", "bench", "cache", "spirv", "trace")
 SOURCE = """// Échelle
@@ -72,6 +72,7 @@ def test_build_takes_files_as_people_save_them(run, tmp_path, start, newline):
 
 
 def test_build_shows_warnings(run, tmp_path):
+    needs(logs_warnings(), "warnings in the log of a good build")
     name = f"k{time.time_ns()}"  # For what a driver has cached, it has no messages.
     (tmp_path / "k.cl").write_text(f"\n#warning look here\nkernel void {name}(int n) {{}}\n")
     status, _, message = run("build", tmp_path / "k.cl")

@@ -12,7 +12,7 @@ import cffi_cl as cl
 from cffi_cl import raw
 from cffi_cl._process import exit
 from cffi_cl.proxy import answer
-from support import Forward, driver, floats, isolated, needs
+from support import Forward, driver, floats, isolated, logs_warnings, needs
 
 PUT = "kernel void put(global float *x) { *x = VALUE; }"
 
@@ -60,10 +60,6 @@ def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
 def fresh(body):
     """For what a driver has cached, it has no messages."""
     return f"{body}\nkernel void k{time.time_ns()}(int n) {{}}\n"
-
-
-def logs_warnings():
-    return driver() != "rusticl"
 
 
 def test_warnings_are_silenced_or_made_errors(context):

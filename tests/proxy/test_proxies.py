@@ -44,7 +44,8 @@ def test_a_trace_decodes_arguments(device, tmp_path):
     with pytest.raises(cl.errors.InvalidValue):
         queue.info(7)
     calls = {call.name: call for call in tracer.calls}
-    assert calls["clCreateBuffer"].arguments["flags"] == "CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR"
+    source = "CL_MEM_USE_HOST_PTR" if queue.context._is_integrated else "CL_MEM_COPY_HOST_PTR"
+    assert calls["clCreateBuffer"].arguments["flags"] == f"CL_MEM_READ_WRITE | {source}"
     assert f"CL_CONTEXT_PLATFORM={platform.int_ptr:#x}" in str(calls["clCreateContext"])
     assert calls["clEnqueueNDRangeKernel"].arguments["global_work_size"] == "[1, 1]"
     assert (

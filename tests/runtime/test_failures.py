@@ -205,20 +205,20 @@ def test_a_native_kernels_error_reaches_other_queues_and_it_cannot_wait(queue):
 
 
 @pytest.mark.any_driver
-@pytest.mark.parametrize("queues", [1, 2])
-def test_many_user_events_take_linear_memory(context, queues):
-    x, lanes = floats(context, 0), [cl.Queue(context) for _ in range(queues)]
+@pytest.mark.parametrize("queue_count", [1, 2])
+def test_many_user_events_take_linear_memory(context, queue_count):
+    x, queues = floats(context, 0), [cl.Queue(context) for _ in range(queue_count)]
 
     def cost(count):
         gates, last = [cl.UserEvent(context) for _ in range(count)], []
         tracemalloc.start()
         for index, gate in enumerate(gates):
-            last = [x.enqueue_fill(lanes[index % queues], index, wait_for=[gate, *last])]
+            last = [x.enqueue_fill(queues[index % queue_count], index, wait_for=[gate, *last])]
         size = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         for gate in reversed(gates):
             gate.complete()
-        assert x.read(lanes[0], wait_for=last).tolist() == [count - 1]
+        assert x.read(queues[0], wait_for=last).tolist() == [count - 1]
         return size
 
     assert cost(2000) < 6 * cost(500)
