@@ -92,7 +92,8 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     def new_ref(self) -> Self:
         other = self._retained(self._state, self._handle)
-        other.__dict__ = vars(self) | vars(other)
+        # In place: free-threaded Python keeps a replaced dict, with its handle, until it collects.
+        vars(other).update(vars(self) | vars(other))
         return other
 
     def wait(self, timeout: float | None = None) -> None:
