@@ -57,6 +57,11 @@ def test_a_syntax_error_shows_the_users_file_and_line(context, tmp_path):
     assert "tempfile" not in message
 
 
+def test_an_error_names_an_invisible_character(context):
+    with pytest.raises(cl.BuildError, match=r"Line 2 holds the invisible character U\+200B"):
+        cl.Program(context, "\nkernel void f(global int *x) { *x = zz\u200bqq; }")
+
+
 def fresh(body):
     """For what a driver has cached, it has no messages."""
     return f"{body}\nkernel void k{time.time_ns()}(int n) {{}}\n"

@@ -59,6 +59,11 @@ def readable(log: str, source: Source | None) -> list[str]:
         if quoted and quoted[0].strip() not in following:
             indent = re.sub(r"[^\t]", " ", quoted[0][: column - 1])
             result += [f"    {quoted[0]}", f"    {indent}^"]
+        # Such as the no-break spaces of code that was copied from a web page.
+        if unseen := [c for c in "".join(quoted) if not (c.isprintable() or c in "\t\r")]:
+            result.append(
+                f"    Line {number} holds the invisible character U+{ord(unseen[0]):04X}."
+            )
     return result
 
 
