@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import Forward, floats, kernels_for, needs, shared_between_tests
+from support import Forward, driver, floats, kernels_for, needs, shared_between_tests
 
 MASS = ("double", 2) if cl.select_device().double_fp_config else ("float", 4)
 BODY = cl.struct_dtype("Body", [("tag", "char"), ("at", "float3"), ("mass", *MASS), ("id", "int")])
@@ -68,7 +68,9 @@ def test_structs_by_pointer_and_by_value(queue, program):
     for arguments in [(cl.Buffer.copy_of(queue.context, packed), extra), (buffer, packed[0])]:
         with pytest.raises(TypeError, match="37 bytes each, and the struct has 64"):
             program["weigh"](queue, *arguments, global_size=1)
-    with pytest.raises(TypeError, match="got 2 numbers, and the struct has"):
+    # Oclgrind does not show where the fields of a padded struct lie.
+    reason = "unknown fields" if driver() == "Oclgrind" else "got 2 numbers, and the struct has"
+    with pytest.raises(TypeError, match=reason):
         program["weigh"](queue, buffer, (1, 2), global_size=1)
 
 
