@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cffi_cl._driver import calls
-from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import is_identifier
 from cffi_cl._program.build import compiler
 from cffi_cl._program.built import Built
 from cffi_cl._program.launch.structs import scalars_in
+from cffi_cl._program.reflect.type_probe import run_probe
 from cffi_cl._program.signature import Parameter
 from cffi_cl._runtime.context_state import ContextState
-from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import BuildError
 
 
@@ -56,13 +53,9 @@ class NamedFields:
             program = compiler.from_source(context, source, True, suffix)
         except BuildError:
             raise TypeError(f"got a dict of {paths}, and not all of those are fields") from None
-        kernel = self._state.create("Kernel", "clCreateKernel", program, b"cffi_cl_fields")
-        with Queue._private(context) as queue, Buffer(context, (len(paths), 2), np.uint32) as out:
-            pointer = (ffi.sizeof("cl_mem"), out._argument.pointer)
-            calls.call(context._api, "clSetKernelArg", kernel, 0, *pointer)
-            launch = (kernel, 1, calls.NULL, [1], calls.NULL)
-            queue._submitter.submit("clEnqueueNDRangeKernel", launch)
-            places = sorted(zip(out.read(queue).tolist(), paths, strict=True))
+        blank = np.zeros((len(paths), 2), np.uint32)
+        spans = run_probe(context, program, b"cffi_cl_fields", blank).tolist()
+        places = sorted(zip(spans, paths, strict=True))
         return [
             (path, sum(start <= field[0] < start + size for field in parameter.ctype.fields))
             for (start, size), path in places

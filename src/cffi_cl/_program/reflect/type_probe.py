@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import LANES, SCALARS
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._program.build.c_text import has_word
 from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
@@ -160,17 +162,20 @@ def _probe_source(questions: list[Question], with_fields: bool) -> str:
     )
 
 
-def _run(
-    context: Context, unit: Unit, questions: list[Question], prefix: str, with_fields: bool
-) -> dict[Question | None, CType | str]:
-    api = context._api
-    program = unit.build_with(_probe_source(questions, with_fields), prefix)
-    kernel = context._state.create("Kernel", "clCreateKernel", program, b"cffi_cl_probe")
-    blank = np.zeros(len(questions), _REPORT)
+def run_probe(context: Context, program: CData, name: bytes, blank: HostArray) -> HostArray:
+    """What one work-item of a kernel makes of `blank`, its only argument."""
+    api, kernel = context._api, context._state.create("Kernel", "clCreateKernel", program, name)
     with Queue._private(context) as queue, Buffer.copy_of(context, blank) as out:
         calls.call(api, "clSetKernelArg", kernel, 0, ffi.sizeof("cl_mem"), out._argument.pointer)
         queue._submitter.submit("clEnqueueNDRangeKernel", (kernel, 1, calls.NULL, [1], calls.NULL))
-        reports = out.read(queue)
+        return out.read(queue)
+
+
+def _run(
+    context: Context, unit: Unit, questions: list[Question], prefix: str, with_fields: bool
+) -> dict[Question | None, CType | str]:
+    program = unit.build_with(_probe_source(questions, with_fields), prefix)
+    reports = run_probe(context, program, b"cffi_cl_probe", np.zeros(len(questions), _REPORT))
     answers: dict[Question | None, CType | str] = {}
     # A driver may leave old bytes in padding, and the same 1 in both would pass for a bool.
     has_bool = has_word(unit.source.code, "bool") or has_word(unit.source.code, "_Bool")
