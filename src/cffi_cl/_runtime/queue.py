@@ -134,12 +134,11 @@ class Queue(Member, CommandQueueQueries):
         """A lone queue's small writes return early, and must seem finished to this one too."""
         state = self._state
         if (events := state.queues.unwaited_write) is True:
-            for (
-                submitter
-            ) in state.live_submitters():  # These markers too tell the host that commands ended.
+            # These markers too tell the host that commands ended.
+            for submitter in state.live_submitters():
                 submitter.remap()
-            queue_states = [t for t in list(state.queues) if t is not self._submitter.queue_state]
-            markers = filter(None, [queue_state.marker() for queue_state in queue_states])
+            own = self._submitter.queue_state
+            markers = filter(None, [q.marker() for q in list(state.queues) if q is not own])
             events = state.queues.unwaited_write = [Event._retained(state, m) for m in markers]
         if pending := [event for event in events or () if not event.done]:
             self._submitter.barrier(pending)
