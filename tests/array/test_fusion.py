@@ -1,8 +1,7 @@
-"""A fused function gives what it gives unfused, from one kernel."""
+"""A fused function gives what it gives unfused, from few kernels."""
 
 import collections
 import math
-import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,6 +23,8 @@ from array_support import (
     queue_of,
     scaled,
 )
+from cffi_cl.array._core.fused_calls import OPEN_TRACES
+from cffi_cl.array._fusion import tracing
 from support import Forward, driver
 
 LAUNCH = "clEnqueueNDRangeKernel"
@@ -79,7 +80,7 @@ def test_an_update_beside_a_reduction_of_several_passes(kind):
     assert_agree(step, both(queue_of(kind), data("i8", 17_001)))
 
 
-def test_pythons_own_part_runs_on_every_call():
+def test_keywords_and_a_closure_count():
     settings = {"scale": 2}
 
     @xp.fuse
@@ -92,69 +93,14 @@ def test_pythons_own_part_runs_on_every_call():
     assert [scale(x).tolist(), scale(x=x, flip=True).tolist()] == [[0, 0.5, 1], [0, -0.5, -1]]
 
 
-FORMULAS = {
-    "k * a + SCALE": True,
-    "xp.where(a > k, np.sqrt(a), abs(-a) * math.pi).sum()": True,
-    "a * SCALE if k else -a": True,
-    "a + 1 if b else a - 1": False,
-    "a + 1 if (a * b).max() > 0 else a - 1": False,
-    "a * float(b)": False,
-    "a * LISTED[0]": False,
-    "a * len(LISTED)": False,
-    "a * BOX.pi": False,
-    "a + OUTER": False,
-    "xp.add(a, 1, a) * 2": False,
-    "a[::-1] + a": False,
-    "a * [k, 2, 3]": False,
-    "a * (lambda: LISTED[0])()": False,
-}
-
-
-@pytest.mark.parametrize("text", FORMULAS)
-def test_a_formula_is_not_run_again_unless_that_could_matter(text):
-    queue, box, listed = queue_of("own"), types.SimpleNamespace(pi=3), [2]
-    outer = xp.ones(3, xp.float32, device=queue)
-    names = {"xp": xp, "np": np, "math": math, "SCALE": 2.0, "LISTED": listed, "BOX": box}
-    names["OUTER"] = outer
-    function = eval(f"lambda a, b, k: {text}", names)
-    fused, runs = xp.fuse(function), []
-
-    def check(b=1, k=0.5, dtype="f4"):
-        def operands():
-            return xp.asarray([1, 4, 9], dtype, device=queue), xp.asarray(b, "f4", device=queue), k
-
-        runs.clear()
-        given = operands()
-        sys.setprofile(lambda frame, *_: runs.append(frame.f_code))
-        try:
-            result = fused(*given)
-        finally:
-            sys.setprofile(None)
-        assert_same(result, function(*operands()).get(), ulps=8, scale=1)
-
-    check()
-    check()
-    assert (function.__code__ not in runs) == FORMULAS[text]
-    check(b=0)
-    check(dtype="i2")
-    listed[:], box.pi = [5, 6], 4
-    outer += 1
-    check()
-    names["SCALE"] = -0.0
-    check()
-    check(k=0)
-    function.__code__ = (lambda a, b, k: a - k).__code__
-    check()
-
-
 STATEMENTS = """
 a += b
-b -= 1
+b -= K
 c[1:] = c[:-1]
 a[::2] *= 2
 t = a + c
 t += b
-u = t * 2
+u = t * K
 u = a[::-1]
 u += t
 c[...] = t
@@ -169,23 +115,49 @@ u = m.copy(outer)
 a[[1, 2]] = c[:2]
 t = t + 1 if a[0] > 0 else t - 1
 u = m.zeros_like(a); u[1:] = t[1:]
+a[i] -= a[:i] @ t[:i]
+b[i + 1] = b[i] * 3 + c[i]
+c -= c[i]
+a[1:-1] = (t - u)[2:] + (t * 3)[:-2] + a[2:]
+t = (t[:, None] * u)[::-1, i] + LIST[i % len(LIST)]
+u = (a + b).reshape(2, 4).T.reshape(8) ^ helper(c)
+t = (a.reshape(2, 4) - u[:4]).sum(axis=1)[i % 2] + t
+a.reshape(4, 2)[:, 0] += (a * t).reshape(4, 2)[::-1, 1]
+t, u = u, t + (u * 2).view(m.int32)[::2]
+a, b = b, a
 """.strip().splitlines()
+LOOPS = ["{}", "{}", "for i in range(1, 3): {}", "for i in range(K % 3 + 2): {}"]
+STARTS = [(0, 8, 16, 24), (0, 0, 4, 24), (0, 8, 16, 0), (1, 0, 9, 14), (2, 10, 18, 26)]
+CHANGES = ["", "", "", "K += 1", "LIST[1] += 1", "LIST.append(5)", "helper = abs", "BOX.k = -2"]
+statements = st.sampled_from(STATEMENTS)
+blocks = st.builds(
+    str.format, st.sampled_from(LOOPS), st.lists(statements, min_size=1, max_size=3).map("; ".join)
+)
+calls = st.tuples(st.sampled_from(STARTS), st.sampled_from(CHANGES))
 
 
-@examples(40)
-@given(st.lists(st.sampled_from(STATEMENTS), min_size=2, max_size=6), st.sampled_from("0123"))
-def test_any_program_on_arrays_that_overlap(lines, aliasing):
-    text = "; ".join(["t = a + 0", "u = b + 0", *lines])
-    namespace = {}
-    inner = f"def f(m, a, b, c): nonlocal outer; {text}; return t, u, a"
-    exec(f"def make(outer):\n {inner}\n return f", namespace)
+@examples(20)
+@given(st.lists(blocks, min_size=1, max_size=4), st.lists(calls, min_size=1, max_size=2))
+def test_any_program_with_loops_aliasing_and_changing_globals(lines, turns):
+    body = "\n ".join(["global outer", "t = a + 0; u = b + 0; i = 2", *lines, "return t, u, a"])
+    start = "K = 2; LIST = [1, 2]\ndef helper(x): return x * BOX.k\n"
 
-    def run(module, memory):
-        starts = {"0": (0, 8, 16, 24), "1": (0, 0, 4, 24), "2": (0, 8, 16, 0), "3": (1, 0, 9, 14)}
-        a, b, c, outer = (memory[start : start + 8] for start in starts[aliasing])
-        return *xp.fuse(namespace["make"](outer))(module, a, b, c), memory
+    def run(module, memory, wrap):
+        names = {"m": module, "BOX": types.SimpleNamespace(k=3)}
+        exec(f"{start}def f(a, b, c):\n {body}", names)
+        function, results = wrap(names["f"]), []
+        for starts, change in turns:
+            exec(change, names)
+            for shift in (0, 2, 0):
+                views = {at: memory[at + shift : at + shift + 8] for at in starts}
+                *given, names["outer"] = (views[at] for at in starts)
+                returned = function(*given)
+                assert any(returned[2] is x for x in given)
+                results += [*(x.copy() for x in returned), memory.copy()]
+        return results
 
-    assert_agree(run, both(queue_of("own"), data("i8", 32)))
+    host, ours = both(queue_of("own"), data("i8", 36))
+    assert_same(run(xp, ours, xp.fuse), run(np, host, lambda f: f))
 
 
 def test_results_keep_their_structure_and_their_own_shapes():
@@ -215,22 +187,60 @@ def test_a_long_loop_is_cut_into_kernels():
     assert_agree(iterate, *(both(queue_of("own"), data("i4", 9, seed)) for seed in (1, 2)))
 
 
-def test_an_error_leaves_earlier_updates_made_and_an_unreturned_array_says_so():
+@pytest.mark.parametrize(
+    ("mistake", "error"),
+    [
+        (lambda x: {}[0], KeyError),
+        (lambda x: x + x[:, None].T[:, [0, 0, 0]], ValueError),
+        (lambda x: x + xp.zeros(3, "i1", device=x.device), ValueError),
+        (lambda x: x + 300, OverflowError),
+        (lambda x: x**-1, ValueError),
+        (lambda x: x ** (x - 5), ValueError),
+        (lambda x: x[x + 1], IndexError),
+        (lambda x: x.astype("f4") * 10**400, OverflowError),
+        (lambda x: xp.broadcast_to(x, 2).__iadd__(1), ValueError),
+        (xp.ElementwiseKernel("y = x +;", inputs={"x": "i1"}, outputs={"y": "i1"}), cl.BuildError),
+    ],
+)
+def test_an_error_leaves_earlier_work_done_and_later_work_undone(mistake, error):
     left = []
 
     @xp.fuse
     def fails(x):
         x += 1
-        left.extend([x, x * 2])
-        raise KeyError
+        left.append(x * 2)
+        mistake(x)
+        x[...] = 9
 
-    x = xp.zeros(2, int, device=queue_of("own"))
-    with pytest.raises(KeyError):
+    x = xp.zeros(2, "i1", device=queue_of("own"))
+    with pytest.raises(error):
         fails(x)
-    assert (left[0] + x).tolist() == [2, 2]
-    for use in (left[1].get, lambda: x.__iadd__(left[1] + 1)):
-        with pytest.raises(RuntimeError, match="have it returned"):
-            use()
+    assert (x.tolist(), left[0].tolist()) == ([1, 1], [2, 2])
+
+
+def test_one_array_given_twice_is_one_object():
+    @xp.fuse
+    def accumulate(x, out):
+        if out is not x:
+            out[...] = 0
+        out += x
+        return out
+
+    x = xp.arange(1, 3, device=queue_of("own"))
+    for expected in ([2, 4], [4, 8]):
+        assert accumulate(x, x) is x
+        assert x.tolist() == expected
+    assert accumulate(x, x[...]).tolist() == [0, 0]
+
+
+def test_another_thread_sees_what_the_function_has_done():
+    @xp.fuse
+    def hands_over(x):
+        x += 1
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(lambda y: (x + y[1:]).tolist(), x[:2] * 10).result()
+
+    assert hands_over(xp.arange(3, device=queue_of("own"))) == [21, 22, 23]
 
 
 def test_threads_share_functions_and_a_queue():
@@ -259,8 +269,9 @@ def test_an_update_of_what_had_to_be_computed_first():
     assert_agree(updates, both(queue, data(REAL, (2, 3))), ({}, {"device": queue}))
 
 
-def test_a_loop_that_keeps_ending_kernels_goes_on_unfused(counted):
+def test_a_long_loop_has_few_kernels_and_buffers(counted, monkeypatch):
     counts, queue = counted
+    monkeypatch.setattr(tracing, "MOST_STEPS", 200)
 
     @xp.fuse
     def relax(_, u, steps):
@@ -269,9 +280,69 @@ def test_a_loop_that_keeps_ending_kernels_goes_on_unfused(counted):
             u[1:-1] += (u[2:] - u[:-2]) // 2
         return u, before + u
 
-    assert_agree(relax, both(queue, data("i8", 20)), 300)
-    assert counts[LAUNCH] < 4 * 300
-    assert counts["clCreateBuffer"] < 60 or driver() == "Oclgrind"  # There the tests have no pool.
+    for _ in range(2):
+        assert_agree(relax, both(queue, data("i8", 20)), 300)
+    assert counts[LAUNCH] <= 2 * (2 * 300 + 2)
+    assert counts["clBuildProgram"] <= 5
+    assert counts["clCreateBuffer"] < 20 or driver() == "Oclgrind"  # There the tests have no pool.
+
+
+def laplacian(u):
+    return 4 * u[1:-1, 1:-1] - u[2:, 1:-1] - u[:-2, 1:-1] - u[1:-1, 2:] - u[1:-1, :-2]
+
+
+def long_formula(_, x, y):
+    for k in range(40):
+        x = x * (k + 3) + (y ^ k)
+    return x
+
+
+def stencil_of_a_stencil(_, x, y):
+    y[2:-2, 2:-2] = laplacian(laplacian(x))
+    return y
+
+
+def recurrence(_, x, y):
+    for j in range(1, 6):
+        x[:, j] = x[:, j - 1] * y[0, j] + y[:, j]
+    return x
+
+
+def normalised(m, x, y):
+    t = x * y
+    return t - m.max(t, axis=1, keepdims=True)
+
+
+@both_patterns
+@pytest.mark.parametrize(
+    ("function", "launches"),
+    [(long_formula, 1), (stencil_of_a_stencil, 1), (recurrence, 1), (normalised, 2)],
+)
+def test_kinds_of_program_take_few_launches(function, launches, kind):
+    fused = xp.fuse(function)
+    for seed in range(2):
+        operands = [both(queue_of(kind), data("i8", (7, 9), [seed, k])) for k in range(2)]
+        assert_agree(lambda m, x, y: (fused(m, x, y), x, y), *operands)
+    first_line = fused.explain(xp, *(ours for _, ours in operands)).splitlines()[0]
+    assert f" makes {launches} launch" in first_line
+
+
+def test_a_function_that_keeps_reading_goes_on_unfused(monkeypatch):
+    monkeypatch.setattr(tracing, "_TRIAL_FLUSHES", 4)
+    traced = []
+
+    @xp.fuse
+    def collatz(x):
+        steps = 0
+        while x != 1:
+            x, steps = 3 * x + 1 if x % 2 else x // 2, steps + 1
+            traced.append(bool(OPEN_TRACES))
+        return steps
+
+    for is_traced in (True, True, False):
+        traced.clear()
+        assert collatz(xp.asarray(6, device=queue_of("own"))) == 8
+        assert (traced[0], traced[-1]) == (is_traced, False)
 
 
 def test_a_buffer_taken_inside_sees_each_update(counted):
@@ -295,9 +366,27 @@ def test_a_buffer_taken_inside_sees_each_update(counted):
     ]
 
 
-def test_two_queues_and_a_late_error(counted):
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_bound_launches_and_recordings_keep_their_place(is_recorded):
+    queue = queue_of("own")
+    source = "kernel void twice(global long *x) { x[get_global_id(0)] *= 2; }"
+    twice, x = cl.Program(queue.context, source)["twice"], xp.arange(3, device=queue)
+    launch = twice.bind(x, global_size=3)
+    if is_recorded:
+        with cl.Recording(queue) as launch:
+            twice(launch, x, global_size=3)
+
+    @xp.fuse
+    def mixed(x):
+        x += 1
+        before = x + 0
+        launch(queue)
+        return before, x + 0
+
+    assert [y.tolist() for y in mixed(x)] == [[1, 2, 3], [2, 4, 6]]
+    assert [y.tolist() for y in mixed(x)] == [[3, 5, 7], [6, 10, 14]]
+
+
+def test_two_queues(counted):
     x, y = xp.zeros(3, int, device=queue_of("own")), xp.zeros(3, int, device=counted[1])
     assert [z.device for z in xp.fuse(lambda a, b: (a + 1, b + 1))(x, y)] == [x.device, y.device]
-    with pytest.raises(ValueError, match="shape"):
-        xp.fuse(lambda a: a.__iadd__(1) + xp.zeros(2, int, device=a.device))(x)
-    assert x.tolist() == [1, 1, 1]

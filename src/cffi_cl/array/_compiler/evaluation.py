@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from threading import get_ident
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from cffi_cl.array._compiler import expression, planning
 from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, Recipe, Store, leaf
@@ -13,8 +12,9 @@ from cffi_cl.array._compiler.map_plans import allocator
 from cffi_cl.array._compiler.operations import converted
 from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core import transfer
-from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, apart, is_array
+from cffi_cl.array._core.array import BaseArray, apart, is_array
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.layout import Ints
 
 if TYPE_CHECKING:
@@ -49,16 +49,18 @@ def array_of(value: Any, *beside: Any) -> Array:
 
 
 def evaluate(how: Recipe, *values: Any) -> Any:
+    if OPEN_TRACES and (trace := trace_for(values)):
+        deferred = trace.defer(how, values)
+        if deferred is not None:
+            return deferred
     key: list[Any] = [how]
     plans = None
     for value in values:
-        if not isinstance(value, BaseArray):
-            key.append(type(value))
-        elif trace := value._trace:
-            return trace.apply(how, values)
-        else:
+        if isinstance(value, BaseArray):
             key.append(form := value._form)
             plans = form.plans
+        else:
+            key.append(type(value))
     if plans and (plan := plans.get(tuple(key))):
         return plan(*values)
     return compute(how, *values)
@@ -67,7 +69,7 @@ def evaluate(how: Recipe, *values: Any) -> Any:
 def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     """As `evaluate`, but never deferred. A recipe that gives a `Body` is scanned along `axis`."""
     engine = engine_among(values)
-    real = [v._real() if isinstance(v, BaseArray) else operand(v, engine) for v in values]
+    real = [v if isinstance(v, BaseArray) else operand(v, engine) for v in values]
     key: tuple[Any, ...] = (how, *[v._form if isinstance(v, BaseArray) else type(v) for v in real])
     key += (axis,) * bool(shape)
     plan = engine.plans.get(key) or engine.add_plan(
@@ -85,45 +87,33 @@ def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis:
         return (
             allocator(made) if 0 in shape else plan_scan(engine, shape, axis, wanted, forms, made)
         )
-    if isinstance(wanted, Store):
-        return planning.plan(engine, (), (wanted,), forms)
-    return planning.plan(engine, (wanted,) if isinstance(wanted, Node) else wanted, (), forms)
-
-
-class Assignment(NamedTuple):
-    """A recipe whose result goes into an array, which is then its first operand."""
-
-    deferred: Recipe
-    at_once: Recipe
+    return planning.plan(engine, wanted, forms)
 
 
 @expression.memoized
-def assignment(how: Recipe, casting: str = "same_kind") -> Assignment:
-    def value(target: Node, *operands: Node) -> Node:
-        return expression.shaped_like(converted(target.dtype, casting, how, *operands), target)
+def assignment(how: Recipe, casting: str = "same_kind") -> Recipe:
+    """A recipe whose result goes into an array, which is then its first operand."""
 
-    return Assignment(value, lambda target, *rest: Store(target.slot, value(target, *rest)))
+    def assign(target: Node, *operands: Node) -> Store:
+        value = converted(target.dtype, casting, how, *operands)
+        return Store(target.slot, expression.shaped_like(value, target))
+
+    return assign
 
 
-def store(how: Assignment, target: Array, *values: Any) -> Array:
-    """Put a recipe's result into `target`, as if every operand had been read first."""
+def store(how: Recipe, target: Array, *values: Any) -> Array:
+    """Make an `assignment`, as if every operand had been read first."""
     if not isinstance(target, BaseArray):
         raise TypeError(f"out takes a device array, not {type(target).__name__}")
-    if trace := target._trace:
-        return trace.store(how, target, values)
-    operands = []
-    for value in values:
-        if value is not target and is_array(value):
-            if trace := value._trace:
-                return trace.store(how, target, values)
-            value = apart(value, target)
-        operands.append(value)
-    evaluate(how.at_once, target, *operands)
+    if OPEN_TRACES and (trace := trace_for((target, *values))):
+        deferred = trace.defer(how, (target, *values))
+        if deferred is not None:
+            return target
+    operands = [apart(v, target) if v is not target and is_array(v) else v for v in values]
+    evaluate(how, target, *operands)
     return target
 
 
 def positions(engine: Engine, shape: Ints, strides: Ints | None = None) -> Array:
     """An operand that takes no memory: each element is its own offset, by default in C order."""
-    array = engine.form(engine.rules.integer, shape, strides, "positions").over(None)
-    trace = OPEN_TRACES.get(get_ident())
-    return trace.stand_in(array) if trace else array
+    return engine.form(engine.rules.integer, shape, strides, "positions").over(None)

@@ -159,6 +159,12 @@ def scalar(
     return node("scalar", dtype, slot=slot, detail=convert or by_dtype.get(dtype.char), rules=rules)
 
 
+@memoized
+def in_slot(number: Node, slot: int) -> Node:
+    """The leaf of a number of the same type, in another slot."""
+    return node(number.kind, number.dtype, slot=slot, detail=number.detail)
+
+
 def _half_bits(value: float) -> int:
     return int(np.float16(value).view(np.uint16))
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, Form, before_access, is_array
+from cffi_cl.array._core.array import Form, is_array
 from cffi_cl.array._core.engine import Engine, Plan
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_launch
 from cffi_cl.array._core.layout import Axis, Ints
 from cffi_cl.errors import UnsupportedError
 
@@ -25,17 +25,17 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 _RUN = """
-def make(launch, queue, exposed, wait_if_exposed, sizes, groups, {fixed}):
+def make(kernel, queue, exposed, wait_if_exposed, sizes, groups, {fixed}):
+    call = kernel.__call__
     def run({given}):
-        if OPEN_TRACES:
-            before_access(({read}), ({written}))
+        launch = before_launch(kernel, ({used})) if OPEN_TRACES else call
 {allocations}
         try:
             launch(queue, {arguments} global_size=sizes, local_size=groups)
         except OverflowError:
             launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)
         if exposed:
-            wait_if_exposed(({read}{written}))
+            wait_if_exposed(({used}))
         return {results}
     return run
 """
@@ -93,7 +93,7 @@ def launcher(
     source = _source(rendering, pattern, _defines(template.defines), template.files)
     kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size, types)
     return _maker(rendering, given, len(made), len(constants))(
-        kernel.__call__,
+        kernel,
         engine.queue,
         engine.exposed,
         engine.wait_if_exposed,
@@ -164,8 +164,7 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
             + listed("c{}", range(constants))
             + listed("convert{}", range(len(rendering.scalars))),
             given=listed("v{}", range(given)),
-            read=listed("v{}", [slot for slot in old if slot not in rendering.written]),
-            written=listed("v{}", [slot for slot in old if slot in rendering.written]),
+            used=listed("v{}", old),
             allocations="".join(f"        v{slot} = empty{slot}()\n" for slot in new),
             arguments=arguments + listed("c{}", range(constants)),
             singles=listed("{}", singles),
@@ -178,7 +177,7 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
 def _compiled(text: str) -> Callable[..., Plan]:
     namespace: dict[str, Any] = {
         "OPEN_TRACES": OPEN_TRACES,
-        "before_access": before_access,
+        "before_launch": before_launch,
         "launch_again": _launch_again,
     }
     exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)
@@ -240,23 +239,17 @@ class Fixed:
     def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
         """It may write only arrays that are new. A kernel's `local_size` is always the same."""
         engine = self._engine
-        arrays: list[Any] = []
+        if not (kernel := self._kernels.get(name)):
+            types: list[DType | None] = []
+            for value in values:
+                integer = engine.rules.integer
+                types += [None, integer] if is_array(value) else [getattr(value, "dtype", integer)]
+            kernel = self._kernels[name] = engine.kernel(self._source, name, local_size, types)
+        arrays = [value for value in values if is_array(value)]
+        launch = before_launch(kernel, arrays) if OPEN_TRACES else kernel.__call__
         arguments: list[Any] = []
         for value in values:
-            if is_array(value):
-                arrays.append(value)
-                arguments += value._buffer, value._offset
-            else:
-                arguments.append(value)
-        if OPEN_TRACES:
-            before_access(arrays)
-        if not (kernel := self._kernels.get(name)):
-            types = (
-                None if type(a) is Buffer else getattr(a, "dtype", engine.rules.integer)
-                for a in arguments
-            )
-            kernel = engine.kernel(self._source, name, local_size, types).__call__
-            self._kernels[name] = kernel
-        kernel(engine.queue, *arguments, global_size=global_size, local_size=local_size)
+            arguments += (value._buffer, value._offset) if is_array(value) else (value,)
+        launch(engine.queue, *arguments, global_size=global_size, local_size=local_size)
         if engine.exposed:
             engine.wait_if_exposed(arrays)

@@ -1,19 +1,21 @@
-"""Decides which kernels give a set of results, for operands of known forms."""
+"""Checks an operation against the forms of its operands, and chooses the kind of its kernel."""
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from cffi_cl.array._compiler import expression
 from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, memoized
 from cffi_cl.array._compiler.fold_plans import Forms, plan_reduction
-from cffi_cl.array._compiler.launching import as_tuple
 from cffi_cl.array._compiler.map_plans import allocator, plan_map
 from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine, Plan
+from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
 
 
@@ -28,18 +30,20 @@ def domain(slots: int, forms: Forms) -> Ints:
     )
 
 
-def shape_of(node: Node, forms: Forms) -> Ints:
-    shape = domain(node.slots, forms)
-    if node.kind != "reduction":
-        return shape
-    axes = _axes(node, shape)
-    if node.detail.keepdims:
-        return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
-    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
-
-
-def _axes(node: Node, shape: Ints) -> Ints:
+def reduced_axes(node: Node, shape: Ints) -> Ints:
     return tuple(range(len(shape))) if node.detail.axes is None else node.detail.axes
+
+
+def result_form(engine: Engine, node: Node, shape: Ints) -> Form:
+    """That of a node's result, for operands that broadcast to `shape`."""
+    if node.kind == "reduction":
+        axes, keepdims = reduced_axes(node, shape), node.detail.keepdims
+        shape = tuple(
+            1 if axis in axes else extent
+            for axis, extent in enumerate(shape)
+            if keepdims or axis not in axes
+        )
+    return engine.result_form(node.dtype, shape)
 
 
 def engine_in(forms: Forms, default: Engine) -> Engine:
@@ -65,93 +69,57 @@ def check_shapes(result: Ints, target: Ints) -> None:
         raise ValueError(f"a result of shape {result} cannot go into an array of shape {target}")
 
 
-class _Group:
-    """The results of one kernel, by their places among all results."""
-
-    def __init__(self, engine: Engine, shape: Ints) -> None:
-        self.engine, self.shape = engine, shape
-        self.axes: Ints | None = None
-        self.values: list[int] = []
-        self.reductions: list[int] = []
-        self.slots = 0
-        self.outputs = 0
-        """The arrays that it writes, a reduction's partial totals among them."""
-        self.preambles: frozenset[str] = frozenset()
-
-    def takes(self, other: _Group) -> bool:
-        count = (self.slots | other.slots).bit_count() + self.outputs
-        return (
-            (self.engine, self.shape) == (other.engine, other.shape)
-            and (other.axes is None or self.axes in (None, other.axes))
-            and count < self.engine.rules.most_operands
-            and len(self.preambles | other.preambles) <= 1
-        )
-
-    def add(self, other: _Group) -> None:
-        self.axes = self.axes if other.axes is None else other.axes
-        self.values += other.values
-        self.reductions += other.reductions
-        self.slots |= other.slots
-        self.outputs += other.outputs
-        self.preambles |= other.preambles
+def outputs(wanted: Node | Nodes | Store) -> tuple[Nodes, tuple[Store, ...]]:
+    """The new results and the stores in what a recipe gave."""
+    if isinstance(wanted, Store):
+        return (), (wanted,)
+    return (wanted,) if isinstance(wanted, Node) else wanted, ()
 
 
-def plan(default: Engine, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Plan:
-    """A kernel for each shape among the results. That of the stores, of one shape, runs last."""
-
-    def group_of(node: Node, slots: int) -> _Group:
-        engine = engine_in([forms[slot] for slot in expression.slots_in(slots)], default)
-        group = _Group(engine, domain(slots, forms))
-        group.slots, group.preambles = slots, node.preambles
-        group.outputs = 1 + len(node.detail.fold.neutral) if node.kind == "reduction" else 1
-        return group
-
-    groups: list[_Group] = []
+def checked_shape(nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Ints:
+    """That of the elements which an operation visits."""
     for store in stores:
         target = forms[store.slot]
         assert target
         check_target(target, domain(store.value.slots, forms))
-        group = group_of(store.value, 1 << store.slot | store.value.slots)
-        groups = groups or [_Group(group.engine, group.shape)]
-        groups[0].add(group)
-    for index, node in enumerate(nodes):
-        group = group_of(node, node.slots)
-        group.axes = _axes(node, group.shape) if node.kind == "reduction" else None
-        (group.values if group.axes is None else group.reductions).append(index)
-        if earlier := next((g for g in groups if g.takes(group)), None):
-            earlier.add(group)
-        else:
-            groups.append(group)
-    plans = [_plan_group(g, nodes, stores * (g is groups[0]), forms) for g in groups[::-1]]
+        return target.shape
+    return domain(functools.reduce(operator.or_, [node.slots for node in nodes]), forms)
+
+
+def plan(default: Engine, wanted: Node | Nodes | Store, forms: Forms) -> Plan:
+    """The plan of one operation, which first looks for the faults that its data may have."""
+    nodes, stores = outputs(wanted)
+    engine = engine_in(forms, default)
+    run = plan_kernel(engine, checked_shape(nodes, stores, forms), nodes, stores, forms)
     guards = {guard for node in (*nodes, *(s.value for s in stores)) for guard in node.guards}
-    checks = [(plan(default, (g.is_found,), (), forms), g.message) for g in guards]
-    order = [index for g in groups[::-1] for index in g.values + g.reductions]
-    if len(plans) == 1 and not checks and order == sorted(order):
-        return plans[0]
-    places = [order.index(index) for index in range(len(nodes))]
+    checks = [(plan(engine, guard.is_found, forms), guard.message) for guard in guards]
 
-    def run(*values: Any) -> Any:
+    def run_checked(*values: Any) -> Any:
         for is_found, message in checks:
-            if is_found(*values):
-                raise ValueError(message)
-        results = [result for each in plans for result in as_tuple(each(*values))]
-        return results[0] if len(results) == 1 else tuple(results[place] for place in places)
+            host_step(functools.partial(_refuse, message), is_found(*values))
+        return run(*values)
 
-    return run
+    return run_checked if checks else run
 
 
-def _plan_group(group: _Group, nodes: Nodes, stores: tuple[Store, ...], forms: Forms) -> Plan:
-    engine, shape, axes = group.engine, group.shape, group.axes
-    values = [nodes[index] for index in group.values]
+def _refuse(message: str, is_found: Any) -> None:
+    if is_found:
+        raise ValueError(message)
+
+
+def plan_kernel(
+    engine: Engine, shape: Ints, nodes: Nodes, stores: tuple[Store, ...], forms: Forms
+) -> Plan:
+    """Makes the stores, and returns an array for each node. Reductions come last among those."""
+    values = [node for node in nodes if node.kind != "reduction"]
     made = [engine.result_form(node.dtype, shape) for node in values]
     stores += tuple(Store(slot, node) for slot, node in enumerate(values, len(forms)))
-    if axes is None:
+    if not (reductions := nodes[len(values) :]):
         return plan_map(engine, shape, stores, forms, made)
-    reductions = tuple(nodes[index] for index in group.reductions)
-    results = [engine.result_form(node.dtype, shape_of(node, forms)) for node in reductions]
+    results = [result_form(engine, node, shape) for node in reductions]
     if not results[0].size:
         return allocator([*made, *results])
-    joint = _joint(reductions)
+    joint, axes = _joint(reductions), reduced_axes(reductions[0], shape)
     body = Body(stores, joint.fold, joint.terms)
     return plan_reduction(engine, shape, axes, body, joint.finish, forms, made, results)
 

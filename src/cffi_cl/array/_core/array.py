@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from threading import get_ident
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, Deferred, after_allocation
 from cffi_cl.array._core.layout import Ints, c_strides
 from cffi_cl.array._core.pool import Lease
 
@@ -23,20 +22,6 @@ Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
 Positions have no memory: each element is its own offset."""
 
 
-class Tracer(Protocol):
-    """What eager operations ask of a fused call."""
-
-    def stand_in(self, array: Array) -> Array: ...
-    def apply(self, how: Any, values: Sequence[Any]) -> Any: ...
-    def store(self, how: Any, target: Any, values: Sequence[Any]) -> Array: ...
-    def before_access(self, read: Sequence[Array], written: Sequence[Array]) -> None: ...
-    def give_up(self) -> None: ...
-
-
-OPEN_TRACES: dict[int, Tracer] = {}
-"""By thread, the fused call in progress."""
-
-
 class Form:
     """All about an array but its address. A plan holds for any operands of the same forms."""
 
@@ -45,8 +30,6 @@ class Form:
     ) -> None:
         self.engine, self.plans, self._new_array = engine, engine.plans, engine.array_class
         self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
-        self.leaves: dict[int, Any] = {}
-        """By slot, the node that reads an operand of this form."""
         self.size = math.prod(shape)
         self.is_contiguous = strides == c_strides(shape)
         moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
@@ -69,6 +52,8 @@ class Form:
         # One statement, so that no interrupt leaves a lease without its buffer.
         array._buffer = (lease := Lease(array, self._give_back)).buffer = buffer
         array._holder = lease
+        if OPEN_TRACES:
+            after_allocation(array)
         return array
 
     def of_view(self, shape: Ints, strides: Ints | None, role: Role | None = None) -> Form:
@@ -87,20 +72,14 @@ class BaseArray:
     __slots__ = ("__weakref__", "_buffer", "_form", "_holder", "_offset")
     _form: Form
     _buffer: Buffer
-    """Untyped; None for positions."""
+    """Untyped. None for positions, and a `Deferred` until a fused call has computed it."""
     _offset: int
     _holder: Any
     """What keeps the buffer out of the pool: a `Lease`, its holder, or the array that has one."""
-    _trace: Tracer | None = None
-    """Set on the stand-ins that a fused function gets."""
 
     @property
     def _engine(self) -> Engine:
         return self._form.engine
-
-    def _real(self) -> Array:
-        """Itself; for a stand-in, the array that it stands for, computed if need be."""
-        return self  # type: ignore[return-value]
 
 
 def is_array(value: object) -> TypeIs[Array]:
@@ -116,7 +95,7 @@ def owner_of(array: Array) -> Array | None:
 
 def viewable(x: Array) -> Array:
     """`x`, or a copy if it is a scalar: a value does not change with what is made from it."""
-    return x.copy() if x._real()._form.role == "scalar" else x
+    return x.copy() if x._form.role == "scalar" else x
 
 
 def view(
@@ -125,13 +104,19 @@ def view(
     """Other elements of the same memory. `shift` is from the first element of `x`."""
     if role is None:
         x = viewable(x)
-    return view_as(x, x._real()._form.of_view(shape, strides, role), x._offset + shift)
+    return view_as(x, x._form.of_view(shape, strides, role), x._offset + shift)
 
 
 def view_as(x: Array, form: Form, offset: int) -> Array:
-    real = x._real()
-    result = form.over(real._buffer, offset, owner_of(real))
-    return x._trace.stand_in(result) if x._trace else result
+    result = form.over(buffer := x._buffer, offset, owner_of(x))
+    if OPEN_TRACES and isinstance(buffer, Deferred):
+        buffer.add(result)
+    return result
+
+
+def is_private(array: Array) -> bool:
+    """Whether only array operations can reach its memory: no kernel or buffer has been given it."""
+    return type(getattr(owner_of(array), "_holder", None)) is Lease
 
 
 def byte_range(array: Array) -> tuple[int, int]:
@@ -147,6 +132,11 @@ def overlap(first: Array, second: Array) -> bool:
         return False  # Two blocks of a pool.
     if first._buffer is None or second._buffer is None:
         return False
+    if first._buffer is second._buffer:
+        (start, stop), (other_start, other_stop) = byte_range(first), byte_range(second)
+        return start < other_stop and other_start < stop
+    if isinstance(first._buffer, Deferred) or isinstance(second._buffer, Deferred):
+        return False
     ours, theirs = first._buffer._argument, second._buffer._argument
     if ours.root == theirs.root:
         return ours.overlaps(*byte_range(first), theirs, *byte_range(second))
@@ -156,9 +146,7 @@ def overlap(first: Array, second: Array) -> bool:
 
 
 def may_share(first: Array, second: Array) -> bool:
-    """As `overlap`, for an operation that may reach beyond the elements of its forms."""
-    if first._buffer is None or second._buffer is None:
-        return False
+    """As `overlap`, for any views of two arrays that have memory."""
     return first._buffer._argument.root == second._buffer._argument.root or overlap(first, second)
 
 
@@ -175,16 +163,3 @@ def coincide(first: Array, second: Array) -> bool:
 def apart(source: Array, target: Array) -> Array:
     """`source`, or a copy of it if writing `target` could change elements not yet read."""
     return source.copy() if overlap(source, target) and not coincide(source, target) else source
-
-
-def before_access(read: Sequence[Array], written: Sequence[Array] = ()) -> None:
-    """Before memory is used at once, put it in order with what a fused call has deferred."""
-    if trace := OPEN_TRACES.get(get_ident()):
-        trace.before_access(read, written)
-
-
-def stop_deferring(exposed: Sequence[Array]) -> None:
-    """Before memory is given to what may use it at any time, unseen by a fused call."""
-    if trace := OPEN_TRACES.get(get_ident()):
-        trace.before_access(exposed, exposed)
-        trace.give_up()

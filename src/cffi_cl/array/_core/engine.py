@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from cffi_cl._base.containers import remember
+from cffi_cl._base.containers import Attachments, remember
 from cffi_cl._driver import quirks
 from cffi_cl._generated.constants import CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
 from cffi_cl._memory.buffer import Buffer
@@ -85,6 +85,8 @@ class Engine:
         """By token, the identity of each buffer that the host can see without asking."""
         self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
         """By form and basic index, the form and offset that it selects."""
+        self.fusion = Attachments()
+        """What fused calls keep for later ones."""
         self._forms: dict[tuple[Any, ...], Form] = {}
         self._live_forms = weakref.WeakValueDictionary[tuple[Any, ...], Form]()
         self._programs = context._attached.attach(Programs(context))
@@ -95,6 +97,7 @@ class Engine:
         self.pool.clear()
         self.plans.clear()
         self.views.clear()
+        self.fusion.clear()
         self._forms.clear()
         self._programs.clear()
 

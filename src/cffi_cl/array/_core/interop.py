@@ -17,8 +17,9 @@ from cffi_cl._memory.pyopencl_memory import ArrayTurns, adopt, is_pyopencl_array
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import Role, byte_range, owner_of, stop_deferring
+from cffi_cl.array._core.array import Role, byte_range, owner_of
 from cffi_cl.array._core.engine import Engine, engine_of
+from cffi_cl.array._core.fused_calls import before_sharing
 from cffi_cl.array._core.pool import Lease, LeaseHolder
 
 if TYPE_CHECKING:
@@ -84,8 +85,7 @@ def _only_queue(buffer: Buffer) -> Queue:
 
 
 def to_buffer(x: Array) -> Buffer:
-    x = x._real()
-    stop_deferring([x])
+    before_sharing(x)
     window = _window(x, "this is")
     _leave_pool(x)
     return window._alias(x.shape, x.dtype)
@@ -171,11 +171,10 @@ def mark_as_copy(capsule: object) -> None:
 
 def to_host(x: Array) -> HostArray:
     """A NumPy array over the same memory, on a device that shares the host's. Waits."""
-    x = x._real()
+    before_sharing(x)
     form, buffer = x._form, x._buffer
     if not form.size:
         return np.empty(form.shape, form.dtype)
-    stop_deferring([x])
     _leave_pool(x)
     # There a mapped block is the buffer's own storage, and stays so once unmapped.
     with buffer.map(form.engine.queue) as mapped:

@@ -11,8 +11,8 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import OPEN_TRACES, before_access
 from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, after_upload, before_read
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
@@ -40,19 +40,20 @@ def upload(engine: Engine, host: HostArray) -> Array:
     array = engine.empty(dtypes.checked(host_arrays.native(host.dtype)), host.shape)
     if host.size:
         array._buffer.write(engine.queue, host)
+        if OPEN_TRACES:
+            after_upload(array, host)
     return array
 
 
 def contiguous(x: Array) -> Array:
-    x = x._real()
-    return x if x._form.is_contiguous else x.copy()._real()
+    return x if x._form.is_contiguous else x.copy()
 
 
 def download(x: Array, out: HostArray | None = None) -> HostArray:
     x = contiguous(x)
     form = x._form
     if OPEN_TRACES:
-        before_access([x])
+        before_read(x)
     if out is None:
         out = host_arrays.empty(form.shape, form.dtype)
     elif host_arrays.destination_for(out, form.dtype).shape != form.shape:
@@ -69,7 +70,7 @@ def move(x: Array, engine: Engine) -> Array:
     if source.context != target.context:
         return upload(engine, download(x))
     x = contiguous(x)
-    before_access([x])
+    before_read(x)
     result = engine.empty(x.dtype, x.shape)
     try:
         copied = x._buffer.enqueue_copy_to(

@@ -43,6 +43,11 @@ class Tuning(NamedTuple):
         )
         return cls(is_cpu, in_loops, group, min(device.local_mem_size, 32 << 10), parameters, rules)
 
+    @property
+    def operand_places(self) -> int:
+        """The parameters that are left for a kernel's numbers, and for its arrays at two each."""
+        return self.most_parameters - _OWN_PARAMETERS
+
     def index_type(self, reach: int) -> DType:
         """A GPU's 32-bit arithmetic is faster. The margin is for sums that overshoot an edge."""
         if reach < 2**30:

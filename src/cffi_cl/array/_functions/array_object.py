@@ -18,8 +18,9 @@ from cffi_cl._pickled import reduced
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, interop, transfer
-from cffi_cl.array._core.array import OPEN_TRACES, BaseArray, before_access
+from cffi_cl.array._core.array import BaseArray
 from cffi_cl.array._core.engine import engine_of
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_sharing
 from cffi_cl.array._core.interop import DLPACK_CPU, DLPACK_OPENCL
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import (
@@ -58,11 +59,11 @@ class Array(BaseArray):
     @property
     def _argument(self) -> Storage:
         if OPEN_TRACES:
-            before_access([self], [self])
+            before_sharing(self)
         try:
             return self._storage
         except AttributeError:
-            self._storage = interop.to_argument(self._real())
+            self._storage = interop.to_argument(self)
             return self._storage
 
     @property

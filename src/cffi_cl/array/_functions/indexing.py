@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +18,7 @@ from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._core import layout, transfer
 from cffi_cl.array._core.array import coincide, is_array, overlap, view, view_as, viewable
 from cffi_cl.array._core.dtypes import BOOL, INT64
+from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import arange, as_value
 from cffi_cl.array._functions.cumulative import flatnonzero, nonzero, select
@@ -87,7 +89,7 @@ def assign(x: Array, key: Any, value: Any) -> None:
         return
     if not is_array(value):
         value = as_value(value, target.dtype, target._engine)
-    elif (known := getattr(value, "_array", value)) is not None and coincide(known, target._real()):
+    elif coincide(value, target):
         return  # `a[i:j] += b` ends by assigning the view to itself.
     store(_COPY, target, _fitted(value, len(target.shape)))
 
@@ -95,8 +97,7 @@ def assign(x: Array, key: Any, value: Any) -> None:
 def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
     if may_copy:
         x = viewable(x)
-    real = x._real()
-    form, known = real._form, real._form.engine.views
+    form, known = x._form, x._form.engine.views
     key = (form, *[_bounds(i) if type(i) is slice else i for i in items])
     try:
         found, shift = known[key]
@@ -105,7 +106,7 @@ def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
         found = form.of_view(shape, strides)
         if type(miss) is KeyError:
             remember(known, key, (found, shift), _MOST_VIEWS)
-    result = view_as(x, found, real._offset + shift)
+    result = view_as(x, found, x._offset + shift)
     # One element is a value, as in NumPy, which later writes to the array leave alone.
     return result.copy() if may_copy and not found.shape and ... not in items else result
 
@@ -113,9 +114,8 @@ def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
 def _from_vector(x: Array, index: Array) -> Array:
     """The commonest case, in which one kernel gathers and finds the index that reaches furthest."""
     extent, stride = x.size, x._form.strides[0]
-    result, reach = compute(_gathered_within, view(x._real(), (), ()), index, extent, stride)
-    if int(reach) >= extent:
-        _check_bounds(index, 0, extent)
+    result, reach = compute(_gathered_within, view(x, (), ()), index, extent, stride)
+    host_step(functools.partial(_check_reach, 0, extent), index, reach)
     return result  # type: ignore[no-any-return]
 
 
@@ -149,7 +149,7 @@ class _Picked:
     """
 
     def __init__(self, x: Array, items: tuple[Any, ...]) -> None:
-        self._x = x = x._real()
+        self._x = x
         self._may_repeat = False
         given = [_index_item(item) for item in items]
         counts = [_axes_taken(item) for item in given]
@@ -186,7 +186,7 @@ class _Picked:
         index, extent, stride = parts[0]
         for other in parts[1:]:
             index, extent, stride = compute(_moved, index, extent, stride, *other), 0, 1
-        self.address = (index[(..., *[None] * (len(others) - cut))]._real(), extent, stride)
+        self.address = (index[(..., *[None] * (len(others) - cut))], extent, stride)
 
     def _parts(self, base: Array, item: Any, axis: int, at: int) -> list[tuple[Array, int, int]]:
         """Checked indices on the device, each with its axis's extent and stride."""
@@ -210,8 +210,7 @@ class _Picked:
         check_target(window._form, value.shape)
         varies = False
         if is_array(value):
-            value = value._real()
-            value = value.copy()._real() if overlap(value, x) else value
+            value = value.copy() if overlap(value, x) else value
             strides = layout.broadcast_strides(value.shape, value._form.strides, window.shape)
             varies = any(strides[self._indexed])
         if overlap(address[0], x):
@@ -223,7 +222,7 @@ class _Picked:
 def _index_item(item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    array = item._real() if is_array(item) else np.asarray(item)
+    array = item if is_array(item) else np.asarray(item)
     if not array.size and isinstance(item, list | tuple):
         return array.astype(INT64)
     if array.dtype.kind not in "biu":
@@ -240,8 +239,18 @@ def _axes_taken(item: Any) -> int:
 
 
 def _check_bounds(index: Any, axis: int, extent: int) -> None:
-    if not index.size or (is_array(index) and int(compute(_reach, index)) < extent):
-        return
+    if index.size and is_array(index):
+        host_step(functools.partial(_check_reach, axis, extent), index, compute(_reach, index))
+    elif index.size:
+        _check_ends(axis, extent, index)
+
+
+def _check_reach(axis: int, extent: int, index: Array, reach: Array) -> None:
+    if int(reach) >= extent:
+        _check_ends(axis, extent, index)
+
+
+def _check_ends(axis: int, extent: int, index: Any) -> None:
     for end in (index.min(), index.max()):
         layout.position(int(end), axis, extent)
 

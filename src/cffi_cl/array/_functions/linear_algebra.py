@@ -104,7 +104,7 @@ def _as(x: Array, dtype: DType) -> Array:
 
 
 def _batch_of(x: Array, batch: Ints) -> Array:
-    return (x if x.shape[:-2] == batch else views.broadcast_to(x, batch + x.shape[-2:]))._real()
+    return x if x.shape[:-2] == batch else views.broadcast_to(x, batch + x.shape[-2:])
 
 
 def _spacing(x: Array) -> Ints | None:
@@ -114,7 +114,7 @@ def _spacing(x: Array) -> Ints | None:
 
 
 def _starts(x: Array) -> Array:
-    return positions(x._engine, x.shape[:-2], x._form.strides[:-2]).copy()._real()
+    return positions(x._engine, x.shape[:-2], x._form.strides[:-2]).copy()
 
 
 def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int) -> None:

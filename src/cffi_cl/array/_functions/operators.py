@@ -11,6 +11,7 @@ from cffi_cl.array._compiler.evaluation import assignment, evaluate, store
 from cffi_cl.array._compiler.expression import SCALAR_TYPES, same
 from cffi_cl.array._compiler.operations import of_ufunc
 from cffi_cl.array._core.array import BaseArray, is_array
+from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._functions import cumulative, linear_algebra, statistical
 from cffi_cl.array._functions.creation import full_like
 from cffi_cl.array._functions.elementwise import Operand, apply
@@ -44,7 +45,7 @@ def forward(ufunc: np.ufunc) -> Operator:
 
     def operator(self: Any, other: Any) -> Any:
         # The first lines of `evaluate`, for the commonest case: they are a third of its time.
-        if not self._trace:
+        if not OPEN_TRACES:
             form = self._form
             key = (how, form, other._form if type(other) is type(self) else type(other))
             if plan := form.plans.get(key):

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import Shape
+from cffi_cl._memory.storage import ALIGNED
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import dtypes, layout
 from cffi_cl.array._core.array import view, view_as
@@ -189,7 +190,9 @@ def _retyped(
     x: Array, dtype: DType, shape: Ints, byte_strides: list[int], start: int, inner: Ints
 ) -> Array:
     size, offset = dtype.itemsize, x._offset * x.itemsize + start
-    is_aligned = not x._buffer._argument.kind.alignment % dtypes.alignment(dtype)
+    # The pool's blocks are aligned for anything.
+    alignment = ALIGNED if x._holder is not None else x._buffer._argument.kind.alignment
+    is_aligned = not alignment % dtypes.alignment(dtype)
     if not is_aligned or any(step % size for step in (offset, *byte_strides)):
         raise ValueError(
             f"these bytes are not at multiples of {size}, as {describe(dtype)} must be"

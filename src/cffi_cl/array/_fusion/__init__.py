@@ -1,1 +1,1 @@
-"""Runs a whole function of arrays as one kernel."""
+"""`@xp.fuse`: defers a function's operations, runs them in few kernels, and replays those."""

@@ -1,83 +1,61 @@
 """`@xp.fuse`."""
 
 import functools
-from collections.abc import Callable, Sequence
-from threading import get_ident
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
-from cffi_cl.array._core.array import OPEN_TRACES
-from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.replay import Formula, formula_of
-from cffi_cl.array._fusion.stand_in import StandIn
-from cffi_cl.array._fusion.tracing import Trace
+from cffi_cl.array._fusion.calls import History, run
+from cffi_cl.array._fusion.explanation import explain
 
 __all__ = ["fuse"]
 
 _Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
+_Result_co = TypeVar("_Result_co", covariant=True)
 
 
-def fuse(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Run a function of arrays and numbers as one kernel, with the results that it has unfused.
+class Fused(Protocol[_Parameters, _Result_co]):
+    """A function under `@xp.fuse`."""
 
-    Elementwise operations, views, in-place updates and final reductions go into the kernel.
-    Anything else, such as a sort or a reduction that is used further, works too, and starts
-    another. A number is an argument of the kernel, so a new value builds nothing.
+    def __call__(
+        self, *arguments: _Parameters.args, **options: _Parameters.kwargs
+    ) -> _Result_co: ...
+
+    def explain(self, *arguments: _Parameters.args, **options: _Parameters.kwargs) -> str:
+        """The kernels of a call, their source, and whether it is replayed, or else why not.
+
+        It makes the call, and then puts back the elements of the arrays that the call could see.
+        """
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type, /) -> Callable[..., _Result_co]: ...
+
+
+def fuse(function: Callable[_Parameters, _Result_co]) -> Fused[_Parameters, _Result_co]:
+    """Run a function of arrays in as few kernels as it can, with the results that it has unfused.
+
+    The first call defers the function's operations and puts them together. A later call with
+    arrays of the same shapes, strides and dtypes, and with nothing else changed that the function
+    can read, launches the same kernels again without running the function. A function that has
+    other effects, or that reads elements in Python, runs at every call.
+
+    Examples
+    --------
+    >>> @xp.fuse
+    ... def smooth(u, steps):
+    ...     for _ in range(steps):
+    ...         u[1:-1] = (u[:-2] + u[2:]) / 2
+    ...     return u
+    >>> smooth(xp.asarray([0, 0, 0, 8], xp.float32), 2).tolist()
+    [0.0, 2.0, 4.0, 8.0]
     """
-    formula = formula_of(function)
+    history = History()
 
+    # The work is in `run`: cloudpickle would send a copy of every global that this used.
     @functools.wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
-        return _call(function, formula, arguments, options)
+        return run(function, history, arguments, options)
 
-    return fused
-
-
-def _call(
-    function: Callable[..., Any],
-    formula: Formula | None,
-    arguments: Sequence[Any],
-    options: dict[str, Any],
-) -> Any:
-    """Not inside `fuse`: cloudpickle would send a copy of this module's tables along with it."""
-    if formula is not None:
-        if options or OPEN_TRACES or not formula.is_steady:
-            formula = None
-        elif (repeated := formula.repeat(function, arguments)) is not None:
-            return repeated
-        elif formula.is_steady:
-            formula.is_steady = False  # Unless this call is noted.
-        else:
-            formula = None
-    thread = get_ident()
-    outer: Any = OPEN_TRACES.get(thread)
-    trace: Trace = outer or Trace()
-    given = []
-    for argument in arguments:
-        given.append(trace.stand_in(argument) if type(argument) is Array else argument)
-    if options:
-        options = {k: trace.stand_in(a) if type(a) is Array else a for k, a in options.items()}
-    if outer:
-        return function(*given, **options)
-    try:
-        OPEN_TRACES[thread] = trace
-        try:
-            result = function(*given, **options) if options else function(*given)
-        except BaseException:
-            trace.flush()  # What it had written by then stays written, as it would unfused.
-            raise
-        finally:
-            del OPEN_TRACES[thread]
-        if type(result) is not StandIn or result._array is not None or result._trace is not trace:
-            return trace.finish(result)
-        stores = (*trace._stores.values(),) if trace._stores else ()
-        plan = trace._plan((result._node,), stores)
-        if formula is not None and not (stores or trace._cuts or trace._has_used_memory):
-            formula.note(function, arguments, plan, trace._values)
-        array = result._array = plan(*trace._values)
-        result._trace = None
-        return array
-    finally:
-        for stand_in in trace._backed:
-            stand_in._trace = None
-        trace._backed.clear()
+    vars(fused)["explain"] = functools.partial(explain, function)
+    return cast("Fused[_Parameters, _Result_co]", fused)

@@ -1,102 +1,147 @@
-"""Repeats a fused call without running its function, where that can make no difference.
+"""Repeats a captured call on other arrays of the same forms, without its Python."""
 
-A formula is code that can reach only its arguments, numbers, and the arithmetic named below. If one
-call of it looked at no element, another with the same forms and numbers would trace the same.
-"""
+from __future__ import annotations
 
-import dis
-import functools
+import heapq
 import math
-import sys
-from collections.abc import Callable, Sequence
-from operator import is_
-from types import CodeType, FunctionType
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from cffi_cl.array._compiler.expression import SCALAR_TYPES
-from cffi_cl.array._core.engine import Plan
-from cffi_cl.array._functions import elementwise, statistical
+from cffi_cl._memory.host.ndarrays import BYTE
+from cffi_cl._program.launch.sequence import Launch, LaunchSequence, Variable
+from cffi_cl.array._core.array import Form, owner_of
+from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._functions.array_object import Array
-
-_ARITHMETIC = {kind.__name__: kind for kind in SCALAR_TYPES if issubclass(kind, np.generic)} | {
-    name: function
-    for module in (elementwise, statistical)
-    for name, function in vars(module).items()
-    if type(function) is FunctionType and function.__module__ == module.__name__
-}
-_NAMES = frozenset([*_ARITHMETIC, "e", "inf", "pi"])
-_UNCHANGING = frozenset(map(id, [*_ARITHMETIC.values(), math, np, sys.modules["cffi_cl.array"]]))
+from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Part, View
 
 
-class Formula:
-    __slots__ = ("_code", "_globals", "is_steady")
+class _Slot:
+    """Memory that a replay is given, or takes from the pool for blocks that follow each other."""
 
-    def __init__(self, code: CodeType, names: Sequence[str]) -> None:
-        self._code, self._globals = code, names
-        self.is_steady = True
-        """False after a call that was neither repeated nor noted: looking would only cost time."""
+    def __init__(self, block: Block, is_returned: bool) -> None:
+        self.input = block.input
+        self.form: Form = block.form
+        self.nbytes = _bytes_of(block)
+        self.is_returned = is_returned
+        self.index = 0
+        self.pointer = Variable("void *")
+        self.offsets: dict[tuple[int, int], Variable] = {}
+        """By bytes from an input's first element, and size of element."""
+        self.token: object = None
+        self.origin: int | None = None
+        """With `token`, what the variables were last set from."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _formula_of, (self._code,)
 
-    def repeat(self, function: Any, arguments: Sequence[Any]) -> Array | None:
-        """The result of a call that is like one that was noted."""
-        key, arrays, others = self._split(function, arguments)
-        if arrays and (known := arrays[0]._form.plans.get(key)):
-            plan, numbers, before = known
-            if all(map(is_, others, before)):
-                return plan(*arrays, *numbers)  # type: ignore[no-any-return]
-            self.is_steady = False
-        return None
+def _bytes_of(block: Block) -> int:
+    return block.form.size * block.form.dtype.itemsize
 
-    def note(self, function: Any, arguments: Sequence[Any], plan: Plan, values: list[Any]) -> None:
-        """Note a call that did nothing but give `values`, its arrays first, to a plan."""
-        key, arrays, others = self._split(function, arguments)
-        code, numbers = others[0], values[len(arrays) :]
-        self.is_steady = (
-            code == self._code
-            and len(arguments) == code.co_argcount
-            and all(type(number) in SCALAR_TYPES for number in numbers)
-            and all(name in function.__globals__ or name in _NAMES for name in self._globals)
-            and all(
-                v is None or type(v) in SCALAR_TYPES or id(v) in _UNCHANGING for v in others[1:]
-            )
-        )
-        if self.is_steady:
-            known: Any = (plan, numbers, others)
-            arrays[0]._form.engine.add_plan(key, lambda: known)
 
-    def _split(self, function: Any, arguments: Sequence[Any]) -> tuple[Any, list[Any], list[Any]]:
-        """A call's key among the plans, its arrays, and all else that the function can see."""
-        key: list[object] = [self]
-        arrays, others = [], [function.__code__]
-        for argument in arguments:
-            if type(argument) is Array:
-                key.append(argument._form)
-                arrays.append(argument)
+def _plan_memory(engine: Engine, capture: Capture) -> dict[Block, _Slot]:
+    """From the last command to the first, so that what is returned has memory of its own size."""
+    returned = {view.block for view in capture.returned}
+    slots = {b: _Slot(b, False) for b in capture.blocks if b.input is not None}
+    free: dict[int, list[_Slot]] = {}
+    """By the number of bits in their size."""
+    busy: list[tuple[int, int, _Slot]] = []
+
+    def end_of(block: Block) -> float:
+        return math.inf if block in returned else block.last
+
+    own = [block for block in capture.blocks if block.input is None and block.last >= 0]
+    for block in sorted(own, key=end_of, reverse=True):
+        while busy and -busy[0][0] > end_of(block):
+            slot = heapq.heappop(busy)[2]
+            free.setdefault(slot.nbytes.bit_length(), []).append(slot)
+        nbytes = _bytes_of(block)
+        usable = [
+            s[-1] for s in free.values() if s and (s[-1].nbytes >= nbytes or not s[-1].is_returned)
+        ]
+        if usable:
+            slot = min(usable, key=lambda s: (s.nbytes < nbytes, abs(s.nbytes - nbytes)))
+            free[slot.nbytes.bit_length()].pop()
+            if slot.nbytes < nbytes:
+                slot.nbytes, slot.form = nbytes, engine.form(BYTE, (nbytes,))
+        else:
+            slot = _Slot(block, block in returned)
+        slots[block] = slot
+        heapq.heappush(busy, (-block.first, len(slots), slot))
+    return slots
+
+
+class Replay:
+    """One thread may run it at a time, and after an exception none may."""
+
+    def __init__(self, engine: Engine, capture: Capture, result: Part) -> None:
+        self._engine, self._result = engine, result
+        slot_of = _plan_memory(engine, capture)
+        self._slots = list(dict.fromkeys(slot_of.values()))
+        for index, slot in enumerate(self._slots):
+            slot.index = index
+        offset_type = f"int{8 * engine.rules.integer.itemsize}_t"
+
+        def variable(argument: Block | View) -> Variable:
+            if isinstance(argument, Block):
+                return slot_of[argument].pointer
+            offsets = slot_of[argument.block].offsets
+            if (key := (argument.offset, argument.form.dtype.itemsize)) not in offsets:
+                offsets[key] = Variable(offset_type)
+            return offsets[key]
+
+        def located(views: Sequence[View]) -> list[tuple[int, int, Form]]:
+            return [(slot_of[view.block].index, view.offset, view.form) for view in views]
+
+        runs: list[list[Launch]] = [[]]
+        host_calls: list[Any] = []
+        for command in capture.commands:
+            if isinstance(command, HostCall):
+                host_calls.append((command.action, located(command.views)))
+                runs.append([])
             else:
-                key.append(None)
-                others.append(argument)
-        if self._globals:
-            others += map(function.__globals__.get, self._globals)
-        return tuple(key), arrays, others
+                given = [variable(a) if type(a) in (Block, View) else a for a in command.arguments]
+                runs[-1].append(Launch(command.kernel._launcher, given, *command[2:]))
+        self._sequence = LaunchSequence(engine.queue._submitter, runs)
+        self._steps = list(zip(self._sequence.runs, [*host_calls, None], strict=True))
+        self._returned = located(capture.returned)
+
+    def is_usable(self) -> bool:
+        """Not while its queue is profiled, say, or waits for a user event."""
+        if self._engine.queue.closed:
+            return False
+        state = self._engine.queue._submitter.queue_state
+        return state.direct and state.handle is self._sequence.handle
+
+    def run(self, inputs: list[Array]) -> Any:
+        """It adds the new arrays to `inputs`."""
+        engine, bases = self._engine, []
+        for slot in self._slots:
+            array = slot.form.empty() if slot.input is None else inputs[slot.input]
+            bases.append(array)
+            storage = array._buffer._argument
+            if storage.pointer is not slot.token:
+                slot.pointer.set(storage.pointer[0])
+                slot.token = storage.pointer
+            if array._offset != slot.origin:
+                start = array._offset * array._form.dtype.itemsize
+                for (offset, size), variable in slot.offsets.items():
+                    variable.set((start + offset) // size)
+                slot.origin = array._offset
+        submitter = engine.queue._submitter
+        for calls, host_call in self._steps:
+            submitter.submit_all(*calls)
+            if host_call:
+                host_call[0](*[_view(bases[index], *where) for index, *where in host_call[1]])
+        if engine.exposed:
+            engine.wait_if_exposed(inputs)
+        for index, offset, form in self._returned:
+            inputs.append(_view(bases[index], offset, form))
+        return _made(self._result, inputs)
 
 
-def formula_of(function: Callable[..., Any]) -> Formula | None:
-    return _formula_of(function.__code__) if type(function) is FunctionType else None
+def _view(base: Array, offset: int, form: Form) -> Array:
+    offset += base._offset * base._form.dtype.itemsize
+    return form.over(base._buffer, offset // form.dtype.itemsize, owner_of(base))
 
 
-@functools.lru_cache(maxsize=1024)
-def _formula_of(code: CodeType) -> Formula | None:
-    if code.co_freevars or code.co_kwonlyargcount or CodeType in map(type, code.co_consts):
-        return None
-    names: dict[str, None] = {}
-    for step in dis.get_instructions(code):
-        is_arithmetic = step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _NAMES
-        if step.opname == "LOAD_GLOBAL":
-            names[step.argval] = None
-        elif step.opcode in dis.hasname and not is_arithmetic:
-            return None
-    return Formula(code, list(names))
+def _made(part: Part, arrays: list[Array]) -> Any:
+    make, parts = part
+    return make([_made(inner, arrays) for inner in parts]) if make else arrays[parts]

@@ -1,0 +1,186 @@
+"""Decides how each call of a fused function runs: replayed, traced or as it is."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any
+
+from cffi_cl._base.containers import remember
+from cffi_cl.array._core.array import may_share
+from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
+from cffi_cl.array._functions.array_object import Array
+from cffi_cl.array._fusion.caches import Replays
+from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
+from cffi_cl.array._fusion.purity import ATOMS, atom_key
+from cffi_cl.array._fusion.replay import Replay
+from cffi_cl.array._fusion.snapshot import Snapshot
+from cffi_cl.array._fusion.tracing import Trace
+
+_MOST_UNUSED = 2
+"""After so many captures in a row that nothing replayed, a call must come twice to be captured."""
+_MOST_LOSSES = 2
+_UNTRACED_CALLS = 64
+"""After so many traces in a row that cost more than they saved, so many calls run as they are."""
+_MOST_REMEMBERED = 1024
+
+
+class History:
+    """What a fused function has learnt from its calls. A copy starts afresh."""
+
+    def __init__(self) -> None:
+        self.snapshot: Snapshot | None = None
+        """Of the function alone."""
+        self.engine: Callable[[], Engine | None] = lambda: None
+        """That of its last capture, for calls that are given no array."""
+        self.unused = 0
+        self.met: dict[int, None] = {}
+        """The hashes of calls that were not captured."""
+        self.losses: dict[int, int] = {}
+        """By the hash of the arrays' forms."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return History, ()
+
+
+class Call:
+    """A call, with all that decides what it does."""
+
+    __slots__ = ("arguments", "arrays", "function", "key", "options", "snapshot")
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        history: History,
+        arguments: Sequence[Any],
+        options: dict[str, Any],
+    ) -> None:
+        self.function, self.arguments, self.options = function, arguments, options
+        key: list[Any] = [*options]
+        arrays, others = [], []
+        for argument in (*arguments, *options.values()) if options else arguments:
+            key.append(kind := type(argument))
+            if kind is Array:
+                arrays.append(argument)
+            elif kind in ATOMS:
+                key.append(atom_key(argument))
+            else:
+                others.append(argument)
+        snapshot = None if others else history.snapshot
+        found = snapshot.current_arrays() if snapshot else None
+        if found is None or snapshot is None:
+            snapshot = Snapshot(function, others)
+            found = [array for reference in snapshot.arrays if (array := reference()) is not None]
+            if not others:  # Keeping arguments would keep their arrays.
+                history.snapshot = snapshot
+        arrays += found
+        key.append(snapshot.key)
+        if OPEN_TRACES:
+            trace_for(arrays)
+        _describe(arrays, key)
+        self.arrays, self.snapshot, self.key = arrays, snapshot, tuple(key)
+
+    def trace(self, capture: Capture | None) -> tuple[Any, Trace, Part | None]:
+        """Run the function. With its result and trace comes how a replay would make that result."""
+        snapshot, thread = self.snapshot, get_ident()
+        trace = Trace(capture, not (snapshot.obstacle or snapshot.sees_host_arrays))
+        forms = [array._form for array in self.arrays]
+        try:
+            OPEN_TRACES[thread] = trace
+            try:
+                result = self.function(*self.arguments, **self.options)
+                trace.flush()
+            except BaseException:
+                trace.flush()  # What it had asked for by then is done, as it would be unfused.
+                raise
+        finally:
+            OPEN_TRACES.pop(thread, None)
+        if capture is None:
+            return result, trace, None
+        if snapshot.current_arrays() is None or forms != [array._form for array in self.arrays]:
+            capture.refuse("it changes something that it can read, such as a global or a list")
+        return result, trace, capture.finish(result, snapshot.seen)
+
+
+def _describe(arrays: list[Array], key: list[Any]) -> None:
+    """Add the arrays' forms to a key, and which of them share memory."""
+    first_in: dict[int, int] = {}
+    later: dict[int, int] = {}
+    """By the identity of a buffer, and of another array in one, the first index that has it."""
+    has_foreign = False
+    for index, array in enumerate(arrays):
+        key.append(form := array._form)
+        if (first := first_in.setdefault(id(array._buffer), index)) != index:
+            other = arrays[first]
+            distance = array._offset * form.dtype.itemsize - other._offset * other.itemsize
+            same = first if array is other else later.setdefault(id(array), index)
+            key.append((first, distance, same))
+        elif array._offset and (rest := array._offset * form.dtype.itemsize % ALIGNMENT):
+            key.append(rest)
+        has_foreign |= array._holder is None
+    if has_foreign:
+        foreign = [index for index in first_in.values() if arrays[index]._holder is None]
+        for one, other_index in itertools.product(foreign, first_in.values()):
+            key.append(may_share(arrays[one], arrays[other_index]))
+        key += [bool(arrays[index]._buffer._argument.mover) for index in foreign]
+
+
+def run(
+    function: Callable[..., Any],
+    history: History,
+    arguments: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
+    if OPEN_TRACES and get_ident() in OPEN_TRACES:
+        return function(*arguments, **options)
+    if history.losses:
+        forms = _hash_of_forms(arguments)
+        if (losses := history.losses.get(forms, 0)) >= _MOST_LOSSES:
+            is_over = losses >= _MOST_LOSSES + _UNTRACED_CALLS
+            history.losses[forms] = _MOST_LOSSES - 1 if is_over else losses + 1
+            return function(*arguments, **options)
+    call = Call(function, history, arguments, options)
+    engine = call.arrays[0]._form.engine if call.arrays else history.engine()
+    idle = engine.fusion[Replays].get(call.key) if engine else None
+    try:
+        replay = idle.pop() if idle else None
+    except IndexError:  # Another thread took it.
+        replay = None
+    if idle is None or replay is None or not replay.is_usable():
+        return _trace(call, history)
+    result = replay.run(call.arrays)
+    idle.append(replay)
+    history.unused = 0
+    return result
+
+
+def _hash_of_forms(arguments: Sequence[Any]) -> int:
+    return hash(tuple([a._form for a in arguments if type(a) is Array]))
+
+
+def _trace(call: Call, history: History) -> Any:
+    capture = None
+    if not call.snapshot.obstacle:
+        if history.unused < _MOST_UNUSED or hash(call.key) in history.met:
+            capture = Capture(call.arrays)
+        else:
+            remember(history.met, hash(call.key), None, _MOST_REMEMBERED)
+    result, trace, made = call.trace(capture)
+    forms = _hash_of_forms(call.arguments)
+    engine = capture and capture.engine
+    if capture and made and engine and engine.queue._submitter.queue_state.direct:
+        replay, replays = Replay(engine, capture, made), engine.fusion[Replays]
+        if (idle := replays.get(call.key)) is None:
+            replays.add(call.key, idle := [], len(capture.commands))
+        idle.append(replay)
+        history.engine = weakref.ref(engine)
+        history.unused += 1
+        history.losses.pop(forms, None)
+    elif trace.saving < 0:
+        remember(history.losses, forms, history.losses.get(forms, 0) + 1, _MOST_REMEMBERED)
+    else:
+        history.losses.pop(forms, None)
+    return result

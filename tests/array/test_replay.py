@@ -1,0 +1,301 @@
+"""A fused call is replayed without its Python, unless that could make a difference."""
+
+import collections
+import dataclasses
+import functools
+import gc
+import math
+import random
+import sys
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+import cffi_cl as cl
+import cffi_cl.array as xp
+from array_support import assert_same, queue_of
+from cffi_cl.array._fusion import capture
+from support import needs
+
+
+def call_and_watch(fused, *arguments):
+    """The result, and whether the function's own code ran."""
+    codes = []
+    sys.setprofile(lambda frame, *_: codes.append(frame.f_code))
+    try:
+        result = fused(*arguments)
+    finally:
+        sys.setprofile(None)
+    return result, any(code is fused.__wrapped__.__code__ for code in codes)
+
+
+def vector(values=(1, 4, 9), dtype="f4"):
+    return xp.asarray(values, dtype, device=queue_of("own"))
+
+
+WORLD = """
+SCALE, LISTED, TABLE, HOST = 2.0, [2, 3], {"k": 2}, np.array([1, 2, 3], "f4")
+BOX, MODULE = types.SimpleNamespace(k=3), types.ModuleType("settings")
+MODULE.k = 2
+POINT = collections.namedtuple("Point", "k")(2)
+
+def helper(x, k=2, *, j=1):
+    return x * SCALE * k * j
+
+def closure(k):
+    def change(new):
+        nonlocal k
+        k = new
+    return (lambda x: x * k), change
+
+scaled, rescale = closure(2)
+partial = functools.partial(helper, k=3)
+inner = xp.fuse(helper)
+
+class Base:
+    shared = 2
+    def method(self, x):
+        return x * self.k * self.shared
+
+class Model(Base):
+    def __init__(self):
+        self.k, self.unused = 2, open
+    @property
+    def twice(self):
+        return 2 * self.k
+    def __call__(self, x):
+        return super().method(x)
+
+class Slotted:
+    __slots__ = ("k",)
+
+@dataclasses.dataclass
+class Settings:
+    k: int = 2
+
+MODEL, SLOTTED, SETTINGS, OTHER = Model(), Slotted(), Settings(), Settings()
+SLOTTED.k = 2
+"""
+CHANGES = [
+    ("a * SCALE", "SCALE = 3.0"),
+    ("1 / (a * (SCALE - 2))", "SCALE = 1"),
+    ("1 / (a * ZERO)", "ZERO = -0.0"),
+    ("a * LISTED[0]", "LISTED[0] = 5"),
+    ("a * len(LISTED)", "LISTED.append(1)"),
+    ("a * [SCALE, *LISTED]", "LISTED.reverse()"),
+    ("a * TABLE.get('j', 1)", "TABLE['j'] = 4"),
+    ("a * HOST", "HOST[1] = 7"),
+    ("a * BOX.k", "BOX.k = 4"),
+    ("a * MODULE.k", "MODULE.k = 4"),
+    ("a * POINT.k", "POINT = POINT._replace(k=5)"),
+    ("a + OUTER", "OUTER = OUTER * 2"),
+    ("a + OUTER", "OUTER = OUTER[:1]"),
+    ("a + OUTER", "OUTER += 1"),
+    ("a * abs(-2)", "abs = lambda k: k"),
+    ("helper(a)", "SCALE = 3.0"),
+    ("helper(a)", "helper.__defaults__ = (5,)"),
+    ("helper(a)", "helper.__kwdefaults__['j'] = 5"),
+    ("helper(a)", "helper.__code__ = (lambda x, k, *, j: -x).__code__"),
+    ("a * sum(k * SCALE for k in range(3))", "SCALE = 3.0"),
+    ("scaled(a)", "rescale(3)"),
+    ("partial(a)", "partial.keywords['k'] = 7"),
+    ("inner(a)", "SCALE = 3.0"),
+    ("MODEL.method(a)", "MODEL.k = 3"),
+    ("MODEL.method(a)", "Base.shared = 3"),
+    ("MODEL.method(a)", "Model.shared = 3"),
+    ("MODEL.method(a)", "MODEL.shared = 3"),
+    ("MODEL.method(a)", "MODEL.__dict__ = {'k': 5}"),
+    ("MODEL(a)", "Base.method = lambda self, x: -x"),
+    ("a * MODEL.twice", "MODEL.k = 3"),
+    ("a * (2 if MODEL else 3)", "Base.__len__ = lambda self: 0"),
+    ("a * SLOTTED.k", "SLOTTED.k = 3"),
+    ("a * (SETTINGS == OTHER)", "OTHER.k = 3"),
+    ("a * (SETTINGS is OTHER)", "OTHER = SETTINGS"),
+    ("xp.where(a > 2, np.sqrt(a), math.pi * SCALE).sum()", "SCALE = 3.0"),
+    ("xp.sort(-a * SCALE) + xp.cumsum(a)[a.astype(int) % 3]", "SCALE = -1.0"),
+]
+
+
+def world():
+    modules = (collections, dataclasses, functools, math, random, types)
+    names = {module.__name__: module for module in modules} | {"np": np, "xp": xp}
+    names |= {"OUTER": vector(), "ZERO": 0.0, "__name__": __name__}
+    exec(WORLD, names)
+    return names
+
+
+@pytest.mark.parametrize(("text", "change"), CHANGES)
+def test_a_call_is_replayed_until_something_that_it_reads_changes(text, change):
+    names = world()
+    function = eval(f"lambda a: {text}", names)
+    fused, results = xp.fuse(function), []
+    for statement in ("", change):
+        exec(statement, names)
+        for values in ([1, 4, 9], [5, 2, 7]):
+            result, has_run = call_and_watch(fused, vector(values))
+            assert_same(result, function(vector(values)).get())
+        assert not has_run
+        results.append(result.tolist())
+    assert results[0] != results[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("return a if a[0] > 2 else -a", "reads an array's elements"),
+        ("return a[a > 2]", "reads an array's elements"),
+        ("LISTED.append(1); return a + len(LISTED)", "changes something"),
+        ("LISTED[0] = a + 1; return a", "changes something"),
+        ("global SCALE; SCALE += 1; return a * SCALE", "changes something"),
+        ("global OUTER; OUTER = OUTER + a; return OUTER", "changes something"),
+        ("MODEL.k += 1; return MODEL(a)", "changes something"),
+        ("HOST[0] += 1; return a * HOST", "changes something"),
+        ("helper.calls = SCALE * 3; return a", "changes something"),
+        ("print(end=''); return a + 1", "print"),
+        ("return a * (random.random() < 2)", "random.random"),
+        ("return a * (np.random.rand() < 2)", "numpy.random.rand"),
+        ("return a + (xp.random.default_rng(device=a.device).random() < 2)", "default_rng"),
+        ("return a * getattr(BOX, 'k')", "getattr"),
+        ("return a * MODEL.__dict__['k']", "__dict__"),
+        ("import math; return a * math.e", "imports a module"),
+        ("a.device.finish(); return a + 1", "finish"),
+        ("a.buffer; return a + 1", "gives an array's memory"),
+        ("return a + 1, LISTED", "list that it did not make"),
+        ("return a + 1, iter(())", "cannot make"),
+    ],
+)
+def test_a_function_with_other_effects_runs_every_time_and_says_why(text, reason):
+    names = world()
+    exec(f"def f(a): {text}", names)
+    fused = xp.fuse(names["f"])
+    assert [call_and_watch(fused, vector())[1] for _ in range(3)] == [True] * 3
+    assert reason in fused.explain(vector()).splitlines()[1]
+
+
+def test_a_method_and_arguments_that_hold_arrays():
+    class Layer:
+        def __init__(self, weights):
+            self.weights = weights
+
+        @xp.fuse
+        def apply(self, inputs):
+            return {"sum": sum(w * inputs["x"] for w in self.weights), "first": self.weights[0]}
+
+    for k in range(3):
+        layer, x = Layer([vector([k, 1, 2]), vector()]), vector([2, 2, k])
+        result, has_run = call_and_watch(layer.apply, {"x": x})
+        assert (result["sum"].tolist(), has_run) == ([2 * k + 2, 10, 11 * k], k == 0)
+        assert result["first"] is layer.weights[0]
+    gone = weakref.ref(x)
+    del x
+    gc.collect()
+    assert gone() is None
+
+
+def test_rows_of_one_table_share_a_replay_and_get_new_results():
+    @xp.fuse
+    def step(row):
+        row[1:] += 1
+        total = row * 2
+        return total, total, total[::2], row[1:], row.sum()
+
+    table = xp.zeros((3, 4), "i4", device=queue_of("own")) + vector([[0], [10], [20]], "i4")
+    calls = [call_and_watch(step, row) for row in table]
+    assert [has_run for _, has_run in calls] == [True, False, False]
+    for k, ((total, same, halves, rest, number), _) in zip((0, 10, 20), calls, strict=True):
+        assert total is same
+        halves[...], rest[0], before = -1, -2, number
+        number += 1
+        assert total.tolist() == [-1, 2 * k + 2, -1, 2 * k + 2]
+        assert (int(before), table[k // 10].tolist()) == (4 * k + 3, [k, -2, k + 1, k + 1])
+
+
+def test_a_replay_checks_indices_where_the_function_does():
+    @xp.fuse
+    def gather(x, index):
+        x += 1
+        picked = x[index]
+        x += 10
+        return picked
+
+    x = vector()
+    assert [gather(x, vector([2, 0], "i4")).tolist() for _ in range(2)] == [[10, 2], [21, 13]]
+    with pytest.raises(IndexError, match="index 3"):
+        gather(x, vector([3, 0], "i4"))
+    assert x.tolist() == [24, 27, 32]
+
+
+def test_a_caught_error_is_something_that_the_function_has_read():
+    @xp.fuse
+    def gather(x, index):
+        try:
+            return x[index]
+        except IndexError:
+            return -x[:1]
+
+    assert [gather(vector(), vector([k], "i4")).tolist() for k in (5, 1, 2)] == [[-1], [4], [9]]
+
+
+def test_numbers_that_always_change_are_not_captured_until_one_comes_again():
+    fused = xp.fuse(lambda x, k: (x * k + 1) * (x - k) + (x + 2) * 3 - x * x + k)
+    runs = [call_and_watch(fused, vector(), k)[1] for k in (1, 2, 3, 4, 3, 3, 1)]
+    assert runs == [True] * 5 + [False] * 2
+
+
+def test_a_call_with_too_many_launches_is_not_replayed(monkeypatch):
+    monkeypatch.setattr(capture, "MOST_COMMANDS", 3)
+
+    @xp.fuse
+    def sums(x):
+        for _ in range(4):
+            x = xp.cumsum(x)
+        return x
+
+    assert [sums(vector()).tolist() for _ in range(2)] == [[1, 8, 35]] * 2
+    assert "more than 3 launches" in sums.explain(vector())
+
+
+def test_a_call_that_would_be_replayed_is_profiled():
+    queue = cl.Queue()
+    fused, x = xp.fuse(lambda x: x * 2 + 1), xp.arange(3, device=queue)
+    assert [fused(x).tolist() for _ in range(2)] == [[1, 3, 5]] * 2
+    with queue.profile() as profile:
+        fused(x)
+    assert len(profile.spans) == 1
+    assert fused(x).tolist() == [1, 3, 5]
+
+
+def test_the_host_sees_a_replay_of_shared_memory_at_once():
+    queue = queue_of("own")
+    needs(queue.context.shares_host_memory, "the host's memory")
+    host = np.zeros(8, "i4")
+    whole, other = (xp.asarray(host, device=queue, copy=False) for _ in range(2))
+
+    @xp.fuse
+    def shift(a, b):
+        a += 1
+        b[1:] = a[:-1] * 2
+
+    expected = host.copy()
+    for _ in range(3):
+        shift(whole, other)
+        shift.__wrapped__(expected, expected)
+        assert host.tolist() == expected.tolist()
+
+
+def test_explain_shows_the_kernels_and_leaves_the_arrays_alone():
+    @xp.fuse
+    def step(x):
+        for _ in range(3):
+            x[1:] += xp.sin(x[:-1])
+
+    x = vector()
+    text = step.explain(x)
+    assert text.splitlines()[:2] == [
+        "step makes 6 launches of 2 kernels.",
+        "A later call like this one is replayed.",
+    ]
+    assert (text.count("// Kernel "), "sin(" in text) == (2, True)
+    assert (repr(text), x.tolist()) == (str(text), [1, 4, 9])
