@@ -28,7 +28,7 @@ from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.wrapper import while_open
-from cffi_cl.errors import ClosedError, UnsupportedError
+from cffi_cl.errors import UnsupportedError
 
 Size: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
 
@@ -66,8 +66,8 @@ class Kernel(Member, KernelQueries):
         ) -> None: ...
 
     else:
-        # A slot, so that each kernel is called through a function made for its signature.
-        __slots__ = ("__call__",)
+        # Each kernel is called through a function made for its signature, with no frame between.
+        __call__ = property(operator.attrgetter("_call"))
 
     def __init__(self) -> None:
         raise TypeError('a Kernel comes from its program: program["name"]')
@@ -90,20 +90,20 @@ class Kernel(Member, KernelQueries):
     def _start(self, program: CData, built: Built, name: str) -> None:
         self._built = built
         self._launcher = Launcher(self._state, program, built, name)
-        setattr(self, "__call__", self._function(with_event=False))  # noqa: B010
         self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
+
+    @functools.cached_property
+    def _call(self) -> Any:
+        """Made at first use: it costs more than loading a kernel, and many are never launched."""
+        return self._function(with_event=False)
 
     def _function(self, with_event: bool) -> Any:
         slowly = functools.partial(_launch, self._launcher)
         return fast_path.kernel_function(self._launcher, slowly, with_event)
 
-    def close(self) -> None:
-        setattr(self, "__call__", _closed)  # noqa: B010
-        super().close()
-
     @property
     def __signature__(self) -> inspect.Signature:
-        """For `inspect` and editors, which cannot see through a slot."""
+        """For `inspect` and editors, which cannot see through a property."""
         return inspect.signature(functools.partial(Kernel.enqueue, self)).replace(
             return_annotation=None
         )
@@ -241,7 +241,3 @@ def _launch(
     if isinstance(queue, Recorder):
         return Binding(launcher, launcher.check(values), sizes).launch(queue, wait_for, with_event)
     return launcher.launch(queue, values, sizes, wait_for, with_event)
-
-
-def _closed(*_: object, **__: object) -> None:
-    raise ClosedError("this Kernel has been closed")

@@ -56,7 +56,7 @@ class Signature(NamedTuple):
     def from_lists(cls, data: list[Any]) -> Signature:
         """The reverse of what JSON makes of a signature."""
         parameters = []
-        for name, declaration, form, ctype, *rest in data[1]:
-            described = CType(*ctype)._replace(fields=tuple(map(tuple, ctype[4])))
+        for name, declaration, form, (scalar, lanes, size, align, fields, *more), *rest in data[1]:
+            described = CType(scalar, lanes, size, align, tuple(map(tuple, fields)), *more)
             parameters.append(Parameter(name, declaration, form, described, *rest))
         return cls(data[0], tuple(parameters))
