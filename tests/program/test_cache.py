@@ -98,22 +98,25 @@ def test_includes_that_cannot_be_known_are_not_cached(tmp_path, folder, caplog):
     assert "which file `NAMED(__LINE__.h)` names" in caplog.text
 
 
-def test_no_binary_is_asked_for_where_it_compiles_every_kernel(monkeypatch):
+@pytest.mark.parametrize("more", ["kernel void other(int n) {}", "typedef int number;" * 30])
+def test_no_binary_is_asked_for_where_it_compiles_every_kernel(monkeypatch, more):
     class Watching(Forward):
         def clGetProgramInfo(self, program, query, *rest):
             asked.append(query)
             return self.inner.clGetProgramInfo(program, query, *rest)
 
-    monkeypatch.setenv("CFFI_CL_QUIRKS", "+binary_compiles_all")
-    asked, builds = [], []
+        def clCreateProgramWithSource(self, context, count, strings, *rest):
+            texts.append(raw.ffi.string(strings[0]))
+            return self.inner.clCreateProgramWithSource(context, count, strings, *rest)
+
+    monkeypatch.setenv("CFFI_CL_QUIRKS", "+binary_compiles_all,+costly_builds")
+    asked, texts = [], []
     for _ in range(3):
-        queue = (api := Watching()).queue()
-        source = f"{SOURCE} kernel void other(int n) {{}}"
-        put = cl.Program(queue.context, source, defines={"VALUE": 1})["put"]
+        queue = Watching().queue()
+        put = cl.Program(queue.context, SOURCE + more, defines={"VALUE": 1})["put"]
         put(queue, x := floats(queue.context, 0), 10, global_size=1)
         assert x.read(queue)[0] == 11
-        builds.append(api.counts["clBuildProgram"])
-    assert builds == [2, 1, 1]
+    assert texts == texts[:1] * 3  # One build each, and the driver's own cache knows the text.
     assert raw.CL_PROGRAM_BINARY_SIZES not in asked
 
 

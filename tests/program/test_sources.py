@@ -8,9 +8,11 @@ import pytest
 
 import cffi_cl as cl
 from cffi_cl._driver import calls
+from cffi_cl._program.build import c_text
+from cffi_cl._program.built import KnownPrograms
 from cffi_cl._program.signature import CType
 from cffi_cl.raw import CL_PROGRAM_KERNEL_NAMES
-from support import Forward, floats, needs
+from support import Forward, driver, floats, needs
 
 PUT = "kernel void put(global float *x) { *x = VALUE; }"
 FLOAT = CType.built_in("float")
@@ -65,10 +67,74 @@ def test_the_probe_leaves_the_users_kernels_out(monkeypatch):
             return self.inner.clCreateKernel(program, name, status)
 
     monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+    monkeypatch.setenv("CFFI_CL_QUIRKS", "-costly_builds")
     kernels = {}
     source = "typedef float real; kernel void k(real a) {} __kernel void j(int n) {}"
     assert ctypes_of(Watching().queue().context, source) == [FLOAT]
     assert kernels[b"cffi_cl_probe"] == "cffi_cl_probe"
+
+
+@pytest.fixture
+def probing_inside(monkeypatch):
+    """A counting driver that builds the probe with the program."""
+    monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+    monkeypatch.setenv("CFFI_CL_QUIRKS", "+costly_builds")
+    return Forward()
+
+
+@pytest.mark.parametrize(
+    ("source", "builds"),
+    [
+        ("kernel void k(global const real *restrict x, const real a) {}", 1),
+        ("#ifndef K\n#define K\n__kernel void\nk(__constant real *x, real a) {}\n#endif", 1),
+        ("#if 0\nkernel void j(gone a) { gone; }\n#endif\nkernel void k(real a, real b) {}", 1),
+        ("#define wide float\nkernel void k(wide a, real b) { (void)(wide)1; }", 1),
+        ("#if 1\nkernel void k(real a, real b) {}\n#endif", 2),
+        ("typedef float other;\n#define B other b\nkernel void k(real a, B) {}", 2),
+    ],
+)
+def test_types_that_the_text_foretells_take_no_second_build(probing_inside, source, builds):
+    context = probing_inside.queue().context
+    assert ctypes_of(context, f"typedef float real;\n{source}") == [FLOAT, FLOAT]
+    assert probing_inside.counts["clBuildProgram"] == builds
+
+
+def test_a_probe_in_the_program_does_not_show(probing_inside):
+    context = probing_inside.queue().context
+    source = "typedef float real; kernel void k(real a) { (void)a; }"
+    program = cl.Program(context, source, options="-Werror")
+    assert probing_inside.counts["clBuildProgram"] == 1
+    assert (list(program), program.kernel_names, program.num_kernels) == (["k"], "k", 1)
+    assert (program.source, "warning" in program.build_log) == (source, False)
+    assert list(pickle.loads(pickle.dumps(program))) == ["k"]
+    with pytest.raises(cl.BuildError, match="missing") as caught:
+        cl.Program(context, source + "void f(void) { missing = 1;")
+    assert "cffi_cl_" not in str(caught.value)
+
+
+def test_a_program_with_a_probe_keeps_its_types_when_it_comes_back(probing_inside):
+    needs(driver() != "Oclgrind", "defines and text that the driver gives back")
+    context = probing_inside.queue().context
+    program = cl.Program(context, "typedef float real; kernel void k(real a) {}")
+    context._state.attached[KnownPrograms].clear()
+    assert program._adopt(program._api, program._handle)["k"].signature == program["k"].signature
+
+
+@pytest.mark.parametrize(
+    ("code", "may"),
+    [
+        ("float f(int i) { union { int i; float f; } u = {i}; if (i) {} return u.f; }", False),
+        ("int f(int i) {\n#if A\n{ union { int i; } u; }\n#else\n#endif\nreturn i; }", False),
+        ("typedef union { int i; } u; int f(void) { return 1; }", True),
+        ("STRUCT(s) { union { int i; } u; };", True),
+        ("struct s { union { int i; } u; int f() { return 1; } };", True),
+        ("int f(void) {\n#define U union\nreturn 1; }", True),
+        ("#define END }\nint f(void) { return 1; END typedef union { int i; } u; }", True),
+        ("#if A\nint f() {\n#else\nint f(int i) {\n#endif\nreturn 1; } union u; return }", True),
+    ],
+)
+def test_only_a_union_that_is_surely_in_a_function_is_ignored(code, may):
+    assert c_text.may_export_union(code) == may
 
 
 def test_cxx_has_typedefs_structs_and_references(queue):
@@ -104,6 +170,7 @@ def test_a_kernel_may_have_the_name_of_a_built_in_function(queue):
     program = cl.Program(queue.context, PUT.replace("put", "step"), defines={"VALUE": 3})
     assert (list(program), "step" in program, "sign" in program) == (["step"], True, False)
     assert value_of(queue, program, "step") == 3
+    assert (program["step"].name, str(program["step"].signature)[:5]) == ("step", "step(")
 
 
 def test_every_wrapper_of_a_program_knows_its_source(context):

@@ -196,15 +196,19 @@ BUILT_INS_NEED_BUILD = _add(
     "They are built.", POCL, kind="shortcut")
 BINARY_COMPILES_ALL = _add(
     "binary_compiles_all", "It compiles every kernel before it gives a binary.",
-    "Of a program with several kernels or with headers, only the signatures are cached. Its own "
+    "Only the signatures are cached, unless the program is one kernel of a few lines. Its own "
     "cache has the code.", POCL)
+COSTLY_BUILDS = _add(
+    "costly_builds", "Even an empty program takes 30 to 100 ms to build.",
+    "The kernel that reports types is built with the program. Other libraries see it there, as "
+    "`cffi_cl_probe`.", POCL, INTEL_CPU, kind="shortcut")
 CACHE_SEES_INCLUDES = _add(
     "cache_sees_includes", "Its own cache notices an edit to an included file, and NVIDIA's does "
     "not.", "Any other driver is given a digest of those files in the text, or a random number if "
     "they cannot be known.", POCL, kind="shortcut")
 RENAMES_KERNELS = _add(
     "renames_kernels", "A kernel with a built-in function's name, such as `step`, becomes "
-    "`_cl_step`.", "`program[\"step\"]` finds it. `kernel.name` is the driver's.", POCL)
+    "`_cl_step`.", "`program[\"step\"]` finds it, and `kernel.name` is `step`.", POCL)
 BINARY_LOSES_VARIABLES = _add(
     "binary_loses_variables", "Once asked for a binary, it never initialises program-scope "
     "variables.", "The binary comes from a second build.", POCL.seen("7.1"))

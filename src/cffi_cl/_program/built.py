@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._program.build import compiler
 from cffi_cl._program.build.source import Source
 from cffi_cl._program.reflect.parameters import Unit, read_signatures
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl.errors import BuildError
 
 UNIFORM = "-cl-uniform-work-group-size"
@@ -37,6 +38,8 @@ class Built:
         self.log = log
         self.is_executable = is_executable
         self.source: Source | None = None
+        self.appendix = ""
+        """Our code after the source. A driver's own cache finds the program only with it."""
         self.origin: Callable[[], tuple[Any, ...]] | None = None
         """Gives what a pickle needs to build it again; see `unpickle`."""
         self.parts: list[tuple[Source | None, CData]] = []
@@ -59,6 +62,11 @@ class KnownPrograms(weakref.WeakValueDictionary[CData, Built]):
     """A context's, by handle."""
 
 
+def renaming_prefix(state: ContextState) -> str:
+    """What the driver may have put before a kernel's name."""
+    return quirks.RENAMED_PREFIX if quirks.RENAMES_KERNELS in state.quirks else ""
+
+
 def _rebuilt(context: Context, program: CData) -> Built | None:
     """Other libraries seldom ask for argument info, so a copy is built that has it."""
     api, device = context._api, context.devices[0]._handle
@@ -69,7 +77,9 @@ def _rebuilt(context: Context, program: CData) -> Built | None:
     if not calls.text_of(text):
         return None
     try:
-        source = Source(calls.text_of(text), options=calls.text_of(options))
+        source = Source(
+            compiler.without_appendix(calls.text_of(text)), options=calls.text_of(options)
+        )
         build = functools.partial(compiler.from_source, context, source, True)
         built = Built(read_signatures(context, build(), [Unit(source, build)]), source.options)
     except (BuildError, ValueError):  # Such as for a file that it included, and that is gone.

@@ -32,14 +32,18 @@ from cffi_cl._program.build.source import (
     read_text,
     split_options,
 )
-from cffi_cl._program.built import Built, KnownPrograms
+from cffi_cl._program.built import Built, KnownPrograms, renaming_prefix
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
-from cffi_cl._program.reflect.parameters import Unit, read_signatures
+from cffi_cl._program.reflect import type_probe
+from cffi_cl._program.reflect.parameters import Unit, kernel_names, read_signatures
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open
 from cffi_cl.errors import BuildError, Error, InvalidBinary
+
+_FEW_LINES = 500
+"""In characters. A binary saves the same time at each start, but costs more for more code."""
 
 
 class Program(Member, ProgramQueries):
@@ -237,7 +241,8 @@ class Program(Member, ProgramQueries):
                     with contextlib.suppress(BuildError):
                         self._load(context, built, binaries)
                 else:
-                    self._hold(context, compiler.from_source(context, source, link=True), built)
+                    handle = compiler.from_source(context, source, True, appendix=built.appendix)
+                    self._hold(context, handle, built)
         if self.closed:
             reason = "its entry is damaged" if entry and cached else "it is new, or has changed"
             log.debug(
@@ -246,9 +251,7 @@ class Program(Member, ProgramQueries):
                 reason if entry else cache.obstacle(source, context.devices),
             )
             start = time.perf_counter()
-            handle = compiler.from_source(context, source, link=True)
-            unit = Unit(source, functools.partial(compiler.from_source, context, source, True))
-            self._hold(context, handle, _describe(context, handle, source.options, [unit]))
+            self._hold(context, *_build_afresh(context, source))
             log.debug("built %s in %.3f s", source.name, time.perf_counter() - start)
             if entry and source.has_changed():
                 log.debug("%s is not stored: a header changed during the build", source.name)
@@ -263,7 +266,8 @@ class Program(Member, ProgramQueries):
     def _for_cache(self, source: Source) -> bytes:
         """With binaries, where they cost little beside the time that they save at each start."""
         built, context = self._built, self._context
-        is_small = len(built.signatures) <= 1 and not source.includes.contents
+        is_small = len(built.signatures) <= 1 and len(source.code) <= _FEW_LINES
+        is_small = is_small and not source.includes.contents
         is_costly = quirks.BINARY_COMPILES_ALL in context._state.quirks and not is_small
         if not (is_costly or self._suffers_from_binaries()):
             with contextlib.suppress(Error):  # Not every driver gives binaries.
@@ -308,17 +312,15 @@ class Program(Member, ProgramQueries):
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        return (symbol.removeprefix(self._prefix()) for symbol in self._built.signatures)
+        prefix = renaming_prefix(self._state)
+        return (symbol.removeprefix(prefix) for symbol in self._built.signatures)
 
     def __contains__(self, name: object) -> bool:
         return bool(self._symbol(name))
 
-    def _prefix(self) -> str:
-        return quirks.RENAMED_PREFIX if quirks.RENAMES_KERNELS in self._state.quirks else ""
-
     def _symbol(self, name: object) -> str:
         """What the driver calls a kernel; empty if there is none."""
-        spellings = (name, self._prefix() + name) if isinstance(name, str) else ()
+        spellings = (name, renaming_prefix(self._state) + name) if isinstance(name, str) else ()
         return next((symbol for symbol in spellings if symbol in self._built.signatures), "")
 
     if not TYPE_CHECKING:  # Type checkers must go on reporting unknown attributes.
@@ -355,6 +357,10 @@ class Program(Member, ProgramQueries):
     def _answer(self, query: Query[Any]) -> Any:
         if query.code == c.CL_PROGRAM_SOURCE and self._built.source:
             return self._built.source.text
+        if query.code == c.CL_PROGRAM_KERNEL_NAMES:
+            return ";".join(kernel_names(self._api, self._handle))
+        if query.code == c.CL_PROGRAM_NUM_KERNELS:
+            return len(kernel_names(self._api, self._handle))
         is_about_binaries = query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
         if is_about_binaries and (origin := self._built.origin) and self._suffers_from_binaries():
             from cffi_cl._program.unpickle import rebuilt  # That module is built on this one.
@@ -380,6 +386,21 @@ class Program(Member, ProgramQueries):
 
     def _describe(self) -> str:
         return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"
+
+
+def _build_afresh(context: Context, source: Source) -> tuple[CData, Built]:
+    build = functools.partial(compiler.from_source, context, source, True)
+    questions = type_probe.foreseen(source) if quirks.COSTLY_BUILDS in context._state.quirks else ()
+    handle = None
+    if questions:
+        # The fault may be ours. If it is the user's, the next build reports it without our text.
+        with contextlib.suppress(BuildError):
+            handle = build(appendix=(appendix := type_probe.probe_source(questions)))
+    if handle is None:
+        handle, questions, appendix = build(), (), ""
+    built = _describe(context, handle, source.options, [Unit(source, build, True, questions)])
+    built.appendix = appendix
+    return handle, built
 
 
 def _describe(context: Context, handle: CData, options: Sequence[str], units: list[Unit]) -> Built:

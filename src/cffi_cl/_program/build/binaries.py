@@ -33,6 +33,7 @@ def pack(built: Built, devices: Sequence[Device], binaries: Sequence[bytes]) -> 
         "options": built.options,
         "ragged": built.may_be_ragged,
         "log": built.log,
+        "appendix": built.appendix,
         "signatures": list(built.signatures.values()),
     }
     text = json.dumps(about).encode()
@@ -64,7 +65,7 @@ def unpack(data: bytes, devices: Sequence[Device]) -> tuple[Built, list[bytes]]:
             raise _invalid(f"are for {names}, not for {device.name} ({device.platform.name})")
     signatures = {s.name: s for s in map(Signature.from_lists, about["signatures"])}
     built = Built(signatures, about["options"], about["log"], about["executable"])
-    built.may_be_ragged = about["ragged"]
+    built.may_be_ragged, built.appendix = about["ragged"], about.get("appendix", "")
     return built, [saved[_identity(device)] for device in devices]
 
 

@@ -15,6 +15,9 @@ _HEADER = rf'"[^"\n]{{1,{_LONGEST}}}"|<[^>\n]{{1,{_LONGEST}}}>'
 # As in the compiler, a lone quote reaches to the end of its line.
 _STRING = r"""\"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 _MOST_EXPANSIONS = 2000
+_DIRECTIVE = r"^[ \t]*(?:#|%:)[ \t]*(?P<directive>\w*).*"
+_SPACES = {"global", "constant", "local"}
+_QUALIFIERS = {*_SPACES, "private", "const", "volatile", "restrict"}
 
 
 class Unknowable(Exception):
@@ -155,6 +158,79 @@ def padded(text: str, code: str) -> tuple[str, str]:
 
 def has_word(code: str, word: str) -> bool:
     return word in code and bool(re.search(rf"\b{word}\b", code))
+
+
+def may_export_union(code: str) -> bool:
+    """False only if each union is in a block that has a `return`, and so inside a function."""
+    if not has_word(code, "union"):
+        return False
+    blocks: list[set[str]] = [set()]  # The words met in each one that is open.
+    branches: list[int] = []  # How many were open at each #if.
+    tokens = rf"{_DIRECTIVE}|{_STRING}|[{{}}]|<%|%>|\b(?:union|return)\b"
+    for found in re.finditer(tokens, code, re.MULTILINE):
+        token, directive = found[0], found["directive"]
+        if directive is not None:
+            if has_word(token, "union") or token.count("{") != token.count("}"):
+                return True
+            if directive.startswith("if"):
+                branches.append(len(blocks))
+            elif directive.startswith(("el", "endif")) and branches[-1:] != [len(blocks)]:
+                return True  # Which braces pair up depends on a condition.
+            elif directive == "endif":
+                branches.pop()
+        elif token in ("{", "<%"):
+            blocks.append(set())
+        elif token in ("}", "%>"):
+            if len(blocks) == 1:
+                return True
+            if blocks.pop() == {"union"}:
+                blocks[-1].add("union")
+        elif token in ("union", "return"):
+            blocks[-1].add(token)
+    return len(blocks) > 1 or "union" in blocks[0]
+
+
+def parameter_types(text: str, code: str) -> list[tuple[str, bool]]:
+    """The types of its own that a text's kernels take, each with whether through a pointer.
+
+    Only plain spellings outside any condition count, so each is very likely to exist.
+    """
+    found: dict[tuple[str, bool], None] = {}
+    heads = rf"kernel\b[^;{{}}]{{0,200}}?\bvoid\s+\w+\s*\(([^{{}};]{{0,{_LONGEST}}})\)\s*\{{"
+    for parameters in re.findall(heads, _unconditional(without_comments(text))):
+        for parameter in parameters.split(","):
+            words = re.findall(r"\w+|\S", parameter)[:-1]
+            is_memory = any(word.lstrip("_") in _SPACES for word in words)
+            rest = " ".join(word for word in words if word.lstrip("_") not in _QUALIFIERS)
+            named = re.fullmatch(r"((?:(?:struct|union|enum) )?\w+)( \*)?", rest)
+            if named and bool(named[2]) == is_memory:
+                found[named[1], is_memory] = None
+    macros = definitions([code]) if found else {}
+    declared = {name for name, _ in found if name.split()[-1] not in macros}
+    declared = {name for name in declared if _is_declared(name, code)}
+    return [item for item in found if item[0] in declared]
+
+
+def _is_declared(name: str, code: str) -> bool:
+    pattern = name.replace(" ", r"\s+") + (r"\s*\{" if " " in name else r"\s*;")
+    # Led by a literal, and not by \b, the search is many times faster.
+    return any(not code[f.start() - 1 : f.start()].isalnum() for f in re.finditer(pattern, code))
+
+
+def _unconditional(code: str) -> str:
+    """Without directives, and without what is under a condition other than an include guard."""
+    code = re.sub(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b", "#guard", code)
+    kept, start = [], 0
+    conditions: list[str] = []
+    for found in re.finditer(_DIRECTIVE, f"{code}\n#", re.MULTILINE):
+        if conditions.count("guard") == len(conditions):
+            kept.append(code[start : found.start()])
+        start, directive = found.end(), found["directive"]
+        if directive.startswith(("el", "endif")):
+            del conditions[-1:]
+        if directive.startswith(("if", "el", "guard")):
+            conditions.append(directive)
+    return "".join(kept)
 
 
 def image_types_named(code: str, alias: str) -> set[str]:

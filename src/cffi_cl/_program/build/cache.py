@@ -15,12 +15,12 @@ from collections.abc import Sequence
 
 from cffi_cl._driver import quirks
 from cffi_cl._driver.folders import is_private, user_cache
-from cffi_cl._program.build.source import Source
+from cffi_cl._program.build.source import Source, build_variables
 from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
-_LAYOUT = 5
+_LAYOUT = 6
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")
@@ -75,9 +75,7 @@ class Entry:
             (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
             for d in devices
         ]
-        variables = sorted(
-            item for item in os.environ.items() if item[0].startswith(quirks.BUILD_VARIABLES)
-        )
+        variables = build_variables()
         self._key = f"{(__version__, _LAYOUT, drivers, variables)!a}{source.identity}\n".encode()
         self._path = os.path.join(
             where, f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"

@@ -25,6 +25,7 @@ ARGUMENT_INFO = "-cl-kernel-arg-info"
 
 _LASTING_OPTIONS = ("-w", "-Werror")
 _SILENCE = '#pragma clang diagnostic ignored "-Weverything"\n'
+_APPENDIX_MARK = "#define CFFI_CL_APPENDIX\n"
 _WIDE_GLOBAL_SIZE = (
     "#define get_global_size(axis) __extension__ ({ uint cffi_cl_axis = (axis); "
     "get_num_groups(cffi_cl_axis) * get_local_size(cffi_cl_axis); })\n"
@@ -63,9 +64,19 @@ def build(context: Context, program: CData, options: Sequence[str]) -> None:
 
 
 def from_source(
-    context: Context, source: Source, link: bool, suffix: str = "", prefix: str = ""
+    context: Context,
+    source: Source,
+    link: bool,
+    suffix: str = "",
+    prefix: str = "",
+    *,
+    appendix: str = "",
 ) -> CData:
-    """Build source text, or with `link` false only compile it. The affixes are code of our own."""
+    """Build source text, or with `link` false only compile it.
+
+    The rest is code of our own. `suffix` and `prefix` make a program for our use, whose warnings
+    nobody reads. An `appendix` goes into the user's, and leaves its warnings as they are.
+    """
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
     is_padded = quirks.EMPTY_PARAMETER_LIST in context._state.quirks
@@ -79,6 +90,8 @@ def from_source(
         macros += _SILENCE
     elif is_strict:  # Its cache must miss: a hit has no warnings.
         suffix = f"#define CFFI_CL_BUILD_{os.urandom(8).hex()}\n"
+    if appendix:
+        suffix += _APPENDIX_MARK + _SILENCE + appendix
     salt = "" if quirks.CACHE_SEES_INCLUDES in context._state.quirks else source.salt
     with source.include_options() as folders, _prelude(context, source) as (prelude, forced):
         whole = f"{source.unshadowed(prefix + macros + prelude + text)}\n\n{salt}{suffix}"
@@ -100,6 +113,11 @@ def from_source(
         status = c.CL_BUILD_PROGRAM_FAILURE if link else c.CL_COMPILE_PROGRAM_FAILURE
     _conclude(context, program, status, function, source, folders)
     return program
+
+
+def without_appendix(text: str) -> str:
+    """For the source that a driver gives back."""
+    return text.partition(_APPENDIX_MARK)[0]
 
 
 def link(context: Context, programs: Sequence[CData], options: Sequence[str]) -> CData:

@@ -123,8 +123,7 @@ class Source:
                 except c_text.Unknowable as error:
                     obstacles.append(str(error))
                 pending.update({item: None for item in new if item not in done})
-        variables = (os.environ[n] for n in os.environ if n.startswith(quirks.BUILD_VARIABLES))
-        if done and any(re.search(r"(^|\s)-[DIi]", value) for value in variables):
+        if done and any(re.search(r"(^|\s)-[DIi]", value) for _, value in build_variables()):
             obstacles.append("the environment gives the compiler folders or macros of its own")
         return found._replace(obstacle=obstacles[0] if obstacles else "")
 
@@ -215,6 +214,11 @@ class Source:
                     os.symlink(folder, name)
                 names[name] = folder
             yield names
+
+
+def build_variables() -> list[tuple[str, str]]:
+    """The environment variables that change what a driver compiles, with their values."""
+    return sorted((n, os.environ[n]) for n in os.environ if n.startswith(quirks.BUILD_VARIABLES))
 
 
 def absolute(path: Path) -> str:

@@ -15,7 +15,7 @@ from cffi_cl._memory.coherence.aliasing import merge_overlaps
 from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.storage import Kind, Storage
-from cffi_cl._program.built import Built
+from cffi_cl._program.built import Built, renaming_prefix
 from cffi_cl._program.launch import arguments
 from cffi_cl._program.launch.arguments import LocalMemory
 from cffi_cl._program.launch.geometry import UNSET, Limits
@@ -45,15 +45,16 @@ _OWN_KEYWORDS = ("global_size", "local_size", "global_offset", "wait_for", "indi
 
 
 class Launcher:
-    def __init__(self, state: ContextState, program: CData, built: Built, name: str) -> None:
+    def __init__(self, state: ContextState, program: CData, built: Built, symbol: str) -> None:
         self.context_state = state
-        self.signature = signature = built.signatures[name]
+        name = symbol.removeprefix(renaming_prefix(state))
+        self.signature = signature = Signature(name, built.signatures[symbol].parameters)
         self.keywords = _keywords(signature)
         self.idle: Idle = {}
         self.setters: list[dict[Kind, Setter]] = [{} for _ in signature.parameters]
         """For each parameter, the kinds that passed its check and need nothing but setting."""
         self._apart: dict[tuple[int, ...], Idle] = {}
-        self._program = program
+        self._program, self._symbol = program, symbol.encode()
         self._may_be_ragged = built.may_be_ragged
         self._named_fields = NamedFields(state, built)
         self._limits: dict[CData, Limits] = {}
@@ -149,9 +150,7 @@ class Launcher:
 
     def new_instance(self, device: Device) -> Instance:
         signature = self.signature
-        kernel = self.context_state.create(
-            "Kernel", "clCreateKernel", self._program, signature.name.encode()
-        )
+        kernel = self.context_state.create("Kernel", "clCreateKernel", self._program, self._symbol)
         if not signature.parameters and quirks.EMPTY_PARAMETER_LIST in device.quirks:
             # It may have been given a parameter: see `c_text.padded`.
             self.context_state.api.clSetKernelArg(kernel, 0, 4, bytes(4))

@@ -13,7 +13,7 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._memory.host.dtypes import parse_type
 from cffi_cl._program.build import c_text
 from cffi_cl._program.build.source import Source
-from cffi_cl._program.reflect.type_probe import Question, ask_compiler
+from cffi_cl._program.reflect.type_probe import PROBE, Question, ask_compiler
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl.errors import KernelArgInfoNotAvailable
@@ -37,15 +37,22 @@ class Unit(NamedTuple):
     build_with: Callable[[str, str], CData]
     is_alone: bool = True
     """No other unit can call its kernels."""
+    foreseen: tuple[Question, ...] = ()
+    """What a probe in the program itself answers."""
+
+
+def kernel_names(api: Implementation, program: CData) -> list[str]:
+    """As the driver spells them, and without our own."""
+    listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
+    return [name for name in calls.text_of(listed).split(";") if name not in ("", PROBE)]
 
 
 def read_signatures(
     context: Context, program: CData, units: Sequence[Unit]
 ) -> dict[str, Signature]:
     api = context._api
-    listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
     drafts = {}
-    for name in filter(None, calls.text_of(listed).split(";")):
+    for name in kernel_names(api, program):
         kernel = context._state.create("Kernel", "clCreateKernel", program, name.encode())
         drafts[name] = _draft(api, kernel)
     # A kernel that macros make or conditions repeat may be any unit's.
@@ -60,7 +67,7 @@ def read_signatures(
         questions = list({q: None for name in own for _, q in drafts[name] if q})
         if len(units) > 1:  # A probe that fails is slow, and PoCL prints a line for it.
             questions = [q for q in questions if q.name.split()[-1] in unit.source.code]
-        answers[unit] = ask_compiler(context, unit, questions) if questions else {}
+        answers[unit] = ask_compiler(context, program, unit, questions) if questions else {}
 
     def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
         found = {_resolved(draft, answers[u].get(question), u.source) for u in units_of[name]}

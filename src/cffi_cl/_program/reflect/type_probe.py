@@ -2,15 +2,20 @@
 
 A kernel is appended to the user's source and run. It reports each type's size, alignment and
 identity, and its bytes after every scalar in it was initialised to 1, and to -1: those show where
-the fields lie, with no need to know their names. The user's kernels are only inlined, so that no
-code is generated for them.
+the fields lie, with no need to know their names.
+
+That takes a second build, in which the user's kernels are only inlined, so that no code is
+generated for them. Where any build is slow, the questions are foreseen from the text, and the
+kernel goes into the user's own program. A question that was not foreseen costs the second build.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,7 +25,8 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import LANES, SCALARS
 from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl._program.build.c_text import has_word
+from cffi_cl._program.build.c_text import has_word, may_export_union, parameter_types
+from cffi_cl._program.build.source import Source
 from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.queue import Queue
@@ -28,6 +34,9 @@ from cffi_cl.errors import BuildError
 
 if TYPE_CHECKING:
     from cffi_cl._program.reflect.parameters import Unit
+
+PROBE = "cffi_cl_probe"
+"""The kernel's name."""
 
 _SCALARS_SHOWN = 512
 _BYTES_SHOWN = 4096
@@ -78,26 +87,38 @@ class Question(NamedTuple):
     may_be_rows: bool
 
 
+Answers: TypeAlias = dict[Question | None, CType | str]
+"""Each type that could be found out: a `CType`, or the name of an opaque one."""
+
+
+def foreseen(source: Source) -> tuple[Question, ...]:
+    """The questions that its signatures are likely to raise."""
+    types = parameter_types(source.text, source.code)
+    return tuple(Question(name, False, is_memory) for name, is_memory in types)
+
+
 def ask_compiler(
-    context: Context, unit: Unit, questions: list[Question]
-) -> dict[Question | None, CType | str]:
-    """Each type that could be found out: a `CType`, or the name of an opaque one."""
+    context: Context, program: CData, unit: Unit, questions: list[Question]
+) -> Answers:
+    answers: Answers = {}
+    if set(questions) <= set(unit.foreseen):
+        answers = _read(context, program, unit.source, unit.foreseen)
     prefix = _WITHOUT_KERNELS if unit.is_alone else ""
-    answers = _ask(context, unit, questions, prefix)
+    answers = answers or _ask(context, unit, questions, prefix)
     if prefix and not answers:  # The source may have another use for the word `kernel`.
         answers = _ask(context, unit, questions, prefix := "")
     # Initialising a union shows only its first member, which would rule the others out. A type
     # holds one if it changes when unions become structs.
     structs = {q: a for q, a in answers.items() if q and isinstance(a, CType) and a.fields}
-    if structs and has_word(unit.source.code, "union"):
+    if structs and may_export_union(unit.source.code):
         changed = _ask(context, unit, list(structs), prefix + _WITHOUT_UNIONS)
+        if prefix and not changed:
+            changed = _ask(context, unit, list(structs), _WITHOUT_UNIONS)
         answers |= {q: a._replace(fields=()) for q, a in structs.items() if changed.get(q) != a}
     return answers
 
 
-def _ask(
-    context: Context, unit: Unit, questions: list[Question], prefix: str
-) -> dict[Question | None, CType | str]:
+def _ask(context: Context, unit: Unit, questions: list[Question], prefix: str) -> Answers:
     with contextlib.suppress(BuildError):
         return _run(context, unit, questions, prefix, with_fields=True)
     # An incomplete type, or a struct with a pointer in it, must not spoil the others.
@@ -108,6 +129,7 @@ def _ask(
     return {}
 
 
+@functools.cache
 def _candidates() -> list[tuple[str, str, CType | str]]:
     """Each type to compare with: its name, when it exists, and the answer."""
     found: list[tuple[str, str, CType | str]] = [
@@ -122,7 +144,7 @@ def _candidates() -> list[tuple[str, str, CType | str]]:
     return found
 
 
-def _probe_source(questions: list[Question], with_fields: bool) -> str:
+def probe_source(questions: Sequence[Question], with_fields: bool = True) -> str:
     """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
     types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
     words = dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))
@@ -150,13 +172,14 @@ def _probe_source(questions: list[Question], with_fields: bool) -> str:
             holder = f"struct {{ {t} cffi_cl_value; char cffi_cl_rest[{_SCALARS_SHOWN}]; }}"
             values = ",".join([value] * _SCALARS_SHOWN)
             declarations.append(f"__constant {holder} {t}_{which} = {{{values}}};")
-            statements.append(
-                f"for (uint cffi_cl_i = 0; cffi_cl_i < sizeof({t}) && cffi_cl_i < {_BYTES_SHOWN}; "
+            statements.append(  # The counter is volatile so that no time goes into unrolling.
+                f"for (volatile uint cffi_cl_i = 0; "
+                f"cffi_cl_i < sizeof({t}) && cffi_cl_i < {_BYTES_SHOWN}; "
                 f"cffi_cl_i++) {report}.cffi_cl_bytes[{which}][cffi_cl_i] = "
                 f"((__constant uchar *)&{t}_{which})[cffi_cl_i];"
             )
     record = f"ulong cffi_cl_about[3]; uchar cffi_cl_bytes[2][{_BYTES_SHOWN}];"
-    head = "__kernel void cffi_cl_probe(__global cffi_cl_report *cffi_cl_out) {"
+    head = f"__kernel void {PROBE}(__global cffi_cl_report *cffi_cl_out) {{"
     return "\n".join(
         [f"typedef struct {{ {record} }} cffi_cl_report;", *declarations, head, *statements, "}\n"]
     )
@@ -173,12 +196,18 @@ def run_probe(context: Context, program: CData, name: bytes, blank: HostArray) -
 
 def _run(
     context: Context, unit: Unit, questions: list[Question], prefix: str, with_fields: bool
-) -> dict[Question | None, CType | str]:
-    program = unit.build_with(_probe_source(questions, with_fields), prefix)
-    reports = run_probe(context, program, b"cffi_cl_probe", np.zeros(len(questions), _REPORT))
-    answers: dict[Question | None, CType | str] = {}
+) -> Answers:
+    program = unit.build_with(probe_source(questions, with_fields), prefix)
+    return _read(context, program, unit.source, questions)
+
+
+def _read(
+    context: Context, program: CData, source: Source, questions: Sequence[Question]
+) -> Answers:
+    reports = run_probe(context, program, PROBE.encode(), np.zeros(len(questions), _REPORT))
+    answers: Answers = {}
     # A driver may leave old bytes in padding, and the same 1 in both would pass for a bool.
-    has_bool = has_word(unit.source.code, "bool") or has_word(unit.source.code, "_Bool")
+    has_bool = has_word(source.code, "bool") or has_word(source.code, "_Bool")
     for question, report in zip(questions, reports, strict=True):
         size, alignment, code = report["about"].tolist()
         fields = _fields(
