@@ -89,6 +89,7 @@ def probing_inside(monkeypatch):
         ("#ifndef K\n#define K\n__kernel void\nk(__constant real *x, real a) {}\n#endif", 1),
         ("#if 0\nkernel void j(gone a) { gone; }\n#endif\nkernel void k(real a, real b) {}", 1),
         ("#define wide float\nkernel void k(wide a, real b) { (void)(wide)1; }", 1),
+        ("#define IN global const\nkernel void k(IN real *x, float a) {}", 1),
         ("#if 1\nkernel void k(real a, real b) {}\n#endif", 2),
         ("typedef float other;\n#define B other b\nkernel void k(real a, B) {}", 2),
     ],

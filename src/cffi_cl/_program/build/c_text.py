@@ -16,8 +16,9 @@ _HEADER = rf'"[^"\n]{{1,{_LONGEST}}}"|<[^>\n]{{1,{_LONGEST}}}>'
 _STRING = r"""\"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 _MOST_EXPANSIONS = 2000
 _DIRECTIVE = r"^[ \t]*(?:#|%:)[ \t]*(?P<directive>\w*).*"
-_SPACES = {"global", "constant", "local"}
-_QUALIFIERS = {*_SPACES, "private", "const", "volatile", "restrict"}
+_QUALIFIERS = {"global", "constant", "local", "private", "const", "volatile", "restrict"}
+_SPECIAL = r"[\[(&]|_only\b|read_write\b|\bpipe\b"
+"""In a parameter that is neither a plain value nor a plain pointer."""
 
 
 class Unknowable(Exception):
@@ -27,7 +28,8 @@ class Unknowable(Exception):
 def clean(text: str) -> str:
     if "\0" in text:
         raise ValueError("the source holds a NUL character, as UTF-16 read as UTF-8 does")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def without_comments(text: str) -> str:
@@ -37,7 +39,9 @@ def without_comments(text: str) -> str:
 
 
 def _spliced(text: str) -> str:
-    return re.sub(r"\\[ \t]*\n", "", text.replace("??/\n", "").replace("??=", "#"))
+    if "??" in text:
+        text = text.replace("??/\n", "").replace("??=", "#")
+    return re.sub(r"\\[ \t]*\n", "", text)
 
 
 def _operands(text: str, directive: str) -> Iterator[str]:
@@ -200,11 +204,11 @@ def parameter_types(text: str, code: str) -> list[tuple[str, bool]]:
     for parameters in re.findall(heads, _unconditional(without_comments(text))):
         for parameter in parameters.split(","):
             words = re.findall(r"\w+|\S", parameter)[:-1]
-            is_memory = any(word.lstrip("_") in _SPACES for word in words)
-            rest = " ".join(word for word in words if word.lstrip("_") not in _QUALIFIERS)
-            named = re.fullmatch(r"((?:(?:struct|union|enum) )?\w+)( \*)?", rest)
-            if named and bool(named[2]) == is_memory:
-                found[named[1], is_memory] = None
+            words = [word for word in words if word.lstrip("_") not in _QUALIFIERS]
+            # Other words may be macros for qualifiers.
+            named = re.search(r"((?:\b(?:struct|union|enum) )?\w+)( \*[ \w]*)?$", " ".join(words))
+            if named and not re.search(_SPECIAL, parameter) and parameter.count("*") < 2:
+                found[named[1], bool(named[2])] = None
     macros = definitions([code]) if found else {}
     declared = {name for name, _ in found if name.split()[-1] not in macros}
     declared = {name for name in declared if _is_declared(name, code)}

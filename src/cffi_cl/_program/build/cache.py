@@ -75,8 +75,8 @@ class Entry:
             (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
             for d in devices
         ]
-        variables = build_variables()
-        self._key = f"{(__version__, _LAYOUT, drivers, variables)!a}{source.identity}\n".encode()
+        setting = (__version__, _LAYOUT, drivers, build_variables())
+        self._key = ascii(setting).encode() + source.identity
         self._path = os.path.join(
             where, f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"
         )

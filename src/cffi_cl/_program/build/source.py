@@ -167,10 +167,12 @@ class Source:
         return "\n".join(map(c_text.without_comments, texts))
 
     @property
-    def identity(self) -> str:
-        """All that the build depends on, as ASCII."""
-        parts = (self.prelude, self.text, self.headers, self.options, self.include_dirs)
-        return ascii((*parts, self.includes.contents, self.includes.paths))
+    def identity(self) -> bytes:
+        """All that the build depends on. Long texts follow their lengths, as quoting is slow."""
+        contents, paths, _ = self.includes
+        texts = [self.text.encode(errors="surrogatepass"), *contents.values()]
+        parts = (self.prelude, self.headers, self.options, self.include_dirs, paths, [*contents])
+        return b"".join([ascii((*parts, [*map(len, texts)])).encode(), *texts])
 
     def state(self) -> dict[str, Any]:
         """For a pickle: all of it as plain data, with the files that it includes."""
@@ -189,7 +191,7 @@ class Source:
         """Text that changes with the included files, for a cache that looks at the text alone."""
         if not (self.includes.contents or self.includes.obstacle):
             return ""
-        state = os.urandom(8) if self.includes.obstacle else self.identity.encode()
+        state = os.urandom(8) if self.includes.obstacle else self.identity
         return f"#define CFFI_CL_INCLUDES_{zlib.crc32(state):x}_{zlib.adler32(state):x}\n"
 
     def unshadowed(self, text: str) -> str:
