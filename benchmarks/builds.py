@@ -71,6 +71,8 @@ def run(bench: Bench) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             for stage, who in runs:
                 caches = {name: os.path.join(scratch, who, name) for name in _CACHES}
+                for cache in caches.values():  # A driver may not make its own.
+                    os.makedirs(cache, 0o700, exist_ok=True)
                 command = [sys.executable, "-c", _CODE[who], *paths]
                 output = subprocess.check_output(command, env=environment | caches)
                 runs[stage, who].append(json.loads(output.splitlines()[-1]))
