@@ -193,6 +193,23 @@ def test_the_pool():
 
 
 @isolated
+def test_elements_that_outlive_a_write():
+    a, kept = xp.arange(8, dtype=np.int32, device=Forward().queue()), []
+
+    def work():
+        kept.append(a[3])
+        a[3] = 0
+
+    def check():
+        a[3] = 9
+        assert all(int(element) == 3 for element in kept)
+        kept.clear()
+        a[3] = 3
+
+    sweep(work, check)
+
+
+@isolated
 def test_maps():
     for queue in each_kind_of_queue():
         context = queue.context

@@ -1,6 +1,7 @@
 """Small containers that several layers use."""
 
 import contextlib
+import itertools
 from typing import TYPE_CHECKING, Any, TypeVar
 
 _Key = TypeVar("_Key")
@@ -27,9 +28,11 @@ class Attachments(dict[type, Any]):
 
 
 def remember(table: dict[_Key, _Value], key: _Key, value: _Value, limit: int) -> _Value:
-    """Add to a cache, which loses its oldest entry when full. Plain dicts are read fastest."""
+    """Add to a cache, which loses its oldest entries when full. Plain dicts are read fastest."""
     if len(table) >= limit:
-        with contextlib.suppress(RuntimeError, StopIteration):  # Another thread got there.
-            table.pop(next(iter(table)), None)
+        # Several at once: finding a dict's first key passes over all that were deleted before it.
+        with contextlib.suppress(RuntimeError):  # Another thread got there.
+            for old in list(itertools.islice(table, limit // 16 + 1)):
+                table.pop(old, None)
     table[key] = value
     return value

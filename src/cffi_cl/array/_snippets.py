@@ -151,7 +151,7 @@ def _argument(name: str, dtype: DType, given: Node) -> Node:
         got = f"a Python {given.detail.__name__}" if given.kind == "weak" else describe(source)
         raise TypeError(
             f"input {name} is declared as {describe(dtype)}, and got {got}. "
-            "Convert it with .astype() if that is what you mean."
+            "Convert it with .astype() if that is what you mean: it can round or wrap."
         )
     return cast(dtype, given)
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cffi_cl.array._compiler import expression, planning
-from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, Recipe, Store, leaf
+from cffi_cl.array._compiler import expression, lengths, planning
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Node, Recipe, Store, leaf_of_kind
 from cffi_cl.array._compiler.fold_plans import plan_scan
 from cffi_cl.array._compiler.map_plans import allocator
 from cffi_cl.array._compiler.operations import converted
 from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core import transfer
-from cffi_cl.array._core.array import BaseArray, apart, is_array
+from cffi_cl.array._core.array import BaseArray, Form, apart, is_array
+from cffi_cl.array._core.dtypes import Rules
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.layout import Ints
@@ -23,8 +26,8 @@ if TYPE_CHECKING:
 
 def engine_among(values: Sequence[Any]) -> Engine:
     for value in values:
-        if is_array(value):
-            return value._engine
+        if isinstance(value, BaseArray):
+            return value._form.engine
     return engine_of(None)
 
 
@@ -42,8 +45,8 @@ def operand(value: Any, engine: Engine) -> Any:
 
 def array_of(value: Any, *beside: Any) -> Array:
     """An array, which for the host's data is a copy on the queue of those `beside` it."""
-    if is_array(value):
-        return value
+    if isinstance(value, BaseArray):
+        return value  # type: ignore[return-value]
     engine = engine_among(beside)
     return transfer.upload(engine, transfer.host_data(engine, value))
 
@@ -69,25 +72,39 @@ def evaluate(how: Recipe, *values: Any) -> Any:
 def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     """As `evaluate`, but never deferred. A recipe that gives a `Body` is scanned along `axis`."""
     engine = engine_among(values)
-    real = [v if isinstance(v, BaseArray) else operand(v, engine) for v in values]
-    key: tuple[Any, ...] = (how, *[v._form if isinstance(v, BaseArray) else type(v) for v in real])
-    key += (axis,) * bool(shape)
-    plan = engine.plans.get(key) or engine.add_plan(
-        key, lambda: _plan(engine, how, real, shape, axis)
-    )
-    return plan(*real)
+    kinds: list[Any] = []
+    for value in values:
+        if isinstance(value, BaseArray):
+            kinds.append(value._form)
+        elif type(value) in SCALAR_TYPES:
+            kinds.append(type(value))
+        else:
+            return compute(how, *[operand(v, engine) for v in values], shape=shape, axis=axis)
+    key = (how, *kinds, axis) if shape else (how, *kinds)
+    if not (plan := engine.plans.get(key)):
+        make = functools.partial(_plan, engine, how, shape, axis)
+        plan = engine.add_plan(
+            key, lambda: make(kinds) if shape else lengths.planned(engine, how, kinds, make)
+        )
+    return plan(*values)
 
 
-def _plan(engine: Engine, how: Recipe, values: Sequence[Any], shape: Ints, axis: int) -> Plan:
-    wanted = expression.follow(how, [leaf(*pair) for pair in enumerate(values)], engine.rules)
-    forms = planning.forms_of(values)
+def _plan(engine: Engine, how: Recipe, shape: Ints, axis: int, kinds: Sequence[Any]) -> Plan:
+    """`kinds` has the form of each array, and the type of each number."""
+    wanted = _followed(how, engine.rules, *itertools.starmap(leaf_of_kind, enumerate(kinds)))
+    forms = [kind if type(kind) is Form else None for kind in kinds]
     if isinstance(wanted, Body):
         engine = planning.engine_in(forms, engine)
-        made = [engine.form(e.value.dtype, shape) for e in wanted.emits if e.slot >= len(values)]
+        made = [engine.form(e.value.dtype, shape) for e in wanted.emits if e.slot >= len(kinds)]
         return (
             allocator(made) if 0 in shape else plan_scan(engine, shape, axis, wanted, forms, made)
         )
     return planning.plan(engine, wanted, forms)
+
+
+@expression.memoized
+def _followed(how: Recipe, rules: Rules, *leaves: Node) -> Any:
+    return expression.follow(how, leaves, rules)
 
 
 @expression.memoized
@@ -109,7 +126,10 @@ def store(how: Recipe, target: Array, *values: Any) -> Array:
         deferred = trace.defer(how, (target, *values))
         if deferred is not None:
             return target
-    operands = [apart(v, target) if v is not target and is_array(v) else v for v in values]
+    operands = []
+    for value in values:
+        is_other = value is not target and isinstance(value, BaseArray)
+        operands.append(apart(value, target) if is_other else value)
     evaluate(how, target, *operands)
     return target
 

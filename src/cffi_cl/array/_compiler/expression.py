@@ -175,11 +175,14 @@ def array_leaf(slot: int, dtype: DType, has_memory: bool, rules: Rules = NUMPYS)
 
 
 def leaf(slot: int, value: Any) -> Node:
-    kind: Any = type(value)
+    return leaf_of_kind(slot, type(value) if type(value) in SCALAR_TYPES else value._form)
+
+
+def leaf_of_kind(slot: int, kind: Any) -> Node:
+    """For the type of a number, or the form of an array."""
     if kind in SCALAR_TYPES:
         return scalar_leaf(slot, kind)
-    form = value._form
-    return array_leaf(slot, form.dtype, form.role != "positions", form.engine.rules)
+    return array_leaf(slot, kind.dtype, kind.role != "positions", kind.engine.rules)
 
 
 def constant(value: object, dtype: DType) -> Node:
@@ -201,8 +204,9 @@ def shaped_like(value: Node, model: Node) -> Node:
     return node("code", value.dtype, "{0}", (value,), shaped_by=model.slots, rules=model.rules)
 
 
-def slots_in(mask: int) -> list[int]:
-    return [slot for slot in range(mask.bit_length()) if mask >> slot & 1]
+@memoized
+def slots_in(mask: int) -> Ints:
+    return tuple(slot for slot in range(mask.bit_length()) if mask >> slot & 1)
 
 
 def in_order(roots: Iterable[Node]) -> Sequence[Node]:

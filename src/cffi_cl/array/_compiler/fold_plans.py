@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cffi_cl.array._compiler.expression import Fold, Nodes, Store, array_leaf
+from cffi_cl.array._compiler import lengths
+from cffi_cl.array._compiler.expression import Fold, Nodes, Store, array_leaf, memoized
 from cffi_cl.array._compiler.launching import Space, Template, as_tuple, launcher
 from cffi_cl.array._compiler.map_plans import STAGED_RUN, strides_by_slot, unrolling
 from cffi_cl.array._compiler.rendering import Body, render, totals_of
@@ -93,16 +94,26 @@ def plan_reduction(
     if parts == 1:
         return first
     again = Body(fold=body.fold, terms=_loads(len(given), values))
-    inputs = [*given, *outputs]
-    axis_of_parts = (int(not cut.is_across),)
-    second = plan_reduction(engine, layout, axis_of_parts, again, finish, inputs, (), results)
-    if not made:
-        return lambda *operands: second(*operands, *as_tuple(first(*operands)))
+    inputs = [*[None] * len(given), *outputs]
+    across = (int(not cut.is_across),)
+    # Many shapes leave the same totals.
+    key = (again, finish, across, *inputs, *results)
+    second = engine.plans.get(key) or engine.add_plan(
+        key, lambda: plan_reduction(engine, layout, across, again, finish, inputs, (), results)
+    )
+    return _in_turn(first, second, len(made))
+
+
+def _in_turn(first: Plan, second: Plan, made: int) -> Plan:
+    """`first` gives `made` results, and then the totals that `second` reduces."""
 
     def run(*operands: Any) -> Any:
-        new = first(*operands)
-        return (*new[: len(made)], *as_tuple(second(*operands, *new[len(made) :])))
+        new = as_tuple(first(*operands))
+        results = second(*operands, *new[made:])
+        return (*new[:made], *as_tuple(results)) if made else results
 
+    if shortened := lengths.offered(first):
+        lengths.offer(run, lambda length: _in_turn(shortened(length), second, made))
     return run
 
 
@@ -150,10 +161,12 @@ def plan_scan(
     return lambda *operands: third(*operands, *as_tuple(second(*as_tuple(first(*operands)))))
 
 
+@memoized
 def _stores(first_slot: int, values: Nodes) -> tuple[Store, ...]:
     return tuple(Store(slot, value) for slot, value in enumerate(values, first_slot))
 
 
+@memoized
 def _loads(first_slot: int, models: Nodes) -> Nodes:
     return tuple(array_leaf(slot, m.dtype, True) for slot, m in enumerate(models, first_slot))
 
@@ -182,7 +195,8 @@ def _cut(engine: Engine, column: Axis, rest: Sequence[Axis], lead: int, scan_eac
     along, down = column.distance(lead), row.distance(lead)
     is_short = columns < _CPU_LANES // 2 and not scan_each
     is_across = row.extent >= 16 and (down < along or (is_short and engine.tuning.is_cpu))
-    team = 1 if is_across else _team(engine, columns)
+    terms = columns if rest else lengths.longest_in_band(columns)
+    team = 1 if is_across else _team(engine, terms)
     if engine.tuning.is_cpu:
         span = _LONGEST_RUN * (_LONGEST_RUN if scan_each else 1 if is_across else _CPU_LANES)
     elif scan_each:
@@ -213,6 +227,7 @@ def _merging(engine: Engine, columns: int, rows: int) -> Cut:
     return Cut(span, divide_up(columns, span), False, team, height, width)
 
 
+@memoized
 def _total_bytes(fold: Fold) -> int:
     """No less than the size of `xp_total`, however it is padded."""
     sizes = [neutral.dtype.itemsize for neutral in fold.neutral]
@@ -247,8 +262,11 @@ def _pass(
         lanes = 1 if is_scan else _CPU_LANES
         height = cut.height or divide_up(_CPU_TASK, cut.span)
         if cut.is_across:
-            most = STAGED_RUN if rendering.has_stages else _CPU_ROWS
-            height = lanes = max(1, min(most, 8 * _CPU_ROWS // _total_bytes(body.fold)))
+            # Longer runs are read faster, as long as there are chunks enough to share out.
+            widest = _CPU_ROWS * (1 if is_scan else 4)
+            most = STAGED_RUN if rendering.has_stages else widest
+            lanes = max(1, min(most, 8 * widest // _total_bytes(body.fold)))
+            height = lanes if cut.chunks * outer >= 16 else min(lanes, _CPU_ROWS)
         defines |= {"ACROSS": int(cut.is_across), "LANES": lanes, "RUN": max(lanes, STAGED_RUN)}
         sizes = (cut.chunks, divide_up(rows, height), outer)
         template = Template(("tasks.cl", file), defines, (cut.span, height), sizes, (1, 1, 1))

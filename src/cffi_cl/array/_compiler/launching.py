@@ -5,16 +5,18 @@ Its text is made of positions only, like that of the launch functions under it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
+from cffi_cl.array._compiler import lengths
 from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
-from cffi_cl.array._core import dtypes
+from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.array import Form, is_array
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_launch
@@ -25,20 +27,27 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 _RUN = """
-def make(kernel, queue, exposed, wait_if_exposed, sizes, groups, {fixed}):
+def make(kernel, queue, lock, exposed, wait_if_exposed, groups, {converters}sizes, {fixed}):
     call = kernel.__call__
     def run({given}):
         launch = before_launch(kernel, ({used})) if OPEN_TRACES else call
 {allocations}
-        try:
-            launch(queue, {arguments} global_size=sizes, local_size=groups)
-        except OverflowError:
-            launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)
+        if {needs_lock}:
+            with lock:{writes}{locked}
+        else:{unlocked}
         if exposed:
             wait_if_exposed(({used}))
         return {results}
     return run
 """
+_WRITE = """
+                if ELEMENTS or MEASURES:
+                    before_write(v{}._buffer)"""
+_LAUNCH = """
+            try:
+                launch(queue, {arguments} global_size=sizes, local_size=groups)
+            except OverflowError:
+                launch_again(launch, queue, [{arguments}], ({singles}), sizes, groups)"""
 
 
 class Space(NamedTuple):
@@ -69,38 +78,82 @@ def launcher(
     made: Sequence[Form],
 ) -> Plan:
     """A function of the operands in the first `given` slots. It returns arrays for the rest."""
+    column, row, outer = space
+    strides: list[int | None] = []
+    constants = [column.extent, row.extent]
+    for slot in rendering.arrays:
+        for stride in (column.strides[slot], row.strides[slot]):
+            if stride in (0, 1):
+                strides.append(stride)
+            else:
+                strides.append(None)
+                constants.append(stride)
+    for number, axis in enumerate(outer, 1):
+        constants += [axis.extent] * (number < len(outer))
+        constants += [axis.strides[slot] for slot in rendering.arrays]
+    index_type = _index_type(engine, space)
+    files, defines, arguments, global_size, local_size = template
+    spared: tuple[str, ...] = ()
+    room = engine.tuning.most_parameters - rendering.operand_places - len(arguments)
+    if len(constants) > room:
+        spared = _spared(engine, _pattern(engine, index_type, space, strides), constants, room)
+        constants = [c for c, text in zip(constants, spared, strict=True) if not text]
+    constants += arguments
+    key: tuple[Any, ...] = (rendering, given, len(made), index_type, len(outer), spared, files)
+    key += (local_size, *strides, *defines, *defines.values())
+    if not (make := engine.plan_makers.get(key)):
+        pattern = _pattern(engine, index_type, space, strides)._replace(spared=spared)
+        make = _plan_maker(engine, rendering, pattern, template, given, len(made), len(constants))
+        engine.add_plan_maker(key, make)
+    global_size, constants = _interned(global_size), [*map(_interned, constants)]
+    plan = make(global_size, *[form.empty for form in made], *constants)
+    if row.extent == 1 < column.extent and not outer:
+        rest = constants[1:]
+
+        def shortened(length: int) -> Plan:
+            empties = [
+                (engine.form(f.dtype, (length,), (1,)) if f.size == column.extent else f).empty
+                for f in made
+            ]
+            return make(global_size, *empties, length, *rest)
+
+        lengths.offer(plan, shortened)
+    return plan
+
+
+@memoized
+def _interned(sizes: Any) -> Any:
+    """A launch skips an argument that is the very object which the kernel was last given."""
+    return sizes
+
+
+def _pattern(engine: Engine, index: DType, space: Space, strides: list[int | None]) -> Pattern:
+    pairs = tuple(zip(strides[::2], strides[1::2], strict=True))
+    return Pattern(index, len(space.outer), pairs, engine.rules)
+
+
+def _plan_maker(
+    engine: Engine,
+    rendering: Rendering,
+    pattern: Pattern,
+    template: Template,
+    given: int,
+    made: int,
+    constants: int,
+) -> Callable[..., Plan]:
+    """Builds the kernel. The result takes a global size, the allocators and the constants."""
     for dtype in rendering.dtypes:
         engine.check(dtype)
-    strides, constants = [], [space.column.extent, space.row.extent]
-    for slot in rendering.arrays:
-        pair = [axis.strides[slot] for axis in space[:2]]
-        constants += [stride for stride in pair if stride not in (0, 1)]
-        column, row = (stride if stride in (0, 1) else None for stride in pair)
-        strides.append((column, row))
-    for number, axis in enumerate(space.outer, 1):
-        constants += [axis.extent] * (number < len(space.outer))
-        constants += [axis.strides[slot] for slot in rendering.arrays]
-    pattern = Pattern(_index_type(engine, space), len(space.outer), tuple(strides), engine.rules)
-    types = rendering.operand_types(engine.rules)
-    # A double2 takes two places, and may leave one empty before it.
-    taken = len(types) + 2 * sum(scalar.dtype.itemsize > 8 for scalar in rendering.scalars)
-    room = engine.tuning.most_parameters - taken - len(template.arguments)
-    if len(constants) > room:
-        pattern = pattern._replace(spared=_spared(engine, pattern, constants, room))
-        constants = [c for c, text in zip(constants, pattern.spared, strict=True) if not text]
-    constants += template.arguments
-    types += [pattern.index_type] * len(constants)
+    types = rendering.operand_types(engine.rules) + [pattern.index_type] * constants
     source = _source(rendering, pattern, _defines(template.defines), template.files)
-    kernel = engine.kernel(source, _kernel_name(template.files[-1]), template.local_size, types)
-    return _maker(rendering, given, len(made), len(constants))(
-        kernel,
+    return functools.partial(
+        _maker(rendering, given, made, constants),
+        engine.kernel(source, _kernel_name(template.files[-1]), template.local_size, types),
         engine.queue,
+        engine.lock,
         engine.exposed,
         engine.wait_if_exposed,
-        template.global_size,
         template.local_size,
-        *[form.empty for form in made],
-        *constants,
         *[scalar.detail for scalar in rendering.scalars],
     )
 
@@ -124,9 +177,8 @@ def _spared(engine: Engine, pattern: Pattern, sizes: Sequence[int], room: int) -
 
 
 def _index_type(engine: Engine, space: Space) -> DType:
-    axes = [*space[:2], *space.outer]
     reach, count = 0, 1
-    for extent, strides in axes:
+    for extent, strides in (space.column, space.row, *space.outer):
         reach += extent * max(map(abs, strides))
         count *= extent or 1
     return engine.tuning.index_type(max(reach, count))
@@ -158,16 +210,20 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
         arguments += f"convert{index}(v{scalar.slot}), " if scalar.detail else f"v{scalar.slot}, "
     old = [slot for slot in rendering.arrays if slot < given and slot not in rendering.positions]
     new = range(given, given + made)
+    writes = "".join(_WRITE.format(slot) for slot in old if slot in rendering.written)
+    arguments += listed("c{}", range(constants))
+    launch = _LAUNCH.format(arguments=arguments, singles=listed("{}", singles))
     return _compiled(
         _RUN.format(
-            fixed=listed("empty{}", new)
-            + listed("c{}", range(constants))
-            + listed("convert{}", range(len(rendering.scalars))),
+            converters=listed("convert{}", range(len(rendering.scalars))),
+            fixed=listed("empty{}", new) + listed("c{}", range(constants)),
             given=listed("v{}", range(given)),
             used=listed("v{}", old),
             allocations="".join(f"        v{slot} = empty{slot}()\n" for slot in new),
-            arguments=arguments + listed("c{}", range(constants)),
-            singles=listed("{}", singles),
+            needs_lock="True" if writes else "ELEMENTS",
+            writes=writes,
+            locked=launch.replace("\n", "\n    "),
+            unlocked=launch,
             results=f"v{given}" if made == 1 else f"({listed('v{}', new)})",
         )
     )
@@ -177,7 +233,10 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
 def _compiled(text: str) -> Callable[..., Plan]:
     namespace: dict[str, Any] = {
         "OPEN_TRACES": OPEN_TRACES,
+        "ELEMENTS": unwritten.ELEMENTS,
+        "MEASURES": unwritten.MEASURES,
         "before_launch": before_launch,
+        "before_write": unwritten.before_write,
         "launch_again": _launch_again,
     }
     exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)

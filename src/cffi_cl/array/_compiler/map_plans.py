@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from cffi_cl.array._compiler.expression import Store
+from cffi_cl.array._compiler.expression import Store, memoized
 from cffi_cl.array._compiler.launching import Space, Template, checking_numbers, launcher
 from cffi_cl.array._compiler.rendering import Body, Rendering, render
 from cffi_cl.array._core import layout
@@ -27,6 +27,7 @@ def strides_by_slot(forms: Sequence[Form | None], used: Sequence[int], shape: In
     ]
 
 
+@memoized
 def unrolling(rendering: Rendering, wanted: int) -> int:
     if any(dtype.itemsize > 16 for dtype in rendering.dtypes):
         return 1
@@ -51,7 +52,7 @@ def plan_map(
     strides = strides_by_slot([*given, *made], rendering.arrays, shape)
     axes = layout.in_memory_order(layout.axes_of(shape, strides), stores[0].slot)
     column = axes.pop() if axes else Axis(1, (1,) * len(strides))
-    crossing = _crossing(column, axes)
+    crossing = _crossing(column, axes) if axes else None
     row = axes.pop(-1 if crossing is None else crossing) if axes else Axis(1, (0,) * len(strides))
     space = Space(column, row, axes[::-1])
     template = _template(engine.tuning, space, crossing is not None, rendering)
@@ -68,9 +69,10 @@ def allocator(made: Sequence[Form]) -> Plan:
 def _crossing(column: Axis, others: list[Axis]) -> int | None:
     """An axis along which some operand is closer together than along the columns: a transpose."""
     for slot, stride in enumerate(column.strides):
-        closer = [(abs(axis.strides[slot]), index) for index, axis in enumerate(others)]
-        if closer := [pair for pair in closer if 0 < pair[0] < abs(stride)]:
-            return min(closer)[1]
+        if abs(stride) > 1:
+            closer = [(abs(axis.strides[slot]), index) for index, axis in enumerate(others)]
+            if closer := [pair for pair in closer if 0 < pair[0] < abs(stride)]:
+                return min(closer)[1]
     return None
 
 

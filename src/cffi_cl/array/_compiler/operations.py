@@ -282,7 +282,7 @@ def converted(dtype: DType, casting: Any, inner: Recipe, *operands: Node) -> Nod
     if not np.can_cast(value.dtype, dtype, casting):
         raise TypeError(
             f"the result is of {value.dtype}, and cannot go into an array of {dtype} under the "
-            f"casting rule {casting!r}. Convert it with .astype()."
+            f"casting rule {casting!r}. Convert it with .astype(), which can round or wrap."
         )
     return cast(dtype, value)
 

@@ -49,7 +49,7 @@ def result_form(engine: Engine, node: Node, shape: Ints) -> Form:
 def engine_in(forms: Forms, default: Engine) -> Engine:
     engines = [form.engine for form in forms if form] or [default]
     for engine in engines:
-        if engine.queue != engines[0].queue:
+        if engine is not engines[0] and engine.queue != engines[0].queue:
             raise ValueError(
                 f"the arrays belong to different queues, {engines[0].queue!r} and "
                 f"{engine.queue!r}. Move one with a.to_device(b.device)."
@@ -137,12 +137,13 @@ class _Joint:
             self.terms += node.operands[: len(own)]
             neutral += own
         self.fold = Fold(neutral, self._combine)
+        self.finish = functools.cache(self._finish)
 
     def _combine(self, left: Nodes, right: Nodes) -> Nodes:
         combined = [node.detail.fold.combine(left[own], right[own]) for node, own in self._parts]
         return tuple(itertools.chain(*combined))
 
-    def finish(self, totals: Nodes) -> Nodes:
+    def _finish(self, totals: Nodes) -> Nodes:
         return tuple(
             node.detail.finish(*totals[own], *node.operands[own.stop - own.start :])
             for node, own in self._parts

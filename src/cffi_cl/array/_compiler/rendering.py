@@ -85,6 +85,7 @@ class Pattern(NamedTuple):
         return names
 
 
+@memoized
 def totals_of(fold: Fold, name: str = "total") -> Nodes:
     return tuple(code(n.dtype, f"{name}_v{index}") for index, n in enumerate(fold.neutral))
 
@@ -105,6 +106,10 @@ class Rendering:
         self._ahead: dict[str, None] = {}
         self._behind: dict[str, None] = {}
         self._text = self._fold(body) + self._element(body)
+        # A double2 takes two places, and may leave one empty before it.
+        wide = sum(scalar.dtype.itemsize > 8 for scalar in self.scalars)
+        self.operand_places = len(self.operand_types(dtypes.NUMPYS)) + 2 * wide
+        """How many parameters of 8 bytes its operands take."""
 
     def source(self, pattern: Pattern, defines: str, files: Sequence[str]) -> str:
         declarations = dict.fromkeys(dtypes.declaration(d, pattern.rules) for d in self.dtypes)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, Deferred, after_allocation
-from cffi_cl.array._core.layout import Ints, c_strides
+from cffi_cl.array._core.layout import Ints, may_meet
 from cffi_cl.array._core.pool import Lease
 
 if TYPE_CHECKING:
@@ -26,18 +25,32 @@ class Form:
     """All about an array but its address. A plan holds for any operands of the same forms."""
 
     def __init__(
-        self, engine: Engine, dtype: DType, shape: Ints, strides: Ints, role: Role
+        self, engine: Engine, dtype: DType, shape: Ints, strides: Ints | None, role: Role
     ) -> None:
-        self.engine, self.plans, self._new_array = engine, engine.plans, engine.array_class
-        self.dtype, self.shape, self.strides, self.role = dtype, shape, strides, role
-        self.size = math.prod(shape)
-        self.is_contiguous = strides == c_strides(shape)
-        moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-        ahead = sum([move for move in moves if move > 0])
-        self.reach = (sum(moves) - ahead, ahead + 1) if self.size else (0, 0)
+        """Without `strides` it is in C order. An axis of size 1 gets a stride of 0."""
+        self.engine, self.plans, self.views = engine, engine.plans, engine.views
+        self._new_array = engine.array_class
+        steps: Ints = ()
+        size, low, high, is_contiguous, axis = 1, 0, 1, True, len(shape)
+        if 0 in shape:
+            strides = None
+        while axis:
+            extent = shape[axis := axis - 1]
+            step = 0 if extent == 1 else size if strides is None else strides[axis]
+            if step != size and extent != 1:
+                is_contiguous = False
+            if step > 0:
+                high += (extent - 1) * step
+            else:
+                low += (extent - 1) * step
+            steps = (step, *steps)
+            size *= extent
+        self.dtype, self.shape, self.strides, self.role = dtype, shape, steps, role
+        self.size, self.nbytes, self.is_contiguous = size, size * dtype.itemsize, is_contiguous
+        self.reach = (low, high) if size else (0, 0)
         """The range of elements that it touches, from its first."""
-        if self.is_contiguous:
-            self._free_list = engine.pool._free_list(self.size * dtype.itemsize)
+        if is_contiguous:
+            self._free_list = engine.pool._free_list(self.nbytes)
             _, self._take, self._give_back = self._free_list
 
     def empty(self) -> Array:
@@ -45,7 +58,7 @@ class Form:
         try:
             buffer = self._take().buffer
         except IndexError:
-            buffer = Buffer(self.engine.queue.context, self._free_list.nbytes)
+            buffer = self.engine.new_block(self._free_list)
         array = self._new_array()
         array._form = self
         array._offset = 0
@@ -108,7 +121,12 @@ def view(
 
 
 def view_as(x: Array, form: Form, offset: int) -> Array:
-    result = form.over(buffer := x._buffer, offset, owner_of(x))
+    # Without `form.over`, and mostly without `owner_of`: the calls are a fifth of a slice's time.
+    result, buffer, holder = form._new_array(), x._buffer, x._holder
+    result._form = form
+    result._buffer = buffer
+    result._offset = offset
+    result._holder = x if type(holder) is Lease else owner_of(x)
     if OPEN_TRACES and isinstance(buffer, Deferred):
         buffer.add(result)
     return result
@@ -116,7 +134,8 @@ def view_as(x: Array, form: Form, offset: int) -> Array:
 
 def is_private(array: Array) -> bool:
     """Whether only array operations can reach its memory: no kernel or buffer has been given it."""
-    return type(getattr(owner_of(array), "_holder", None)) is Lease
+    holder = array._holder
+    return type(holder._holder if isinstance(holder, BaseArray) else holder) is Lease
 
 
 def byte_range(array: Array) -> tuple[int, int]:
@@ -134,7 +153,12 @@ def overlap(first: Array, second: Array) -> bool:
         return False
     if first._buffer is second._buffer:
         (start, stop), (other_start, other_stop) = byte_range(first), byte_range(second)
-        return start < other_stop and other_start < stop
+        if start >= other_stop or other_start >= stop:
+            return False
+        one, other = first._form, second._form
+        distance = second._offset - first._offset
+        is_alike = one.dtype.itemsize == other.dtype.itemsize
+        return not is_alike or may_meet(one.strides, other.strides, distance)
     if isinstance(first._buffer, Deferred) or isinstance(second._buffer, Deferred):
         return False
     ours, theirs = first._buffer._argument, second._buffer._argument
@@ -152,14 +176,14 @@ def may_share(first: Array, second: Array) -> bool:
 
 def coincide(first: Array, second: Array) -> bool:
     """Whether each element of one is at the same place as that of the other."""
+    if first._buffer is not second._buffer or first._offset != second._offset:
+        return False
     ours, theirs = first._form, second._form
-    return (
-        first._buffer is second._buffer
-        and first._offset == second._offset
-        and (ours.dtype, ours.shape, ours.strides) == (theirs.dtype, theirs.shape, theirs.strides)
-    )
+    return (ours.dtype, ours.shape, ours.strides) == (theirs.dtype, theirs.shape, theirs.strides)
 
 
 def apart(source: Array, target: Array) -> Array:
     """`source`, or a copy of it if writing `target` could change elements not yet read."""
+    if source._form.role == "scalar":  # One that is in the target's memory leaves before a write.
+        return source
     return source.copy() if overlap(source, target) and not coincide(source, target) else source

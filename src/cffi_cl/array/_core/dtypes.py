@@ -58,10 +58,13 @@ class Rules(NamedTuple):
 
 
 NUMPYS = Rules()
+_NUMBERS = {d.num: d for d in map(np.dtype, np.typecodes["All"]) if c_type_of(d)}
 
 
 def checked(dtype: DTypeLike) -> DType:
     """A dtype that an array can hold."""
+    if isinstance(dtype, np.dtype) and dtype is _NUMBERS.get(dtype.num):
+        return dtype
     inner, element = layout((), dtype)
     if inner:
         raise TypeError(f"{dtype} has a shape of its own; give the array a last axis instead")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -19,10 +21,10 @@ from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.defaults import default_queue
 from cffi_cl._runtime.pyopencl_objects import type_name
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array._core import dtypes
+from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.array import BaseArray, Form, Role
-from cffi_cl.array._core.layout import Ints, c_strides
-from cffi_cl.array._core.pool import MemoryPool
+from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._core.pool import LARGEST_SMALL, FreeList, MemoryPool
 from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.errors import UnsupportedError
 
@@ -37,7 +39,8 @@ Plan: TypeAlias = "Callable[..., Any]"
 _Result = TypeVar("_Result")
 
 _SMALLEST_GROUP = 16
-_MOST_ENTRIES = 4096
+_MOST_ENTRIES = 16384
+"""A triangular loop meets a few new forms and plans at each of thousands of steps."""
 _MOST_PROGRAMS = 1024
 
 
@@ -83,8 +86,12 @@ class Engine:
         self.plans: dict[tuple[Any, ...], Plan] = {}
         self.exposed: dict[object, int] = {}
         """By token, the identity of each buffer that the host can see without asking."""
-        self.views: dict[tuple[Any, ...], tuple[Form, int]] = {}
-        """By form and basic index, the form and offset that it selects."""
+        self.views: dict[tuple[Any, ...], Form] = {}
+        """By form and basic index, wherever that starts, the form that it selects."""
+        self.plan_makers: dict[tuple[Any, ...], Callable[..., Plan]] = {}
+        """By all that a kernel's source depends on, what makes its plan for any extents."""
+        self.lock = threading.RLock()
+        """Held for each launch: see `unwritten`."""
         self.fusion = Attachments()
         """What fused calls keep for later ones."""
         self._forms: dict[tuple[Any, ...], Form] = {}
@@ -97,6 +104,7 @@ class Engine:
         self.pool.clear()
         self.plans.clear()
         self.views.clear()
+        self.plan_makers.clear()
         self.fusion.clear()
         self._forms.clear()
         self._programs.clear()
@@ -106,7 +114,8 @@ class Engine:
             extension = "cl_khr_fp64" if dtypes.is_double(dtype) else "cles_khr_int64"
             raise UnsupportedError(
                 f"this needs {dtype}, which {self.queue.device.name} does not have ({extension}). "
-                f"Ask for {self.rules.fit(dtype)}, with dtype= or .astype()."
+                f"Ask for {self.rules.fit(dtype)}, with dtype= or .astype(), if that holds your "
+                "values: converting can round or wrap them."
             )
 
     def form(
@@ -117,12 +126,9 @@ class Engine:
         key = (dtype, shape, strides, role, dtype.names and id(dtype))
         if (form := self._forms.get(key)) is None:
             self.check(dtype)
-            steps = c_strides(shape)
-            if strides is not None and 0 not in shape:
-                steps = tuple(s * (n != 1) for n, s in zip(shape, strides, strict=True))
+            new = Form(self, dtype, shape, strides, role)
             # A form that has left the cache is found again for as long as anything uses it.
-            new = Form(self, dtype, shape, steps, role)
-            form = self._live_forms.setdefault((dtype, shape, steps, *key[3:]), new)
+            form = self._live_forms.setdefault((dtype, shape, new.strides, role, key[4]), new)
             remember(self._forms, key, form, _MOST_ENTRIES)
         return form
 
@@ -131,6 +137,22 @@ class Engine:
 
     def empty(self, dtype: DType, shape: Ints) -> Array:
         return self.form(dtype, shape).empty()
+
+    def new_block(self, free_list: FreeList) -> Buffer:
+        """For when the pool has none. A dead array's may be held only by one of its elements."""
+        if unwritten.ELEMENTS and free_list.nbytes > LARGEST_SMALL:
+            unwritten.copy_elements()
+            with contextlib.suppress(IndexError):
+                return free_list.take().buffer
+        return Buffer(self.queue.context, free_list.nbytes)
+
+    def add_view(self, key: tuple[Any, ...], form: Form) -> Form:
+        return remember(self.views, key, form, _MOST_ENTRIES)
+
+    def add_plan_maker(
+        self, key: tuple[Any, ...], make: Callable[..., Plan]
+    ) -> Callable[..., Plan]:
+        return remember(self.plan_makers, key, make, _MOST_PROGRAMS)
 
     def add_plan(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
         return remember(self.plans, key, self.fitting(make), _MOST_ENTRIES)
@@ -177,10 +199,17 @@ def _parameter(dtype: DType | None) -> Parameter:
     return Parameter("", name, "value", CType.built_in(*parsed))
 
 
+_default: weakref.ref[Engine] | None = None
+
+
 def engine_of(device: Queue | None) -> Engine:
     """The engine of a queue, or of the one that the process has by default."""
+    global _default
     if device is None:
-        device = default_queue()
+        engine = _default() if _default else None
+        if engine is None or engine.queue.closed:
+            _default = weakref.ref(engine := engine_of(default_queue()))
+        return engine
     if not isinstance(device, Queue):
         raise TypeError(
             f"device= takes a Queue, not {type_name(device)}. "

@@ -16,7 +16,7 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.pyopencl_memory import ArrayTurns, adopt, is_pyopencl_array
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array._core import dtypes
+from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.array import Role, byte_range, owner_of
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.fused_calls import before_sharing
@@ -86,16 +86,18 @@ def _only_queue(buffer: Buffer) -> Queue:
 
 def to_buffer(x: Array) -> Buffer:
     before_sharing(x)
-    window = _window(x, "this is")
+    window = _window(unwritten.in_own_memory(x), "this is")
     _leave_pool(x)
     return window._alias(x.shape, x.dtype)
 
 
 def to_argument(x: Array) -> Storage:
     """The block goes back to the pool only when every launch that has this is done with it."""
-    window, owner = _window(x, "got"), owner_of(x)
+    window, owner = _window(unwritten.in_own_memory(x), "got"), owner_of(x)
     if owner is not None and isinstance(owner._holder, Lease):
-        x._form.engine.pool._delay_reuse(owner)
+        with x._engine.lock:
+            unwritten.before_write(x._buffer)
+            x._engine.pool._delay_reuse(owner)
     return window._argument.retyped(x._form.dtype, x._form.shape, getattr(owner, "_holder", None))
 
 
@@ -122,9 +124,11 @@ def _window(x: Array, subject: str) -> Buffer:
 def _leave_pool(x: Array) -> None:
     """For memory whose users cannot all be known."""
     if (owner := owner_of(x)) is not None:
-        if isinstance(owner._holder, LeaseHolder):
-            owner._holder.lease = None
-        owner._holder = None
+        with x._engine.lock:
+            unwritten.before_write(x._buffer)
+            if isinstance(owner._holder, LeaseHolder):
+                owner._holder.lease = None
+            owner._holder = None
 
 
 def obstacle(engine: Engine, host: HostArray) -> str:
@@ -172,7 +176,7 @@ def mark_as_copy(capsule: object) -> None:
 def to_host(x: Array) -> HostArray:
     """A NumPy array over the same memory, on a device that shares the host's. Waits."""
     before_sharing(x)
-    form, buffer = x._form, x._buffer
+    form, buffer = x._form, unwritten.in_own_memory(x)._buffer
     if not form.size:
         return np.empty(form.shape, form.dtype)
     _leave_pool(x)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import operator
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,13 @@ import numpy as np
 
 Ints: TypeAlias = "tuple[int, ...]"
 
-broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
+Cuts: TypeAlias = "tuple[Any, ...]"
+"""A basic index without its place, as two values for each item.
+
+A slice is `stop - start, step`, an int `1, 0`, None `1, None`, and an ellipsis `axes, ...`.
+"""
+
+_NO_FIELDS = np.dtype([])
 
 
 class Axis(NamedTuple):
@@ -22,7 +28,7 @@ class Axis(NamedTuple):
 
     def distance(self, slot: int) -> float:
         """Between an operand's neighbours along it; infinite if the operand stands still."""
-        return abs(self.strides[slot]) or np.inf
+        return abs(self.strides[slot]) or math.inf
 
 
 def c_strides(shape: Ints) -> Ints:
@@ -35,15 +41,30 @@ def c_strides(shape: Ints) -> Ints:
 
 def blank(shape: Ints) -> Any:
     """An array that takes no memory, on which NumPy works out shapes and words its errors."""
-    return np.empty(shape, np.dtype([]))
+    return np.empty(shape, _NO_FIELDS)
+
+
+def broadcast_shapes(*shapes: Ints) -> Ints:
+    """As NumPy's, which takes ten times as long, and is left to word the error."""
+    result: Ints = ()
+    for shape in shapes:
+        if shape and shape != result:
+            if len(shape) > len(result):
+                shape, result = result, shape
+            for axis, extent in enumerate(shape, len(result) - len(shape)):
+                if extent not in (1, result[axis]):
+                    if result[axis] != 1:
+                        return np.broadcast_shapes(*shapes)
+                    result = (*result[:axis], extent, *result[axis + 1 :])
+    return result
 
 
 def broadcast_strides(shape: Ints, strides: Ints, target: Ints) -> Ints:
-    if shape != target and (
-        len(shape) > len(target)
-        or any(own not in (1, other) for own, other in zip(shape[::-1], target[::-1], strict=False))
-    ):
-        raise ValueError(f"cannot broadcast shape {shape} to {target}")
+    if shape == target:
+        return strides
+    for own, other in itertools.zip_longest(shape[::-1], target[::-1]):
+        if other is None or own not in (other, 1, None):
+            raise ValueError(f"cannot broadcast shape {shape} to {target}")
     return (0,) * (len(target) - len(shape)) + strides
 
 
@@ -55,20 +76,20 @@ def axes_of(shape: Ints, strides: Sequence[Ints]) -> list[Axis]:
 def merged(axes: Iterable[Axis]) -> list[Axis]:
     """The same elements in the same order, over as few axes as every operand allows."""
     result: list[Axis] = []
-    for extent, strides in axes:
-        if result and all(
-            outer == inner * extent
-            for outer, inner in zip(result[-1].strides, strides, strict=True)
-        ):
+    for axis in axes:
+        extent, strides = axis
+        if extent == 1:
+            continue
+        if result and result[-1].strides == tuple([inner * extent for inner in strides]):
             result[-1] = Axis(result[-1].extent * extent, strides)
-        elif extent != 1:
-            result.append(Axis(extent, strides))
+        else:
+            result.append(axis)
     return result
 
 
 def in_memory_order(axes: Iterable[Axis], lead: int) -> list[Axis]:
     """Merged axes, ending with the one along which operand `lead` moves least."""
-    return merged(sorted(axes, key=lambda axis: -axis.distance(lead)))
+    return merged(sorted(axes, key=lambda axis: axis.distance(lead), reverse=True))
 
 
 def reshaped_strides(shape: Ints, strides: Ints, target: Ints) -> Ints | None:
@@ -87,34 +108,30 @@ def reshaped_strides(shape: Ints, strides: Ints, target: Ints) -> Ints | None:
     return tuple(reversed(result))
 
 
-def basic_index(shape: Ints, strides: Ints, items: tuple[Any, ...]) -> tuple[Ints, Ints, int]:
-    """The shape, strides and offset that ints, slices, None and an ellipsis select."""
-    skipped = len(shape) - len(items) + items.count(None) + items.count(...)
-    if skipped < 0:
-        raise IndexError(f"too many indices, {len(shape) - skipped}, for shape {shape}")
-    if items.count(...) > 1:
-        raise IndexError("an index can only have a single ellipsis")
-    extents: list[int] = []
-    steps: list[int] = []
-    axis = offset = 0
-    for item in items:
-        if item is None:
-            extents.append(1)
-            steps.append(0)
-        elif item is ...:
-            extents += shape[axis : axis + skipped]
-            steps += strides[axis : axis + skipped]
-            axis += skipped
-        elif type(item) is slice:
-            chosen = range(shape[axis])[item]
-            extents.append(len(chosen))
-            steps.append(strides[axis] * chosen.step)
-            offset += strides[axis] * chosen.start if chosen else 0
-            axis += 1
+def selected(shape: Ints, strides: Ints, cuts: Cuts) -> tuple[Ints, Ints]:
+    """The shape and strides that a basic index selects."""
+    extents: Ints = ()
+    steps: Ints = ()
+    axis = 0
+    for at in range(0, len(cuts), 2):
+        span, step = cuts[at], cuts[at + 1]
+        if step is None:
+            extents, steps = (*extents, 1), (*steps, 0)
+        elif step is ...:
+            extents, steps = extents + shape[axis:][:span], steps + strides[axis:][:span]
+            axis += span
         else:
-            offset += strides[axis] * position(operator.index(item), axis, shape[axis])
+            if step:
+                extents += (len(range(0, span, step)),)
+                steps += (strides[axis] * step,)
             axis += 1
-    return (*extents, *shape[axis:]), (*steps, *strides[axis:]), offset
+    return extents + shape[axis:], steps + strides[axis:]
+
+
+def may_meet(first_strides: Ints, second_strides: Ints, distance: int) -> bool:
+    """False if two views that start `distance` apart interleave, as a matrix's columns do."""
+    step = math.gcd(*first_strides, *second_strides)
+    return not (distance % step if step else distance)
 
 
 def along(axis: int, index: object) -> tuple[Any, ...]:

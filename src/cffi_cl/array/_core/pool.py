@@ -19,7 +19,7 @@ from cffi_cl.array._core.layout import divide_up, power_of_two_from
 __all__ = ["MemoryPool"]
 
 _SMALLEST = 512
-_LARGEST_SMALL = 4 << 20
+LARGEST_SMALL = 4 << 20
 _FREE_LIST_BYTES = 32 << 20
 _MOST_BLOCKS = 256
 
@@ -62,6 +62,7 @@ class MemoryPool:
         self._limit = device.global_mem_size // (8 if device.host_unified_memory else 4)
         self._lock = threading.RLock()
         self._small: dict[int, deque[Lease]] = {}
+        self._small_lists: dict[int, FreeList] = {}
         self._large: deque[Lease] = deque(maxlen=_MOST_BLOCKS)
 
     @property
@@ -87,12 +88,14 @@ class MemoryPool:
             leases.clear()
 
     def _free_list(self, nbytes: int) -> FreeList:
-        size = max(power_of_two_from(nbytes), _SMALLEST)
-        if size <= _LARGEST_SMALL:
+        size = power_of_two_from(nbytes) if nbytes > _SMALLEST else _SMALLEST
+        if known := self._small_lists.get(size):
+            return known
+        if size <= LARGEST_SMALL:
             # A deque bounds itself, so no Python code runs when a small array dies.
             most = min(_MOST_BLOCKS, _FREE_LIST_BYTES // size)
             leases = self._small.setdefault(size, deque(maxlen=most))
-            return FreeList(size, leases.pop, leases.append)
+            return self._small_lists.setdefault(size, FreeList(size, leases.pop, leases.append))
         step = size // 16
         size = max(nbytes, min(divide_up(nbytes, step) * step, self._context.max_mem_alloc_size))
         return FreeList(size, functools.partial(self._take_large, size), self._give_back_large)

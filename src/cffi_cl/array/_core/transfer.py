@@ -9,8 +9,9 @@ import numpy as np
 from cffi_cl._memory.host import ndarrays as host_arrays
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
+from cffi_cl._memory.transfer import routes
 from cffi_cl._runtime.context_state import with_room
-from cffi_cl.array._core import dtypes
+from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, after_upload, before_read
 
@@ -59,9 +60,25 @@ def download(x: Array, out: HostArray | None = None) -> HostArray:
     elif host_arrays.destination_for(out, form.dtype).shape != form.shape:
         raise ValueError(f"out has shape {np.shape(out)}, and the array {form.shape}")
     if form.size:
-        size = form.dtype.itemsize
-        x._buffer.read(form.engine.queue, out, start=x._offset * size, count=form.size * size)
+        _read(x, out if type(out) is np.ndarray else host_arrays.destination_for(out, form.dtype))
     return out
+
+
+def one_value(x: Array) -> HostArray:
+    """The only element of an array, as a 0-d one."""
+    if OPEN_TRACES:
+        before_read(x)
+    _read(x, out := np.empty((), x._form.dtype))
+    return out
+
+
+def _read(x: Array, out: HostArray) -> None:
+    form, buffer = x._form, None
+    # An element moves before a write, by another thread too. What was read may then be too new.
+    while buffer is not x._buffer:
+        with form.engine.lock:
+            buffer, start = x._buffer, x._offset * form.dtype.itemsize
+        routes.read(buffer._submitter(form.engine.queue), buffer._argument, start, out, None)
 
 
 def move(x: Array, engine: Engine) -> Array:
@@ -69,7 +86,7 @@ def move(x: Array, engine: Engine) -> Array:
     source, target = x._form.engine.queue, engine.queue
     if source.context != target.context:
         return upload(engine, download(x))
-    x = contiguous(x)
+    x = unwritten.in_own_memory(contiguous(x))
     before_read(x)
     result = engine.empty(x.dtype, x.shape)
     try:

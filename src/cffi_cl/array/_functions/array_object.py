@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Iterator
 from types import ModuleType
@@ -69,7 +68,7 @@ class Array(BaseArray):
     @property
     def device(self) -> Queue:
         """The queue that its operations go on."""
-        return self._engine.queue
+        return self._form.engine.queue
 
     @property
     def dtype(self) -> DType:
@@ -81,19 +80,19 @@ class Array(BaseArray):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._form.shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self._form.size
 
     @property
     def itemsize(self) -> int:
-        return self.dtype.itemsize
+        return self._form.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return self._form.nbytes
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -281,10 +280,10 @@ class Array(BaseArray):
         return self.get().tolist()
 
     def _one(self) -> HostArray:
-        if self.size != 1:
+        if self._form.size != 1:
             cure = "; see any() and all()" if self.size else ""
             raise ValueError(f"an array of shape {self.shape} is not one value{cure}")
-        return self.get().reshape(())
+        return transfer.one_value(self)
 
     def __bool__(self) -> bool:
         return bool(self._one())

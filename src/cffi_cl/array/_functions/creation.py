@@ -13,12 +13,12 @@ from cffi_cl._memory.host.dtypes import DType, native
 from cffi_cl._memory.host.ndarrays import Shape, dtype_of_copy, layout
 from cffi_cl._memory.pyopencl_memory import is_pyopencl_array, is_pyopencl_memory
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array._compiler.evaluation import array_of, engine_among, operand, positions
+from cffi_cl.array._compiler.evaluation import array_of, engine_among, evaluate, operand, positions
 from cffi_cl.array._compiler.expression import Node, code, recipe, shaped_like
 from cffi_cl.array._compiler.operations import call, cast, where
 from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes, interop, transfer
-from cffi_cl.array._core.array import is_array
+from cffi_cl.array._core.array import Form, is_array
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import Operand, apply, astype
@@ -32,6 +32,8 @@ __all__ = [
     "arange", "array", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like",
     "linspace", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
+
+_NUMBERS = (int, float, complex, np.generic)
 
 
 def asarray(
@@ -82,14 +84,14 @@ def from_dlpack(x: Any, /, *, device: Queue | None = None, copy: bool | None = N
     return asarray(x, device=device, copy=copy)
 
 
-def _or_real(dtype: DTypeLike | None, device: Queue | None) -> DTypeLike:
-    return engine_of(device).rules.real if dtype is None else dtype
+def _asked(engine: Engine, shape: Shape, dtype: DTypeLike | None) -> Form:
+    extents, element = layout(shape, engine.rules.real if dtype is None else dtype)
+    return engine.form(dtypes.checked(element), extents)
 
 
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
     """An uninitialised array, by default of float64 if the device has it."""
-    extents, element = layout(shape, _or_real(dtype, device))
-    return engine_of(device).empty(dtypes.checked(element), extents)
+    return _asked(engine_of(device), shape, dtype).empty()
 
 
 def full(
@@ -106,13 +108,15 @@ def full(
     if dtype is None:
         model = fill_value if is_array(fill_value) else transfer.host_data(engine, fill_value)
         dtype = native(model.dtype)
-    extents, element = layout(shape, dtype)
-    element = dtypes.checked(element)
-    value = as_value(fill_value, element, engine)
+    return _full(_asked(engine, shape, dtype), fill_value)
+
+
+def _full(form: Form, fill_value: Any) -> Array:
+    value = as_value(fill_value, form.dtype, form.engine)
     if is_array(value):
-        check_shapes(array_of(value).shape, extents)
-    result = apply(recipe(_filled, element), None, positions(engine, extents), value)
-    return result if extents else result[...]  # A 0-d array that was asked for is no scalar.
+        check_shapes(value.shape, form.shape)
+    result: Array = evaluate(recipe(_filled, form.dtype), positions(form.engine, form.shape), value)
+    return result if form.shape else result[...]  # A 0-d array that was asked for is no scalar.
 
 
 def _filled(dtype: DType, position: Node, value: Node) -> Node:
@@ -121,53 +125,52 @@ def _filled(dtype: DType, position: Node, value: Node) -> Node:
 
 def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
     """What to assign to elements of a dtype: the host's data is converted as NumPy does."""
-    if is_array(value):
-        return value
-    if isinstance(value, int | float | complex | np.generic):
+    if isinstance(value, _NUMBERS):
         cell = np.empty((), dtype)
         cell[()] = value
-        return operand(cell, engine)
-    return operand(transfer.host_data(engine, value, dtype), engine)
+        return transfer.upload(engine, cell) if dtype.names else cell[()]
+    return value if is_array(value) else operand(transfer.host_data(engine, value, dtype), engine)
 
 
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
     """An array of zeros, by default of float64 if the device has it."""
-    return full(shape, 0, _or_real(dtype, device), device=device)
+    return _full(_asked(engine_of(device), shape, dtype), 0)
 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
     """An array of ones, by default of float64 if the device has it."""
-    return full(shape, 1, _or_real(dtype, device), device=device)
+    return _full(_asked(engine_of(device), shape, dtype), 1)
 
 
-def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> dict[str, Any]:
+def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> Form:
     if is_array(x):
-        device = device or x._engine.queue
+        engine = engine_of(device) if device else x._form.engine
+        if dtype is None:
+            return engine.form(x._form.dtype, x._form.shape)
     else:
-        x = transfer.host_data(engine_of(device), x)
-    dtype = dtype_of_copy(x, x.dtype if dtype is None else dtype)
-    return {"shape": x.shape, "dtype": dtype, "device": device}
+        x = transfer.host_data(engine := engine_of(device), x)
+    return _asked(engine, x.shape, dtype_of_copy(x, x.dtype if dtype is None else dtype))
 
 
 def empty_like(
     x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
 ) -> Array:
     """As `empty`, with the shape, and by default the dtype and queue, of `x`."""
-    return empty(**_like(x, dtype, device))
+    return _like(x, dtype, device).empty()
 
 
 def zeros_like(
     x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
 ) -> Array:
     """As `zeros`, with the shape, and by default the dtype and queue, of `x`."""
-    return zeros(**_like(x, dtype, device))
+    return _full(_like(x, dtype, device), 0)
 
 
 def ones_like(
     x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
 ) -> Array:
     """As `ones`, with the shape, and by default the dtype and queue, of `x`."""
-    return ones(**_like(x, dtype, device))
+    return _full(_like(x, dtype, device), 1)
 
 
 def full_like(
@@ -179,7 +182,9 @@ def full_like(
     device: Queue | None = None,
 ) -> Array:
     """As `full`, with the shape, and by default the dtype and queue, of `x`."""
-    return full(fill_value=fill_value, **_like(x, dtype, device))
+    if is_array(fill_value) and not is_array(x):
+        device = device or fill_value.device
+    return _full(_like(x, dtype, device), fill_value)
 
 
 def arange(
@@ -276,9 +281,9 @@ def eye(
     device: Queue | None = None,
 ) -> Array:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    shape, element = layout((n_rows, n_rows if n_cols is None else n_cols), _or_real(dtype, device))
-    places = diagonals(engine_of(device), shape)
-    return apply(recipe(_on_diagonal, dtypes.checked(element)), None, places, operator.index(k))
+    form = _asked(engine_of(device), (n_rows, n_rows if n_cols is None else n_cols), dtype)
+    places = diagonals(form.engine, form.shape)
+    return apply(recipe(_on_diagonal, form.dtype), None, places, operator.index(k))
 
 
 def _on_diagonal(dtype: DType, diagonal: Node, k: Node) -> Node:

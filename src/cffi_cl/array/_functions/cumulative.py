@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,13 +10,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.evaluation import array_of, compute, positions
-from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoized, recipe
+from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoized, node, recipe
 from cffi_cl.array._compiler.operations import cast, fold_of
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import BOOL
 from cffi_cl.array._core.layout import along
+from cffi_cl.array._core.unwritten import measures_of
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import asked_dtype, count_nonzero, deliver
 from cffi_cl.array._functions.views import ravel, reshape
@@ -100,21 +102,49 @@ def cumprod(
     return accumulate(np.multiply, ravel(x) if axis is None else x, axis, dtype, out)
 
 
+def true_count(mask: Array) -> int:
+    """Waits, unless the mask has been counted since it was last written."""
+    known = measures_of(mask)
+    if "count" not in known:
+        known["count"] = int(count_nonzero(mask))
+    return known["count"]
+
+
 def select(mask: Array, values: Array) -> Array:
     """The values, of a vector, at which another is not zero. Waits, to learn how many."""
-    result = mask._engine.empty(values.dtype, (int(count_nonzero(mask)),))
+    result = mask._engine.empty(values.dtype, (true_count(mask),))
     if result.size:
         compute(_selected, mask, values, view(result, mask.shape, (0,)), shape=mask.shape)
     return result
 
 
-@memoized
-def _selected(mask: Node, value: Node, result: Node) -> Body:
+def distribute(mask: Array, values: Array, target: Array) -> None:
+    """The opposite of `select`: there is a value for each element of `mask` that is not zero."""
+    window, stride = view(values, mask.shape, (0,)), values._form.strides[0]
+    compute(_distributed, mask, window, stride, target, shape=mask.shape)
+
+
+def _counting(mask: Node, emit: Callable[[Node, Node], Store]) -> Body:
+    """`emit` takes whether an element is not zero, and if so its place among those."""
     integer = mask.rules.integer
     fold, is_kept = fold_of(np.add, integer), cast(BOOL, mask)
-    place = code(integer, "{0} - 1", *totals_of(fold))
-    emit = Store(result.slot, value, place, is_kept)
-    return Body(fold=fold, terms=(cast(integer, is_kept),), emits=(emit,))
+    place = code(integer, "{0} - ({0} != 0)", *totals_of(fold))
+    return Body(fold=fold, terms=(cast(integer, is_kept),), emits=(emit(is_kept, place),))
+
+
+@memoized
+def _selected(mask: Node, value: Node, result: Node) -> Body:
+    return _counting(mask, lambda is_kept, place: Store(result.slot, value, place, is_kept))
+
+
+@memoized
+def _distributed(mask: Node, window: Node, stride: Node, target: Node) -> Body:
+    def emit(is_kept: Node, place: Node) -> Store:
+        moved = code(place.dtype, "{0} * {1}", place, cast(place.dtype, stride))
+        value = node("load", window.dtype, "", (moved,), slot=window.slot)
+        return Store(target.slot, cast(target.dtype, value), None, is_kept)
+
+    return _counting(mask, emit)
 
 
 def flatnonzero(x: Array, /) -> Array:

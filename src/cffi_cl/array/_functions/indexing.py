@@ -1,27 +1,35 @@
-"""NumPy's indexing and assignment. Indices on the device are checked there, which waits."""
+"""NumPy's indexing and assignment. Indices on the device are checked there, which waits once."""
 
 from __future__ import annotations
 
 import functools
 import math
-import operator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler.evaluation import array_of, assignment, compute, store
-from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, node, same, shaped_like
+from cffi_cl.array._compiler.expression import (
+    SCALAR_TYPES,
+    Node,
+    Nodes,
+    Store,
+    code,
+    node,
+    same,
+    shaped_like,
+)
 from cffi_cl.array._compiler.operations import cast, reduction, where
 from cffi_cl.array._compiler.planning import check_target
-from cffi_cl.array._core import layout, transfer
-from cffi_cl.array._core.array import coincide, is_array, overlap, view, view_as, viewable
+from cffi_cl.array._core import layout, transfer, unwritten
+from cffi_cl.array._core.array import Form, coincide, is_array, overlap, view, view_as
 from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._core.fused_calls import host_step
+from cffi_cl.array._core.unwritten import Measures
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import arange, as_value
-from cffi_cl.array._functions.cumulative import flatnonzero, nonzero, select
+from cffi_cl.array._functions.cumulative import distribute, flatnonzero, nonzero, select, true_count
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.sorting import argsort
 from cffi_cl.array._functions.statistical import deliver
@@ -32,41 +40,79 @@ if TYPE_CHECKING:
 __all__ = ["take", "take_along_axis"]
 
 _COPY = assignment(same, "unsafe")
-_MOST_VIEWS = 1024
-_bounds = operator.attrgetter("start", "stop", "step")
-_BASIC = frozenset(
-    [int, slice, type(None), type(...), *(np.dtype(code).type for code in "bBhHiIlLqQ")]
-)
+_INTEGERS = frozenset([int, *(np.dtype(code).type for code in "bBhHiIlLqQ")])
+_BASIC = _INTEGERS | {slice, type(None), type(...)}
 
 
-def get(x: Array, key: Any) -> Array:
+def get(x: Array, key: Any, as_place: bool = False) -> Array:
+    """`x[key]`. With `as_place`, a view to write through, or None if the index is not basic."""
+    form = x._form
+    if form.role == "scalar":  # A value does not change with what is made from it.
+        x = unwritten.in_own_memory(x) if as_place else x.copy()
+    shape, offset, axis = form.shape, x._offset, 0
+    cuts: layout.Cuts = (form, as_place)
     items = key if type(key) is tuple else (key,)
-    is_basic = _BASIC.issuperset(map(type, items))
-    if not is_basic:
-        items = _with_ints(items)
-        is_basic = _BASIC.issuperset(map(type, items))
-    if is_basic:
-        return _basic(x, items, may_copy=True)
+    try:
+        for item in items:
+            if type(item) is slice:
+                start, stop, step = item.indices(shape[axis])
+                offset += start * form.strides[axis]
+                cuts += (stop - start, step)
+                axis += 1
+            elif type(item) in _INTEGERS:
+                offset += layout.position(int(item), axis, shape[axis]) * form.strides[axis]
+                cuts += (1, 0)
+                axis += 1
+            elif item is None:
+                cuts += (1, None)
+            elif item is ... and _BASIC.issuperset(map(type, items)):
+                skipped = _skipped(shape, items)
+                cuts += (skipped, ...)
+                axis += skipped
+            else:
+                break
+        else:
+            found = form.views.get(cuts) or _selected(cuts)
+            if found.role == "scalar":
+                return unwritten.element(x, found, offset)
+            return view_as(x, found, offset if found.size else x._offset)
+    except IndexError:
+        count = sum([item is not None and item is not ... for item in items])
+        if axis < len(shape) or count <= len(shape):
+            raise
+        raise IndexError(f"too many indices, {count}, for shape {shape}") from None
+    return None if as_place else _advanced(x, key, items)  # type: ignore[return-value]
+
+
+def _skipped(shape: layout.Ints, items: tuple[Any, ...]) -> int:
+    """How many axes the ellipsis among basic items stands for."""
+    if items.count(...) > 1:
+        raise IndexError("an index can only have a single ellipsis")
+    return max(len(shape) - len(items) + items.count(None) + 1, 0)
+
+
+def _selected(key: tuple[Any, ...]) -> Form:
+    form: Form = key[0]
+    as_place, cuts = key[1], key[2:]
+    shape, strides = layout.selected(form.shape, form.strides, cuts)
+    is_value = not (shape or as_place or ... in cuts)
+    return form.engine.add_view(key, form.of_view(shape, strides, "scalar" if is_value else None))
+
+
+def _advanced(x: Array, key: Any, items: tuple[Any, ...]) -> Array:
+    if len(items) == 1 == len(x._form.shape) and x._form.size and is_array(index := items[0]):
+        form = index._form
+        if form.dtype.kind in "iu" and form.size and form.role != "scalar":
+            return _from_vector(x, index)
+    if any(map(_is_whole_number, items)):
+        # A result such as `argmax`'s indexes as an int, as in NumPy: the selection is then a view.
+        return get(x, tuple([int(item) if _is_whole_number(item) else item for item in items]))
     if isinstance(key, str):
         return views.field(x, key)
     if _is_mask_of(key, x):
-        return select(views.reshape(key, -1), views.reshape(x, -1))
-    if (
-        len(items) == 1
-        and is_array(index := items[0])
-        and index.dtype.kind in "iu"
-        and x.ndim == 1
-        and x.size
-        and index.size
-    ):
-        return _from_vector(x, index)
+        return select(_flat(key), _flat(x))
     picked = _Picked(x, items)
     return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
-
-
-def _with_ints(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A result such as `argmax`'s indexes as an int, as in NumPy: the selection is then a view."""
-    return tuple([int(i) if _is_whole_number(i) else i for i in items])
 
 
 def _is_whole_number(item: Any) -> bool:
@@ -74,48 +120,51 @@ def _is_whole_number(item: Any) -> bool:
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
-    items = key if type(key) is tuple else (key,)
-    if key is ...:
-        target = x
-    elif _BASIC.issuperset(map(type, items)):
-        target = _basic(x, items)
-    elif isinstance(key, str):
+    target: Array | None = x if key is ... else get(x, key, True)
+    if target is None and isinstance(key, str):
         target = views.field(x, key)
-    elif _is_mask_of(key, x) and not np.shape(value):
-        store(assignment(_masked, "unsafe"), x, key, as_value(value, x.dtype, x._engine), x)
+    if target is None:
+        if not (_is_mask_of(key, x) and _assign_masked(x, key, value)):
+            _Picked(x, key if type(key) is tuple else (key,)).assign(value)
         return
-    else:
-        _Picked(x, items).assign(value)
-        return
+    form = target._form
     if not is_array(value):
-        value = as_value(value, target.dtype, target._engine)
+        value = as_value(value, form.dtype, form.engine)
     elif coincide(value, target):
         return  # `a[i:j] += b` ends by assigning the view to itself.
-    store(_COPY, target, _fitted(value, len(target.shape)))
+    store(_COPY, target, _fitted(value, len(form.shape)))
 
 
-def _basic(x: Array, items: tuple[Any, ...], may_copy: bool = False) -> Array:
-    if may_copy:
-        x = viewable(x)
-    form, known = x._form, x._form.engine.views
-    key = (form, *[_bounds(i) if type(i) is slice else i for i in items])
-    try:
-        found, shift = known[key]
-    except (KeyError, TypeError) as miss:
-        shape, strides, shift = layout.basic_index(form.shape, form.strides, items)
-        found = form.of_view(shape, strides)
-        if type(miss) is KeyError:
-            remember(known, key, (found, shift), _MOST_VIEWS)
-    result = view_as(x, found, x._offset + shift)
-    # One element is a value, as in NumPy, which later writes to the array leave alone.
-    return result.copy() if may_copy and not found.shape and ... not in items else result
+def _assign_masked(x: Array, mask: Array, value: Any) -> bool:
+    """With no list of places, for one value or for a vector with one for each. Else False."""
+    shape = (
+        value.shape if is_array(value) else () if type(value) in SCALAR_TYPES else np.shape(value)
+    )
+    if not shape:
+        store(_COPY_MASKED, x, mask, as_value(value, x.dtype, x._engine), x)
+        return True
+    is_plain = x._form.is_contiguous and x._form.role == "writable" and is_array(value)
+    if not is_plain or overlap(value, x) or overlap(mask, x):
+        return False
+    flat = _flat(mask)
+    if not value.size or shape != (true_count(flat),):
+        return False
+    distribute(flat, value, _flat(x))
+    return True
+
+
+def _flat(x: Array) -> Array:
+    return x if len(x._form.shape) == 1 else views.reshape(x, -1)
 
 
 def _from_vector(x: Array, index: Array) -> Array:
     """The commonest case, in which one kernel gathers and finds the index that reaches furthest."""
-    extent, stride = x.size, x._form.strides[0]
-    result, reach = compute(_gathered_within, view(x, (), ()), index, extent, stride)
-    host_step(functools.partial(_check_reach, 0, extent), index, reach)
+    extent, known = x._form.size, unwritten.measures_of(index)
+    operands = (view(x, (), ()), index, extent, x._form.strides[0])
+    if known.get("reach", extent) < extent:
+        return compute(_gathered, *operands)  # type: ignore[no-any-return]
+    result, reach = compute(_gathered_within, *operands)
+    host_step(functools.partial(_check_reach, 0, extent, known), index, reach)
     return result  # type: ignore[no-any-return]
 
 
@@ -127,11 +176,14 @@ def _gathered_within(window: Node, index: Node, extent: Node, stride: Node) -> N
 
 
 def _is_mask_of(key: Any, x: Array) -> bool:
-    return is_array(key) and array_of(key).dtype == BOOL and np.shape(key) == x.shape
+    return is_array(key) and key._form.dtype == BOOL and key._form.shape == x._form.shape
 
 
 def _masked(mask: Node, value: Node, old: Node) -> Node:
     return where(mask, cast(old.dtype, value), old)
+
+
+_COPY_MASKED = assignment(_masked, "unsafe")
 
 
 def _fitted(value: Any, ndim: int) -> Any:
@@ -168,7 +220,7 @@ class _Picked:
                 basic += [slice(None)] * count or [None]
                 chosen.append((place, item, axis, new_axis))
             axis, new_axis = axis + count, new_axis + (count or item is not ...)
-        base = _basic(x, tuple(basic))
+        base = get(x, tuple(basic), True)
         parts = [part for _, *about in chosen for part in self._parts(base, *about)]
         taken = {at + k for _, item, _, at in chosen for k in range(_axes_taken(item) or 1)}
         try:
@@ -240,13 +292,17 @@ def _axes_taken(item: Any) -> int:
 
 def _check_bounds(index: Any, axis: int, extent: int) -> None:
     if index.size and is_array(index):
-        host_step(functools.partial(_check_reach, axis, extent), index, compute(_reach, index))
+        known = unwritten.measures_of(index)
+        if known.get("reach", extent) >= extent:
+            check = functools.partial(_check_reach, axis, extent, known)
+            host_step(check, index, compute(_reach, index))
     elif index.size:
         _check_ends(axis, extent, index)
 
 
-def _check_reach(axis: int, extent: int, index: Array, reach: Array) -> None:
-    if int(reach) >= extent:
+def _check_reach(axis: int, extent: int, known: Measures, index: Array, reach: Array) -> None:
+    known["reach"] = furthest = int(reach)
+    if furthest >= extent:
         _check_ends(axis, extent, index)
 
 

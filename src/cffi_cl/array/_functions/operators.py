@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from cffi_cl.array._compiler.evaluation import assignment, evaluate, store
-from cffi_cl.array._compiler.expression import SCALAR_TYPES, same
+from cffi_cl.array._compiler.expression import SCALAR_TYPES, Recipe, same
 from cffi_cl.array._compiler.operations import of_ufunc
 from cffi_cl.array._core.array import BaseArray, is_array
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
@@ -41,8 +41,10 @@ def unary(ufunc: np.ufunc) -> Callable[[Any], Array]:
 
 
 def forward(ufunc: np.ufunc) -> Operator:
-    how = of_ufunc(ufunc)
+    return _binary(of_ufunc(ufunc))
 
+
+def _binary(how: Recipe) -> Operator:
     def operator(self: Any, other: Any) -> Any:
         # The first lines of `evaluate`, for the commonest case: they are a third of its time.
         if not OPEN_TRACES:
@@ -78,14 +80,14 @@ def power(raised: Operator) -> Operator:
 
 def reflected(ufunc: np.ufunc) -> Operator:
     how = of_ufunc(ufunc)
-    return lambda self, other: evaluate(how, other, self) if _is_operand(other) else NotImplemented
+    return _binary(lambda own, other: how(other, own))
 
 
 def in_place(ufunc: np.ufunc) -> Operator:
     how = assignment(of_ufunc(ufunc))
 
     def operator(self: Any, other: Any) -> Any:
-        if self._is_scalar() or not (isinstance(other, BaseArray) or _is_operand(other)):
+        if self._form.role == "scalar" or not (isinstance(other, BaseArray) or _is_operand(other)):
             return NotImplemented
         return store(how, self, self, other)
 

@@ -8,7 +8,7 @@ import math
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler import expression, operations
@@ -16,7 +16,7 @@ from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, p
 from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, recipe, same
 from cffi_cl.array._compiler.operations import call, cast, reduced, reduction, where
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.dtypes import BOOL, INT64, Rules, for_arithmetic
+from cffi_cl.array._core.dtypes import BOOL, INT32, INT64, Rules, for_arithmetic
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import apply
 
@@ -34,6 +34,8 @@ Axis: TypeAlias = "int | tuple[int, ...] | None"
 
 
 def axes_in(x: Array, axis: Axis) -> Ints | None:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
     return None if axis is None else tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
@@ -143,7 +145,8 @@ def _nonzero_count(axes: Ints | None, keepdims: bool, term: Node) -> Node:
 def _mean_dtype(x: Array, dtype: DTypeLike | None, out: Array | None = None) -> DType:
     if dtype is None:
         own = dtypes.DOUBLE if x.dtype.kind in "biu" else x.dtype
-        return x._engine.rules.result_type(own, getattr(out, "dtype", own))
+        rules = x._engine.rules
+        return rules.fit(own) if out is None else rules.result_type(own, getattr(out, "dtype", own))
     if (wanted := dtypes.checked(dtype)).kind not in "fc":
         raise TypeError(f"a mean is taken in a real or complex dtype, not in {wanted}")
     return wanted
@@ -258,14 +261,18 @@ def _place_of(beats: np.ufunc, x: Array, axis: int | None, keepdims: bool) -> Ar
     if isinstance(axis, tuple):
         raise TypeError(f"axis is one int or None, not {axis}")
     axes = axes_in(x, axis)
-    if not _count(x, axes):
+    if not (count := _count(x, axes)):
         raise ValueError(f"no elements, so none is the greatest or least: the shape is {x.shape}")
     shape = tuple(n if axes is None or a in axes else 1 for a, n in enumerate(x.shape))
-    return apply(recipe(_winner, beats, axes, bool(keepdims)), None, x, positions(x._engine, shape))
+    # A vector holds twice as many places of 32 bits.
+    how = recipe(_winner, beats, axes, bool(keepdims), INT32 if count < 2**31 else INT64)
+    return apply(how, None, x, positions(x._engine, shape))
 
 
 @expression.memoized
-def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, place: Node) -> Node:
+def _winner(
+    beats: np.ufunc, axes: Ints | None, keepdims: bool, narrow: DType, value: Node, position: Node
+) -> Node:
     def combine(left: Nodes, right: Nodes) -> Nodes:
         (a, a_place), (b, b_place) = left, right
         facts = (call(np.isnan, a), call(np.isnan, b), call(beats, a, b), call(beats, b, a))
@@ -274,11 +281,14 @@ def _winner(beats: np.ufunc, axes: Ints | None, keepdims: bool, value: Node, pla
         wins = code(BOOL, text, *facts, a_place, b_place)
         return where(wins, a, b), where(wins, a_place, b_place)
 
-    value = cast(for_arithmetic(value.dtype), value)
+    def finish(_: Node, found: Node) -> Node:
+        return cast(position.dtype, found)
+
+    value, place = cast(for_arithmetic(value.dtype), value), cast(narrow, position)
     worst = expression.constant(
         operations.extreme(value.dtype, is_lowest=beats is np.greater), value.dtype
     )
     fold = expression.Fold(
         (worst, expression.constant(np.iinfo(place.dtype).max, place.dtype)), combine
     )
-    return reduced(expression.Reduction(fold, lambda _, found: found, axes, keepdims), value, place)
+    return reduced(expression.Reduction(fold, finish, axes, keepdims), value, place)

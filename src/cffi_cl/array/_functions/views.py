@@ -13,7 +13,7 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl._memory.storage import ALIGNED
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._core import dtypes, layout
+from cffi_cl.array._core import dtypes, layout, unwritten
 from cffi_cl.array._core.array import view, view_as
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.creation import zeros_like
@@ -37,8 +37,11 @@ def reshape(x: Array, /, shape: Shape, order: str = "C", *, copy: bool | None = 
         return reshape(x.T, layout.blank(x.shape).reshape(shape).shape[::-1], copy=copy).T
     if order != "C":
         raise ValueError(f'order is "C" or "F", not {order!r}')
-    target = layout.blank(x.shape).reshape(shape).shape
-    strides = None if copy else layout.reshaped_strides(x.shape, x._form.strides, target)
+    form = x._form
+    target = layout.blank(form.shape).reshape(shape).shape
+    if form.is_contiguous and not copy:
+        return view(x, target, None)
+    strides = None if copy else layout.reshaped_strides(form.shape, form.strides, target)
     if strides is None and copy is False:
         raise ValueError(f"this view takes a copy to have shape {target}; leave out copy=False")
     return view(x.copy() if strides is None else x, target, strides)
@@ -58,7 +61,9 @@ def _picked(x: Array, order: Sequence[int]) -> Array:
 def permute_dims(x: Array, /, axes: Sequence[int] | None = None) -> Array:
     """A view with its axes in another order, by default reversed."""
     x = array_of(x)
-    order = range(x.ndim)[::-1] if axes is None else normalize_axis_tuple(tuple(axes), x.ndim)
+    if axes is None:
+        return view(x, x._form.shape[::-1], x._form.strides[::-1])
+    order = normalize_axis_tuple(tuple(axes), x.ndim)
     if len(order) != x.ndim:
         raise ValueError(f"axes={axes} is no order of {x.ndim} axes")
     return _picked(x, order)
@@ -110,8 +115,12 @@ def expand_dims(x: Array, /, axis: Axes = 0) -> Array:
 def flip(x: Array, /, axis: Axes | None = None) -> Array:
     """A view with some axes reversed, by default all."""
     x = array_of(x)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    return x[(*(slice(None, None, -1 if place in axes else 1) for place in range(x.ndim)), ...)]
+    form, shift = x._form, 0
+    strides = list(form.strides)
+    for each in range(len(strides)) if axis is None else normalize_axis_tuple(axis, len(strides)):
+        shift += (form.shape[each] - 1) * strides[each]
+        strides[each] *= -1
+    return view(x, form.shape, tuple(strides), shift if form.size else 0)
 
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
@@ -121,7 +130,7 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 def broadcast_to(x: Array, /, shape: Shape) -> Array:
     """A read-only view that repeats the elements."""
-    x, target = array_of(x), host_arrays.layout(shape, None)[0]
+    x, target = unwritten.in_own_memory(array_of(x)), host_arrays.layout(shape, None)[0]
     return view(
         x, target, layout.broadcast_strides(x.shape, x._form.strides, target), 0, "read-only"
     )
@@ -189,6 +198,7 @@ def reinterpret(x: Array, dtype: DType) -> Array:
 def _retyped(
     x: Array, dtype: DType, shape: Ints, byte_strides: list[int], start: int, inner: Ints
 ) -> Array:
+    x = unwritten.in_own_memory(x)
     size, offset = dtype.itemsize, x._offset * x.itemsize + start
     # The pool's blocks are aligned for anything.
     alignment = ALIGNED if x._holder is not None else x._buffer._argument.kind.alignment

@@ -3,10 +3,12 @@
 
 #if IS_CPU
 
-// Adds `count` neighbours to as many running totals, which is what the compiler vectorises.
+// Adds `count` neighbours to as many running totals, which is what the compiler vectorises,
+// unless it has first unrolled the loop.
 #define ADD_RUN(top, left, count) { \
     BEGIN_RUN(top, left, count); \
-    VECTORIZE for (INDEX k = 0; k < (count); k++) { \
+    _Pragma("clang loop vectorize(assume_safety) unroll(disable)") \
+    for (INDEX k = 0; k < (count); k++) { \
         INDEX at_row = (top) + (ACROSS ? k : 0), at_column = (left) + (ACROSS ? 0 : k); \
         TAKE_VALUES(k, at_row, at_column); \
         xp_store(ARGUMENTS, at_row, at_column, values); \

@@ -1,0 +1,119 @@
+"""What holds only until some memory is next written, and saves a launch or a wait until then.
+
+Both kinds need memory that `is_private`: every write to that is then a launch, which first calls
+`before_write`. An engine's lock is held from that call until the launch is in the queue, and by
+a launch that may read an element, so that no other thread can move the element meanwhile.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from cffi_cl._base.containers import remember
+from cffi_cl.array._core.array import Form, is_private, owner_of, view_as
+from cffi_cl.array._core.fused_calls import OPEN_TRACES
+
+if TYPE_CHECKING:
+    from cffi_cl._memory.buffer import Buffer
+    from cffi_cl.array._functions.array_object import Array
+
+Measures: TypeAlias = dict[Literal["count", "reach"], int]
+"""How many elements of a mask are true, and how far an index reaches."""
+
+# An element keeps its whole array's memory, so few may do that, and none for the largest arrays.
+_MOST_ELEMENTS = 32
+_LARGEST_SOURCE = 256 << 20
+_MOST_MEASURES = 64
+_IS_OFF = True
+"""Until fused calls begin with `before_any_write`."""
+
+
+class _Element(weakref.ref["Array"]):
+    """Found by its own identity, as an array has no hash."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+
+ELEMENTS: set[_Element] = set()
+"""The live results of `a[i]` that are still in the memory of `a`."""
+
+MEASURES: dict[int, tuple[weakref.ref[Array], dict[tuple[Form, int], Measures]]] = {}
+"""By a buffer's identity, the array that has it, and what is known of each of its views."""
+
+
+def element(x: Array, form: Form, offset: int) -> Array:
+    """A value, as in NumPy, which later writes leave alone. Most die before there is one."""
+    value = view_as(x, form, offset)
+    owner = value._holder
+    if _IS_OFF or OPEN_TRACES or owner is None or owner._form.nbytes > _LARGEST_SOURCE:
+        return value.copy()
+    if len(ELEMENTS) >= _MOST_ELEMENTS:
+        copy_elements()
+    with form.engine.lock:
+        if is_private(owner):
+            ELEMENTS.add(_Element(value, ELEMENTS.discard))
+            return value
+    return value.copy()
+
+
+def copy_elements(buffer: Buffer | None = None) -> None:
+    """Give memory of their own to the elements in a buffer, by default in any."""
+    for reference in ELEMENTS.copy():
+        value = reference()
+        if value is not None and (buffer is None or buffer is value._buffer):
+            engine = value._form.engine
+            with engine.lock:
+                if reference in ELEMENTS and not engine.queue.closed:
+                    _move_out(value)
+                ELEMENTS.discard(reference)
+
+
+def _move_out(value: Array) -> None:
+    form = value._form
+    own = form.empty()
+    # Two blocks of a pool need none of the checks of `copy_to`, which would double the time.
+    blocks = (value._buffer._argument.handle, own._buffer._argument.handle)
+    ranges = (value._offset * form.nbytes, 0, form.nbytes)
+    form.engine.queue._submitter.submit("clEnqueueCopyBuffer", (*blocks, *ranges))
+    # One statement, so that no interrupt leaves it half moved.
+    value._buffer, value._offset, value._holder = own._buffer, 0, own
+
+
+def in_own_memory(x: Array) -> Array:
+    """`x`, which from now on stays where it is."""
+    if ELEMENTS and x._form.role == "scalar":
+        copy_elements(x._buffer)
+    return x
+
+
+def measures_of(x: Array) -> Measures:
+    """Where to note what a wait has told of its elements. A write to them drops the notes."""
+    if _IS_OFF or OPEN_TRACES:  # A replay may be given other elements.
+        return {}
+    # A write by another thread is either in the queue by now, or yet to call `before_write`.
+    with x._form.engine.lock:
+        owner = owner_of(x)
+        if owner is None or not is_private(owner) or x._form.role == "scalar":
+            return {}
+        entry = MEASURES.get(id(x._buffer))
+        if entry is None or entry[0]() is not owner:
+            entry = remember(MEASURES, id(x._buffer), (weakref.ref(owner), {}), _MOST_MEASURES)
+        place = (x._form, x._offset)
+        return entry[1].get(place) or remember(entry[1], place, {}, _MOST_MEASURES)
+
+
+def before_write(buffer: Buffer) -> None:
+    """Call it with the engine's lock. Handing memory out counts as a write."""
+    MEASURES.pop(id(buffer), None)
+    if ELEMENTS:
+        copy_elements(buffer)
+
+
+def before_any_write() -> None:
+    """For what may write any array without `before_write`: a fused call."""
+    MEASURES.clear()
+    if ELEMENTS:
+        copy_elements()

@@ -1,0 +1,201 @@
+"""What saves launches, waits and planning, and must change no result."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import cffi_cl.array as xp
+from array_support import assert_agree, assert_same, both, both_patterns, data, queue_of, scaled
+from cffi_cl._base.containers import remember
+from cffi_cl.array._compiler import lengths, planning
+from cffi_cl.array._core import layout
+from cffi_cl.array._core.array import overlap
+from support import needs
+
+
+def _steps(module, a, kept, rng):
+    """One random step, as a function of NumPy or of this package."""
+    i, j, n = (int(k) for k in rng.integers(0, 6, 3))
+    mask = module.asarray(np.arange(6) % 3 == i % 3, device=a.device)
+    match int(rng.integers(9)):
+        case 0 | 1 | 2:
+            kept[int(rng.integers(len(kept)))] = a[i, j]
+        case 3:
+            a[i, j], a[j, i] = a[j, i], a[i, j]
+        case 4:
+            a[i] += a[i, j]
+        case 5:
+            a[:, j] = kept[n] - a[:, i]
+        case 6:
+            a[i][mask] = a[j, :2] + 1
+        case 7:
+            a[i, [j, n]] = kept[i]
+        case 8:
+            module.cumsum(a[i], dtype=a.dtype, out=a[j])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_elements_keep_their_values_through_random_writes(seed):
+    results = []
+    for module, device in ((np, "cpu"), (xp, queue_of("own"))):
+        rng, a = np.random.default_rng(seed), module.asarray(data("i4", (6, 6)), device=device)
+        kept = [a[0, 0]] * (6 if seed % 2 else 60)
+        for _ in range(scaled(300)):
+            _steps(module, a, kept, rng)
+        results.append([a, *kept])
+    assert_same(results[1], results[0])
+
+
+def test_an_element_is_apart_from_memory_that_is_handed_out(queue, kernels):
+    for write in (
+        lambda a: kernels["add"](queue, a, 1, global_size=4),
+        lambda a: a.buffer.fill(queue, float(a[1]) + 1),
+        lambda a: xp.fuse(lambda x: x.__iadd__(1))(a),
+    ):
+        a = xp.asarray(np.float32([1, 2, 3, 4]), device=queue)
+        for _ in range(3):
+            value, views = a.get()[1], [xp.broadcast_to(a[1], 2), a[1].view(np.float32), a[1][None]]
+            element = a[1]
+            write(a)
+            assert float(element) == value != float(a[1])
+            assert all((view.get() == value).all() for view in views)
+
+
+def test_writing_an_element_leaves_its_array_alone(queue, kernels):
+    host, a = both(queue, np.float32([1, 2, 3, 4]))
+    for write in (
+        lambda e: e.fill(9),
+        lambda e: e.__setitem__((), 9),
+        lambda e: xp.add(e, 6, out=e),
+        lambda e: e.buffer.fill(queue, 9),
+        lambda e: kernels["add"](queue, e, 6, global_size=1),
+    ):
+        write(element := a[2])
+        assert float(element) == 9
+        assert_same(a, host)
+
+
+def test_elements_do_not_hold_on_to_large_arrays(queue):
+    blocks, kept = set(), []
+    for step in range(4):
+        large = xp.empty(5 << 20, np.uint8, device=queue)
+        large[0] = step
+        blocks.add(large._buffer)
+        kept.append(large[0])
+        del large
+    assert len(blocks) == 1
+    assert [int(value) for value in kept] == [0, 1, 2, 3]
+
+
+def test_an_element_keeps_its_value_while_another_thread_writes(queue):
+    a, is_done = xp.zeros(4, np.int32, device=queue), threading.Event()
+
+    def write():
+        while not is_done.is_set():
+            a.__iadd__(1)
+            queue.finish()
+
+    (thread := threading.Thread(target=write)).start()
+    try:
+        for _ in range(scaled(200)):
+            element = a[3]
+            assert int(element + 0) == int(element) == int(element + 0)
+    finally:
+        is_done.set()
+        thread.join()
+
+
+def test_a_new_array_inherits_nothing_with_its_block(queue):
+    x = xp.asarray(np.int32([5, 6, 7]), device=queue)
+    assert [x[x > limit].size for limit in (4, 5, 6, 7)] == [3, 2, 1, 0]
+
+
+@both_patterns
+def test_values_are_assigned_through_masks(kind):
+    queue, rng = queue_of(kind), np.random.default_rng(1)
+    for shape in [(1,), (37,), (5, 7), (scaled(40_000),)]:
+        for share in (0, 0.3, 1):
+            mask = rng.random(shape) < share
+            for count in (mask.sum(), mask.sum() + 2, 1):
+
+                def assigned(_, x, mask, values):
+                    x[mask] = values[::-2]
+                    return x
+
+                hosts = (data("i4", shape), mask, data("i2", 2 * count))
+                assert_agree(assigned, *(both(queue, host) for host in hosts))
+
+
+def _bits(results):
+    return [np.asarray(result).tobytes() for result in results]
+
+
+@both_patterns
+def test_a_plan_for_a_band_of_lengths_gives_the_bits_of_one_for_each(kind, monkeypatch):
+    queue, rng = queue_of(kind), np.random.default_rng(2)
+    host, x = both(queue, rng.random(scaled(70_000), np.float32))
+    edges = [2, 3, 16, 17, 1023, 1024, 1025, 1031, 2048, 8193, 16384, 16385]
+    sizes = [n for n in [*edges, *rng.integers(2, 35_000, 20).tolist()] if 2 * n < x.size]
+
+    def work(x, n):
+        (y := x.copy())[1 : n + 1] += x[:n]
+        return [y, x[:n] * x[: 2 * n : 2], x[:n].max(), x[:n].sum(), x[:n] @ x[n:0:-1]]
+
+    banded = [_bits(work(x, n)) for n in sizes]
+    assert [bits[:3] for bits in banded] == [_bits(work(host, n)[:3]) for n in sizes]
+    x._engine.plans.clear()
+    monkeypatch.setattr(lengths, "planned", lambda _, how, operands, make: make(operands))
+    assert banded == [_bits(work(x, n)) for n in sizes]
+
+
+def test_a_triangular_loop_is_planned_once_for_each_band(queue, monkeypatch):
+    x, planned, plan = xp.ones(128, np.float32, device=queue), [], planning.plan
+    needs(x._engine.rules.has_int64, "64-bit integers")
+    monkeypatch.setattr(planning, "plan", lambda *given: planned.append(1) or plan(*given))
+    assert [float((x[:n] + 1).sum()) for n in range(65, 129)] == list(range(130, 258, 2))
+    assert len(planned) == 2
+    with pytest.raises(ValueError, match=r"\(100,\)"):
+        xp.negative(x[:100], out=x[0, ...])
+
+
+def test_views_said_to_be_apart_share_no_element(queue):
+    rng, (host, a) = np.random.default_rng(3), both(queue, np.zeros((6, 8), np.int32))
+
+    def item(extent):
+        start, stop, step = *rng.integers(0, extent, 2), rng.choice([1, 2, -2, 3, 4])
+        return start if rng.random() < 0.3 else slice(start, stop, step)
+
+    for _ in range(1000):
+        first, second = ((item(6), item(8), ...) for _ in range(2))
+        assert overlap(a[first], a[second]) or not np.shares_memory(host[first], host[second])
+    assert not overlap(a[:, 3], a[:, 2])
+    assert overlap(a[:, 3], a.view(np.int16)[:, 7])
+
+
+def test_shapes_broadcast_as_in_numpy():
+    rng = np.random.default_rng(4)
+    for _ in range(500):
+        shapes = [tuple(rng.choice([0, 1, 1, 3, 3], n).tolist()) for n in rng.integers(0, 4, 3)]
+        try:
+            expected = np.broadcast_shapes(*shapes)
+        except ValueError:
+            with pytest.raises(ValueError, match="mismatch"):
+                layout.broadcast_shapes(*shapes)
+        else:
+            assert layout.broadcast_shapes(*shapes) == expected
+
+
+def test_a_slice_that_was_met_before_is_still_checked(queue):
+    a = xp.empty(5, np.int32, device=queue)
+    assert a[1:].shape == (4,)
+    with pytest.raises(TypeError):
+        a[1.0:]
+
+
+def test_a_cache_keeps_its_newest_entries():
+    table = {}
+    for key in range(1000):
+        remember(table, key, key, 100)
+        assert len(table) <= 100
+    assert list(table)[-90:] == list(range(910, 1000))
