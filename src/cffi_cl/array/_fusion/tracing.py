@@ -163,11 +163,15 @@ class Trace:
         return result if len(results) == 1 else tuple(results)
 
     def _is_full(self, pending: _Pending) -> bool:
-        """A loop is cut after a store if it has any, so that each piece has the same kernels."""
+        """A loop is cut at a like place each time, so that its pieces have the same kernels."""
         count = len(pending.steps)
-        if count < MOST_STEPS // 2:
-            return self._held_bytes > _MOST_HELD_BYTES or pending.launches is not None
-        return count >= MOST_STEPS or pending.steps[-1][0].is_store
+        if self._held_bytes > _MOST_HELD_BYTES or pending.launches is not None:
+            return True
+        if count < MOST_STEPS // 4 or not pending.steps[-1][0].is_store:
+            return count >= MOST_STEPS
+        stores = (step[0] for step in reversed(pending.steps) if step[0].is_store)
+        last = next(stores)
+        return count >= MOST_STEPS // 2 or next(stores, last).shape != last.shape
 
     def _has_lost(self) -> bool:
         """End the trace if the function reads its data so often that tracing only costs time."""
