@@ -16,7 +16,7 @@ from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
-from cffi_cl.array._fusion.replay import Replay
+from cffi_cl.array._fusion.replay import UNUSABLE, Replay
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
 
@@ -25,7 +25,7 @@ _MOST_UNUSED = 2
 _MOST_LOSSES = 2
 _UNTRACED_CALLS = 64
 """After so many traces in a row that cost more than they saved, so many calls run as they are."""
-_MOST_REMEMBERED = 1024
+_MOST_REMEMBERED = 256
 
 
 class History:
@@ -120,7 +120,8 @@ def _describe(arrays: list[Array], key: list[Any]) -> None:
             key.append((first, distance, same))
         elif array._offset and (rest := array._offset * form.dtype.itemsize % ALIGNMENT):
             key.append(rest)
-        has_foreign |= array._holder is None
+        if array._holder is None:
+            has_foreign = True
     if has_foreign:
         foreign = [index for index in first_in.values() if arrays[index]._holder is None]
         for one, other_index in itertools.product(foreign, first_in.values()):
@@ -144,17 +145,16 @@ def run(
             return function(*arguments, **options)
     call = Call(function, history, arguments, options)
     engine = call.arrays[0]._form.engine if call.arrays else history.engine()
-    idle = engine.fusion[Replays].get(call.key) if engine else None
-    try:
-        replay = idle.pop() if idle else None
-    except IndexError:  # Another thread took it.
-        replay = None
-    if idle is None or replay is None or not replay.is_usable():
-        return _trace(call, history)
-    result = replay.run(call.arrays)
-    idle.append(replay)
-    history.unused = 0
-    return result
+    if engine and (idle := engine.fusion[Replays].get(call.key)):
+        try:
+            replay = idle.pop()
+        except IndexError:  # Another thread took it.
+            return _trace(call, history)
+        if (result := replay.run(call.arrays)) is not UNUSABLE:
+            idle.append(replay)
+            history.unused = 0
+            return result
+    return _trace(call, history)
 
 
 def _hash_of_forms(arguments: Sequence[Any]) -> int:
@@ -164,10 +164,10 @@ def _hash_of_forms(arguments: Sequence[Any]) -> int:
 def _trace(call: Call, history: History) -> Any:
     capture = None
     if not call.snapshot.obstacle:
-        if history.unused < _MOST_UNUSED or hash(call.key) in history.met:
+        if history.unused < _MOST_UNUSED or (key := hash(call.key)) in history.met:
             capture = Capture(call.arrays)
         else:
-            remember(history.met, hash(call.key), None, _MOST_REMEMBERED)
+            remember(history.met, key, None, _MOST_REMEMBERED)
     result, trace, made = call.trace(capture)
     forms = _hash_of_forms(call.arguments)
     engine = capture and capture.engine

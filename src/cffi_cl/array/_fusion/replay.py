@@ -14,6 +14,8 @@ from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Part, View
 
+UNUSABLE = object()
+
 
 class _Slot:
     """Memory that a replay is given, or takes from the pool for blocks that follow each other."""
@@ -101,18 +103,21 @@ class Replay:
                 runs[-1].append(Launch(command.kernel._launcher, given, *command[2:]))
         self._sequence = LaunchSequence(engine.queue._submitter, runs)
         self._steps = list(zip(self._sequence.runs, [*host_calls, None], strict=True))
-        self._returned = located(capture.returned)
-
-    def is_usable(self) -> bool:
-        """Not while its queue is profiled, say, or waits for a user event."""
-        if self._engine.queue.closed:
-            return False
-        state = self._engine.queue._submitter.queue_state
-        return state.direct and state.handle is self._sequence.handle
+        self._returned: list[tuple[int, int, Form | None]] = []
+        """With no form for an array that is its slot's own."""
+        for index, offset, form in located(capture.returned):
+            slot = self._slots[index]
+            is_own = slot.is_returned and not offset and form is slot.form
+            self._returned.append((index, offset, None if is_own else form))
+            slot.is_returned &= not is_own
 
     def run(self, inputs: list[Array]) -> Any:
-        """It adds the new arrays to `inputs`."""
+        """`UNUSABLE` while the queue is profiled, say. It adds the new arrays to `inputs`."""
         engine, bases = self._engine, []
+        submitter = engine.queue._submitter
+        state = submitter.queue_state
+        if not state.direct or state.handle is not self._sequence.handle:
+            return UNUSABLE
         for slot in self._slots:
             array = slot.form.empty() if slot.input is None else inputs[slot.input]
             bases.append(array)
@@ -125,7 +130,6 @@ class Replay:
                 for (offset, size), variable in slot.offsets.items():
                     variable.set((start + offset) // size)
                 slot.origin = array._offset
-        submitter = engine.queue._submitter
         for calls, host_call in self._steps:
             submitter.submit_all(*calls)
             if host_call:
@@ -133,8 +137,9 @@ class Replay:
         if engine.exposed:
             engine.wait_if_exposed(inputs)
         for index, offset, form in self._returned:
-            inputs.append(_view(bases[index], offset, form))
-        return _made(self._result, inputs)
+            inputs.append(_view(bases[index], offset, form) if form else bases[index])
+        make, parts = self._result
+        return _made(self._result, inputs) if make else inputs[parts]
 
 
 def _view(base: Array, offset: int, form: Form) -> Array:

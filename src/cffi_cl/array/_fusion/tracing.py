@@ -32,9 +32,10 @@ _MOST_HELD_BYTES = 256 << 20
 _MOST_OPERATIONS = 8192
 
 # What tracing costs, in launches of an unfused operation.
-_DEFERRING = 0.4
-_SCHEDULING = 1.5
-_FLUSHING = 1.0
+_CALLING = 1.5
+_DEFERRING = 0.7
+_SCHEDULING = 2.0
+_FLUSHING = 1.5
 _TRIAL_FLUSHES = 256
 
 
@@ -104,7 +105,7 @@ class Trace:
     def __init__(self, capture: Capture | None, is_isolated: bool) -> None:
         self.capture = capture
         self.is_paused = False
-        self.saving = 0.0
+        self.saving = -_CALLING
         """By estimate, the launches' worth of time that it has gained over the unfused function."""
         self._is_isolated = is_isolated
         """Whether the function can do nothing to memory but through array operations."""
