@@ -207,3 +207,15 @@ def test_the_pool_is_bounded_and_is_emptied_before_an_allocation_fails():
     assert (pool.idle_bytes, kept.shape) == (0, (1000,))
     with pytest.raises(MemoryError, match="max_mem_alloc_size"):
         xp.empty(queue.context.max_mem_alloc_size + 1, np.uint8, device=queue)
+
+
+def test_elements_do_not_hold_on_to_large_arrays(queue):
+    blocks, kept = set(), []
+    for step in range(4):
+        large = xp.empty(5 << 20, np.uint8, device=queue)
+        large[0] = step
+        blocks.add(large._buffer)
+        kept.append(large[0])
+        del large
+    assert len(blocks) == 1
+    assert [int(value) for value in kept] == [0, 1, 2, 3]

@@ -76,18 +76,6 @@ def test_writing_an_element_leaves_its_array_alone(queue, kernels):
         assert_same(a, host)
 
 
-def test_elements_do_not_hold_on_to_large_arrays(queue):
-    blocks, kept = set(), []
-    for step in range(4):
-        large = xp.empty(5 << 20, np.uint8, device=queue)
-        large[0] = step
-        blocks.add(large._buffer)
-        kept.append(large[0])
-        del large
-    assert len(blocks) == 1
-    assert [int(value) for value in kept] == [0, 1, 2, 3]
-
-
 def test_an_element_keeps_its_value_while_another_thread_writes(queue):
     a, is_done = xp.zeros(4, np.int32, device=queue), threading.Event()
 
