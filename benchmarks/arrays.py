@@ -36,6 +36,7 @@ class Arrays:
         peer: Function | None = None,
         target: float | None = None,
         fused: bool = False,
+        tolerance: float = 1e-5,
     ) -> None:
         if not self.bench.wants(name):
             return
@@ -61,7 +62,8 @@ class Arrays:
             x.astype(float) if x.dtype.kind == "f" else x for x in (on_cupy if cupy else hosts)
         ]
         expected = function(cupy or np, *exact)
-        assert np.allclose(own(xp, *ours).get(), expected.get() if cupy else expected, 1e-5, 1e-6)
+        got = own(xp, *ours).get()
+        assert np.allclose(got, expected.get() if cupy else expected, tolerance, 1e-6)
 
 
 def _bound(function: Function, *arguments: Any) -> Callable[[], object]:
@@ -99,6 +101,8 @@ def run(bench: Bench) -> None:
         _headline(arrays, count, count, small)
     _headline(arrays, 300_007, 300_007, {})
     _others(arrays, 8191 if bench.is_gpu else 3001)
+    _products(arrays, 4096 if bench.is_gpu else 1024)
+    _sorts(arrays, 20_000_000 if bench.is_gpu else 2_000_000)
 
 
 def _headline(arrays: Arrays, count: int, keys: int, targets: Mapping[str, float]) -> None:
@@ -153,3 +157,42 @@ def _others(arrays: Arrays, n: int) -> None:
     for name, function in rows.items():
         arrays.compare(f"{name}, {len(narrow[0]):,} x 3", function, narrow)
     arrays.compare("a @ b, 257 x 257", lambda _, a, b: a @ b, arrays.floats(2, 257, 257))
+
+
+def _products(arrays: Arrays, n: int) -> None:
+    def compare(name: str, function: Function, dtype: str, *shapes: tuple[int, ...]) -> None:
+        if arrays.bench.wants(name := f"{name}, {dtype}") and _has(arrays, dtype):
+            hosts = [(arrays.rng.random(shape) * 9).astype(dtype) for shape in shapes]
+            arrays.compare(name, function, hosts, tolerance=1e-4)
+
+    for dtype in ("float32", "float64"):
+        compare("X.T @ X, 1,000,000 x 32", lambda _, x: x.T @ x, dtype, (1_000_000, 32))
+    for dtype, left, right in [
+        ("float32", (512, 512), (512, 512)),
+        ("float32", (1_000_000, 32), (32, 10)),
+        ("float32", (8, 30_000), (30_000, 2000)),
+        ("float32", (512, 64, 64), (512, 64, 64)),
+        ("float32", (100_000, 4, 4), (100_000, 4, 4)),
+        ("float64", (n, n), (n, n)),
+        ("float64", (1000, 1200), (1200, 1100)),
+        ("float64", (60, 60, 1, 128), (128, 128)),
+        ("complex64", (n // 2, n // 2), (n // 2, n // 2)),
+        ("complex128", (3, 3), (3, 3)),
+        ("int32", (n // 4, n // 4), (n // 4, n // 4)),
+    ]:
+        compare(f"{left} @ {right}", lambda _, a, b: a @ b, dtype, left, right)
+
+
+def _sorts(arrays: Arrays, count: int) -> None:
+    def in_order(module: Any, a: Any) -> Any:
+        return np.argsort(a, stable=True) if module is np else module.argsort(a)
+
+    for dtype in ("float32", "float64"):
+        if _has(arrays, dtype):
+            keys = [arrays.rng.random(count).astype(dtype)]
+            arrays.compare(f"sort, {count:,} {dtype}", lambda module, a: module.sort(a), keys)
+            arrays.compare(f"stable argsort, {count:,} {dtype}", in_order, keys)
+
+
+def _has(arrays: Arrays, dtype: str) -> bool:
+    return dtype in xp.__array_namespace_info__().dtypes(device=arrays.bench.queue)

@@ -157,3 +157,18 @@ def assert_agree(function, *operands, ulps=0, scale=0.0):
 def both(queue, host):
     host = np.asarray(host)
     return host, xp.asarray(host, device=queue)
+
+
+def stable_order(host, axis, descending):
+    if not descending:
+        return np.argsort(host, axis, kind="stable")
+    backwards = np.argsort(np.flip(host, axis), axis, kind="stable")
+    return host.shape[axis] - 1 - np.flip(backwards, axis)
+
+
+def assert_sorts(host, x, axis=-1, descending=False):
+    order = stable_order(host, axis, descending)
+    assert_same(xp.argsort(x, axis=axis, descending=descending), order)
+    ordered = xp.sort(x, axis=axis, descending=descending).get()
+    # By their bytes, which tell the zeros apart, and one NaN from another.
+    assert ordered.tobytes() == np.take_along_axis(host, order, axis).tobytes()

@@ -12,6 +12,7 @@ from array_support import (
     REAL,
     assert_agree,
     assert_same,
+    assert_sorts,
     both,
     both_patterns,
     broadcastable,
@@ -137,21 +138,6 @@ def test_dtype_out_and_correction():
 
     operands = (data("i2", (5, 7)) * 50, np.zeros(7, REAL))
     assert_agree(calls, *(both(queue, host) for host in operands), ulps=8)
-
-
-def stable_order(host, axis, descending):
-    if not descending:
-        return np.argsort(host, axis, kind="stable")
-    backwards = np.argsort(np.flip(host, axis), axis, kind="stable")
-    return host.shape[axis] - 1 - np.flip(backwards, axis)
-
-
-def assert_sorts(host, x, axis=-1, descending=False):
-    order = stable_order(host, axis, descending)
-    assert_same(xp.argsort(x, axis=axis, descending=descending), order)
-    ordered = xp.sort(x, axis=axis, descending=descending).get()
-    # By their bytes, which tell the zeros apart, and one NaN from another.
-    assert ordered.tobytes() == np.take_along_axis(host, order, axis).tobytes()
 
 
 @examples(12)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._compiler.evaluation import array_of, positions
-from cffi_cl.array._compiler.expression import Node, code, recipe
-from cffi_cl.array._compiler.launching import Fixed
+from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.expression import Node, recipe
 from cffi_cl.array._compiler.operations import call, cast, common_dtype, reduction
 from cffi_cl.array._compiler.planning import engine_in
+from cffi_cl.array._compiler.product_plans import Product, plan_product
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.layout import Ints, broadcast_shapes, divide_up, reshaped_strides
+from cffi_cl.array._core.array import Form
+from cffi_cl.array._core.engine import Plan
+from cffi_cl.array._core.host_routines import is_in_place, run_on_host
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.statistical import deliver
@@ -25,6 +28,11 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 __all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
+
+_HOST_WORK = 1 << 16
+"""From this many multiplications, NumPy's BLAS is worth a wait for the queue."""
+_FEW_TERMS = 200
+"""With fewer multiplications for each matrix of a batch, a GPU's groups would be mostly idle."""
 
 
 def _pair(x1: Operand, x2: Operand) -> tuple[Array, Array]:
@@ -62,100 +70,73 @@ def vdot(x1: Operand, x2: Operand, /) -> Array:
 def matmul(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     """The matrix product, over the last two axes; the others broadcast."""
     a, b = _pair(x1, x2)
+    left, right = a._form, b._form
+    if plan := left.plans.get(key := (matmul, left, right)):
+        return deliver(plan(a, b), out)
     if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         raise ValueError(f"shapes {a.shape} and {b.shape} have no matrix product")
-    if a.ndim > 1 and b.ndim > 1:
-        rows, columns = a.shape[-2], b.shape[-1]
-        if min(rows, columns) >= 8 and rows * columns >= 512 and a.size and b.size:
-            return deliver(_tiled(a, b), out)
-        a, b = a[..., None], b[..., None, :, :]
-    elif b.ndim > 1:
-        a = a[:, None]
-    # Where tiles would be mostly empty, a reduction does better, and needs no memory either.
-    axis = max(a.ndim, b.ndim) - min(b.ndim, 2)
-    return deliver(apply(recipe(_sum_of_products, False, axis), None, a, b), out)
+    engine = left.engine
+    may_use_host = is_in_place(engine) and max(left.size, right.size) >= _HOST_WORK
+    if a.ndim == b.ndim == 1 or (min(a.ndim, b.ndim) == 1 and not may_use_host):
+        return deliver(_reduced(a, b), out)  # Triangular loops meet a new shape at every step.
+    product = engine.fitting(lambda: engine.add_plan(key, lambda: _plan(left, right))(a, b))
+    return deliver(product, out)
 
 
-def _tiled(a: Array, b: Array) -> Array:
-    dtype = a._engine.rules.result_type(a.dtype, b.dtype)
-    if dtype.kind == "c":
-        a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-        parts = [_tiled(left, right) for left in (a.real, a.imag) for right in (b.real, b.imag)]
-        return apply(recipe(_complex_product, dtype), None, *parts)
-    # Unsigned sums wrap as signed ones do, and a count of bools is not zero if any pair is true.
-    wide = np.dtype(f"{'f' if dtype.kind == 'f' else 'u'}{max(dtype.itemsize, 4)}")
-    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    a, b = (_batch_of(_as(x, wide), batch) for x in (a, b.mT))
-    result = engine_in([a._form, b._form], a._engine).empty(wide, (*batch, rows, columns))
-    a._engine.fitting(lambda: _multiply(result, a, b, rows, columns, inner))
-    return _as(result, dtype)
-
-
-def _complex_product(dtype: DType, *parts: Node) -> Node:
-    return code(dtype, f"({dtypes.c_name(dtype)})({{0}} - {{3}}, {{1}} + {{2}})", *parts)
-
-
-def _as(x: Array, dtype: DType) -> Array:
-    if x.dtype == dtype:
-        return x
-    is_same_bits = x.itemsize == dtype.itemsize and {x.dtype.kind, dtype.kind} == {"i", "u"}
-    return x.view(dtype) if is_same_bits else x.astype(dtype)
-
-
-def _batch_of(x: Array, batch: Ints) -> Array:
-    return x if x.shape[:-2] == batch else views.broadcast_to(x, batch + x.shape[-2:])
-
-
-def _spacing(x: Array) -> Ints | None:
-    """The stride from each matrix of a batch to the next, if there is one."""
-    batch = x.shape[:-2]
-    return reshaped_strides(batch, x._form.strides[:-2], (math.prod(batch),)) if batch else (0,)
-
-
-def _starts(x: Array) -> Array:
-    return positions(x._engine, x.shape[:-2], x._form.strides[:-2]).copy()
-
-
-def _multiply(c: Array, a: Array, b: Array, rows: int, columns: int, inner: int) -> None:
-    """`b` comes transposed, so that both have the inner axis last."""
-    engine, batches = c._engine, math.prod(c.shape[:-2])
-    device, tuning = engine.queue.device, engine.tuning
-    reach = max(c.size, *[x._form.reach[1] - x._form.reach[0] for x in (a, b)])
-    index = tuning.index_type(reach)
-    defines: dict[str, object] = {
-        "T": dtypes.c_name(c.dtype),
-        "IS_CPU": int(tuning.is_cpu),
-        "INDEX": dtypes.c_name(index),
-    }
-    spacings = [_spacing(a), _spacing(b)]
-    defines["HAS_STARTS"] = int(has_starts := None in spacings)
-    arguments: list[Any] = [c]
-    for x, spacing in zip((a, b), spacings, strict=True):
-        starts = _starts(x) if has_starts else x  # Not null, which some drivers refuse.
-        arguments += [x, starts, *(spacing or [0]), *map(index.type, x._form.strides[-2:])]
-    arguments += map(index.type, (rows, columns, inner))
-    if tuning.is_cpu:
-        register = max(device.native_vector_width_float * 4, 16)
-        lanes, vectors = min(register // c.itemsize, 16), 2
-        defines |= {"LANES": lanes, "VECTORS": vectors, "STRIP": 6, "DEPTH": 256}
-        height = 6 * 32
-        arguments.append(index.type(height))
-        groups, side = (divide_up(columns, lanes * vectors), divide_up(rows, height)), 1
+def _plan(a: Form, b: Form) -> Plan:
+    """Chooses among a reduction, tiles and NumPy's own routine."""
+    engine = engine_in([a, b], a.engine)
+    if not (a.size and b.size):
+        return _reduced
+    dtype, product = engine.rules.result_type(a.dtype, b.dtype), Product.of(a, b)
+    rows, inner, columns = product.rows.extent, product.inner.extent, product.columns.extent
+    has_vector = min(rows, columns, len(a.shape), len(b.shape)) == 1
+    if engine.tuning.is_cpu:
+        fills_tiles = min(rows, columns) >= 8 and rows * columns >= 512 and dtype.kind != "c"
     else:
-        side = 1 << (tuning.group.bit_length() - 1) // 2
-        tiles = batches * divide_up(rows, 8 * side) * divide_up(columns, 8 * side)
-        each = 8 if c.itemsize == 4 and tiles >= device.max_compute_units else 4
-        depth = 16 if each == 4 else 8
-        while 2 * depth * (side * each + 4) * c.itemsize >= tuning.local_bytes and side > 1:
-            side, depth = (side, depth // 2) if depth > 4 else (side // 2, depth)
-        defines |= {"SIDE": side, "EACH": each, "DEPTH": depth}
-        for name, x in (("A_BY_INNER", a), ("B_BY_INNER", b)):
-            defines[name] = int(abs(x._form.strides[-1]) < abs(x._form.strides[-2]))
-        groups = (divide_up(columns, side * each), divide_up(rows, side * each))
-    size = (groups[0] * side, groups[1] * side, batches)
-    kernels = Fixed(engine, "matmul.cl", **defines)
-    kernels.launch("xp_matmul", *arguments, global_size=size, local_size=(side, side, 1))
+        fills_tiles = product.matrices == 1 or rows * inner * columns >= _FEW_TERMS
+    is_tiled = fills_tiles and not has_vector and product.fits(engine)
+    work = product.matrices * rows * inner * columns
+    if is_tiled or has_vector:
+        is_for_host = is_in_place(engine) and work >= _HOST_WORK and dtype.kind in "fc"
+    else:  # Even where NumPy has no BLAS, its loop beats a reduction along a few terms.
+        is_for_host = is_in_place(engine) and work >= _HOST_WORK // 16
+    if not (is_tiled or is_for_host):
+        return _reduced  # Which needs no memory, and fuses with the operations around it.
+    # A count of bools is not zero if any pair is true.
+    wide = np.dtype(f"{dtype.kind.replace('b', 'u')}{max(dtype.itemsize, 4)}")
+    if not a.dtype == b.dtype == wide:
+        return functools.partial(_converted, wide, dtype)
+    if is_for_host:
+        result = engine.result_form(dtype, product.shape)
+        return functools.partial(_on_host, result, _suits_blas(a), _suits_blas(b))
+    return plan_product(engine, dtype, a, b, product)
+
+
+def _reduced(a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        axis = a.ndim - 1
+    else:
+        a, b = (a[..., None], b if a.ndim == 1 else b[..., None, :, :])
+        axis = max(a.ndim, b.ndim) - 2
+    return apply(recipe(_sum_of_products, False, axis), None, a, b)
+
+
+def _converted(wide: DType, dtype: DType, a: Array, b: Array) -> Array:
+    return matmul(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
+
+
+def _on_host(result: Form, a_suits: bool, b_suits: bool, a: Array, b: Array) -> Array:
+    c = result.empty()
+    run_on_host(np.matmul, [a if a_suits else a.copy(), b if b_suits else b.copy()], [c])
+    return c
+
+
+def _suits_blas(form: Form) -> bool:
+    """With other strides, NumPy may take a plain loop, which is a hundred times slower."""
+    axes = zip(form.strides[-2:], form.shape[-2:], strict=True)
+    (near, extent), *far = sorted([axis for axis in axes if axis[1] > 1]) or [(1, 1)]
+    return near == 1 and far[0][0] >= extent if far else near > 0
 
 
 def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[Any] = 2) -> Array:

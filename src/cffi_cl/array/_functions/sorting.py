@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.host.dtypes import DType, describe
+from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl.array._compiler.evaluation import array_of, compute
 from cffi_cl.array._compiler.expression import Node, constant, node, recipe
 from cffi_cl.array._compiler.launching import Fixed
@@ -15,6 +17,7 @@ from cffi_cl.array._compiler.operations import call, cast, function, saturated, 
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.host_routines import is_in_place, run_on_host
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.array._functions import views
@@ -77,17 +80,23 @@ def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> A
 
 def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     engine, dtype, shape, length = keys._engine, keys.dtype, keys.shape, keys.shape[-1]
+    is_for_host = _suits_host(keys, wants_order)
+    if is_for_host and not wants_order:
+        result = engine.empty(dtype, shape)
+        run_on_host(functools.partial(_sort_stably, descending), [keys], [result])
+        return result
     count_dtype = np.dtype(np.uint32 if length < 2**32 else np.uint64)
     engine.tuning.index_type(keys.size)  # Refuses what the device cannot count.
-    tuning, each = _sizes(engine.tuning, dtype.itemsize + 2 * wants_order, count_dtype)
+    tuning, each = _sizes(engine.tuning, count_dtype, wants_order or dtype.itemsize > 4)
     kernels = _kernels(engine, tuning, each, dtype, count_dtype, wants_order)
     kind, span = ("cpu", _CPU_SPAN) if tuning.is_cpu else ("gpu", tuning.group * each)
     flip = np.dtype(f"u{dtype.itemsize}").type((256**dtype.itemsize - 1) * bool(descending))
+    if is_for_host:
+        return _order_by_numbers(kernels, keys, flip)
 
-    def targets() -> tuple[Array, Array]:
-        return engine.empty(dtype, shape), engine.empty(
-            engine.rules.integer, shape if wants_order else (1,)
-        )
+    def targets(is_last: bool = True) -> tuple[Array, Array]:
+        order_dtype = engine.rules.integer if is_last else count_dtype
+        return engine.empty(dtype, shape), engine.empty(order_dtype, shape if wants_order else (1,))
 
     if length <= _SHORT_ROW[kind] or length * keys.size <= _FEW_PAIRS[kind]:
         group, new = min(tuning.group, 64), targets()
@@ -101,7 +110,8 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     # or load both sides of a choice.
     order, ends = None, engine.empty(count_dtype, (_DIGITS,))
     for shift in range(0, 8 * dtype.itemsize, 8):
-        source, step, new = (keys, length, flip), (shift, span, chunks), targets()
+        source, step = (keys, length, flip), (shift, span, chunks)
+        new = targets(is_last=shift == 8 * dtype.itemsize - 8)
         if chunks > 1:
             counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
             kernels.launch("xp_count", *source, *step, counts, **sizes)
@@ -113,18 +123,72 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     return new[wants_order]
 
 
+def _suits_host(keys: Array, wants_order: bool) -> bool:
+    """Whether NumPy's vectorised sort beats the kernels, which take a pass for each byte."""
+    engine, length, size = keys._engine, keys.shape[-1], keys.itemsize
+    if not is_in_place(engine) or size < (4 if wants_order or keys.dtype.kind == "f" else 2):
+        return False
+    cores = engine.queue.device.max_compute_units  # NumPy uses one of them.
+    if wants_order:
+        shortest = 8 if size == 4 else _SHORT_ROW["cpu"]
+        is_large = shortest < length < 2**32 and keys.size >= _CPU_SPAN
+        return is_large and engine.rules.has_int64 and (cores <= 4 or length < _DIGITS)
+    # It takes rows one by one, which for the shortest is most of the time.
+    is_large = length > 4 and length * keys.size > _FEW_PAIRS["cpu"]
+    return is_large and (cores <= 8 or length < _DIGITS or keys.size < 1 << 22)
+
+
+def _sort_into(keys: HostArray, result: HostArray) -> None:
+    np.copyto(result, keys)
+    result.sort()
+
+
+def _sort_stably(descending: bool, keys: HostArray, result: HostArray) -> None:
+    """NumPy's fast sort is not stable, which shows only in the signs of zeros and in NaNs."""
+    _sort_into(keys, ascending := result[..., ::-1] if descending else result)
+    if keys.dtype.kind == "f":
+        bits = keys.view(f"i{keys.itemsize}")
+        if bits.min() == np.iinfo(bits.dtype).min:  # That of -0.
+            result[result == 0] = keys[keys == 0]
+        if np.isnan(ascending[..., -1]).any():
+            result[np.isnan(result)] = keys[np.isnan(keys)]
+
+
+def _order_by_numbers(kernels: Fixed, keys: Array, flip: np.generic) -> Array:
+    """A fast sort of keys that are joined to their places. NumPy's stable one is far slower."""
+    length = keys.shape[-1]
+    rows, height = keys.size // length, divide_up(_CPU_SPAN, length)
+    sizes = {"global_size": (divide_up(length, _CPU_SPAN), divide_up(rows, height))}
+    passes: list[Array] = []
+    for shift in range(0, 8 * keys.itemsize, 32):
+        passes.append(numbers := keys._engine.empty(dtypes.UINT64, keys.shape))
+        step = (shift, _CPU_SPAN, height, rows)
+        kernels.launch(
+            "xp_number", keys, length, flip, *step, numbers, passes[0], **sizes, local_size=(1, 1)
+        )
+        run_on_host(_sort_into, [numbers], [numbers])
+    return compute(_places, *map(_row_starts, passes[:-1]), passes[-1])  # type: ignore[no-any-return]
+
+
+def _places(*numbers: Node) -> Node:
+    """The lower half of the last pass's numbers, looked up in any pass before it."""
+    place = cast(dtypes.INT64, cast(dtypes.UINT32, numbers[-1]))
+    return _places(_looked_up(numbers[0], place)) if len(numbers) > 1 else place
+
+
 def _few_chunks(tuning: Tuning) -> int:
     """How many a GPU's group sums for itself, if its counters have room for every digit."""
     return _FEW_CHUNKS if not tuning.is_cpu and 9 * tuning.group >= _DIGITS else 1
 
 
-def _sizes(tuning: Tuning, key_bytes: int, count: DType) -> tuple[Tuning, int]:
+def _sizes(tuning: Tuning, count: DType, is_wide: bool) -> tuple[Tuning, int]:
     """The largest group for which local memory holds a few keys each, and how many it holds."""
     group = tuning.group
     while group >= 16 and not tuning.is_cpu:
         room = tuning.local_bytes - 42 * group - _DIGITS * count.itemsize
-        if (each := room // (group * key_bytes)) >= 3:
-            return tuning._replace(group=group), min(each, 16) - 1 | 1
+        if (each := room // (group * 4)) >= 3:
+            # Longer chunks write longer runs, which counts for more when more bytes move.
+            return tuning._replace(group=group), min(each, 20 if is_wide else 16) - 1 | 1
         group //= 2
     return tuning._replace(is_cpu=True), 1  # Those kernels use none.
 
@@ -133,6 +197,8 @@ def _kernels(
     engine: Engine, tuning: Tuning, each: int, dtype: DType, count: DType, wants_order: bool
 ) -> Fixed:
     infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
+    may_number = wants_order and is_in_place(engine) and engine.rules.has_int64
+    more = {"NUMBER": "ulong"} if may_number else {}
     return Fixed(
         engine,
         "sort.cl",
@@ -145,6 +211,7 @@ def _kernels(
         GROUP=tuning.group,
         EACH=each,
         FEW_CHUNKS=_few_chunks(tuning),
+        **more,
     )
 
 
@@ -158,8 +225,11 @@ def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
 
 
 def _in_order(rows: Array, order: Array) -> Array:
-    rows = transfer.contiguous(rows)
-    return compute(_looked_up, view(rows, rows.shape, (*rows._form.strides[:-1], 0)), order)  # type: ignore[no-any-return]
+    return compute(_looked_up, _row_starts(transfer.contiguous(rows)), order)  # type: ignore[no-any-return]
+
+
+def _row_starts(rows: Array) -> Array:
+    return view(rows, rows.shape, (*rows._form.strides[:-1], 0))
 
 
 def _looked_up(start: Node, index: Node) -> Node:

@@ -1,30 +1,43 @@
-// c = a @ b for a batch of matrices of T. c is contiguous, and a and b have any strides.
+// c = a @ b for a batch of matrices of T, in tiles of HEIGHT x WIDTH. a and b have any strides.
+// The inner axis is cut into parts of `span`, and c is contiguous: parts x batch x rows x columns.
+// PART is T, or the type of its halves if it is complex.
 
-// With HAS_STARTS, for batches that are not evenly spaced, `starts` says where each matrix is.
-#define MATRIX(name) \
-    global const T *name, OFFSET name##_at, global const OFFSET *name##_starts, OFFSET name##_starts_at, \
-    OFFSET name##_batch, INDEX name##_outer, INDEX name##_inner
-#define OPERANDS global T *c, OFFSET c_at, MATRIX(a), MATRIX(b), INDEX rows, INDEX columns, INDEX inner
-#define START(name) (HAS_STARTS ? name##_starts[get_global_id(2)] : get_global_id(2) * name##_batch)
-#define TAKE_BATCH \
-    a += a_at + START(a); \
-    b += b_at + START(b); \
-    c += get_global_id(2) * rows * columns
+// BATCH lists the axes of the batch, the fastest first.
+#define AXIS_PARAMETERS(n) , OFFSET extent##n, OFFSET a_step##n, OFFSET b_step##n
+#define ENTER_AXIS(n) \
+    a += rest % (INDEX)extent##n * a_step##n; \
+    b += rest % (INDEX)extent##n * b_step##n; \
+    rest /= (INDEX)extent##n;
+#define PARAMETERS \
+    global T *c, OFFSET c_at, global const T *a, OFFSET a_at, global const T *b, OFFSET b_at, \
+    OFFSET a_down, OFFSET a_across, OFFSET b_down, OFFSET b_across, \
+    OFFSET all_rows, OFFSET all_inner, OFFSET all_columns, OFFSET span BATCH(AXIS_PARAMETERS)
+#define TAKE_TILE \
+    INDEX a_outer = a_down, a_inner = a_across, b_inner = b_down, b_outer = b_across; \
+    INDEX rows = all_rows, columns = all_columns, rest = get_group_id(0); \
+    INDEX across = (columns + WIDTH - 1) / WIDTH, down = (rows + HEIGHT - 1) / HEIGHT; \
+    INDEX left = rest % across * WIDTH, top = rest / across % down * HEIGHT; \
+    rest = rest / across / down; \
+    c += rest * rows * columns; \
+    BATCH(ENTER_AXIS) \
+    a += a_at + rest * span * a_across; \
+    b += b_at + rest * span * b_down; \
+    INDEX inner = min(span, all_inner - rest * span)
+#define JOIN(a, b) a##b
+#define WITH_LANES(name, lanes) JOIN(name, lanes)
+#define VECTOR WITH_LANES(PART, LANES)
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
 
 #if IS_CPU
 
-#define JOIN(a, b) a##b
-#define WITH_LANES(name, lanes) JOIN(name, lanes)
-#define VECTOR WITH_LANES(T, LANES)
-#define WIDTH (VECTORS * LANES)
+#define VECTORS (WIDTH / LANES)
+#define STRIP 6
 
-// A work-item takes WIDTH columns of `height` rows. It packs a panel of b, which then stays in
-// the cache while strips of STRIP rows go by, with their sums in vector registers.
-kernel void xp_matmul(OPERANDS, INDEX height) {
-    TAKE_BATCH;
-    INDEX left = get_global_id(0) * WIDTH, width = min((INDEX)WIDTH, columns - left);
-    INDEX top = get_global_id(1) * height, bottom = min(top + height, rows);
+// A work-item takes a tile of c. It packs a panel of b, which then stays in the cache while
+// strips of STRIP rows go by, with their sums in vector registers.
+kernel void xp_matmul(PARAMETERS) {
+    TAKE_TILE;
+    INDEX width = min((INDEX)WIDTH, columns - left), bottom = min(top + HEIGHT, rows);
     T panel[DEPTH][WIDTH] __attribute__((aligned(sizeof(VECTOR))));
     for (INDEX start = 0; start < inner; start += DEPTH) {
         INDEX depth = min((INDEX)DEPTH, inner - start);
@@ -60,43 +73,119 @@ kernel void xp_matmul(OPERANDS, INDEX height) {
 
 #else
 
-// SIDE x SIDE work-items take a tile of c, EACH x EACH elements each, in runs of four so that
-// they read local memory as vectors. The next slices of a and b load while these are multiplied.
-#define TILE (SIDE * EACH)
-#define LOADS (TILE * DEPTH / (SIDE * SIDE))
-#define OWN(item, k) ((k) / 4 * 4 * SIDE + (item) * 4 + (k) % 4)
-// Neighbouring work-items load along whichever axis is closer together in memory.
-#define OUTER_OF(by_inner, k) (by_inner ? (item + (k) * SIDE * SIDE) / DEPTH : (item + (k) * SIDE * SIDE) % TILE)
-#define INNER_OF(by_inner, k) (by_inner ? (item + (k) * SIDE * SIDE) % DEPTH : (item + (k) * SIDE * SIDE) / TILE)
-#define LOAD(name, by_inner, first, extent, start) UNROLLED(k, LOADS) { \
-    INDEX outer = first + OUTER_OF(by_inner, k), at = start + INNER_OF(by_inner, k); \
-    name##_next[k] = outer < extent && at < inner ? name[outer * name##_outer + at * name##_inner] : 0; }
-#define KEEP(name, by_inner) UNROLLED(k, LOADS) \
-    name##_slice[INNER_OF(by_inner, k)][OUTER_OF(by_inner, k)] = name##_next[k];
+// A group takes a tile of c, and each work-item ROWS x COLUMNS of that, in runs of 16 bytes so that
+// it reads local memory as vectors. The next slices of a and b load while these are multiplied.
+#define DOWN (HEIGHT / ROWS)
+#define ACROSS (WIDTH / COLUMNS)
+#define GROUP (DOWN * ACROSS)
+#define RUN_IN(count) ((count) < RUN ? (count) : RUN)
+#define OWN(item, items, count, k) \
+    (((k) / RUN_IN(count) * (items) + (item)) * RUN_IN(count) + (k) % RUN_IN(count))
+#define OWN_ROW(i) OWN(y, DOWN, ROWS, i)
+#define OWN_COLUMN(j) OWN(x, ACROSS, COLUMNS, j)
 
-kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void xp_matmul(OPERANDS) {
-    local T a_slice[DEPTH][TILE + 4] __attribute__((aligned(16)));
-    local T b_slice[DEPTH][TILE + 4] __attribute__((aligned(16)));
-    TAKE_BATCH;
-    int x = get_local_id(0), y = get_local_id(1), item = y * SIDE + x;
-    INDEX left = get_group_id(0) * TILE, top = get_group_id(1) * TILE;
-    T sums[EACH][EACH], a_next[LOADS], b_next[LOADS];
-    UNROLLED(i, EACH) UNROLLED(j, EACH) sums[i][j] = 0;
-    LOAD(a, A_BY_INNER, top, rows, 0)
-    LOAD(b, B_BY_INNER, left, columns, 0)
+// Not a union: compilers make that a 128-bit integer, which some drivers then refuse.
+#if RUN == 4
+#define PACK(from) (VECTOR)((from)[0], (from)[1], (from)[2], (from)[3])
+#define UNPACK(to, run) (to)[0] = run.x, (to)[1] = run.y, (to)[2] = run.z, (to)[3] = run.w
+#elif RUN == 2
+#define PACK(from) (VECTOR)((from)[0], (from)[1])
+#define UNPACK(to, run) (to)[0] = run.lo, (to)[1] = run.hi
+#else
+#define PACK(from) (from)[0]
+#define UNPACK(to, run) (to)[0] = run
+#endif
+
+#if IS_COMPLEX
+#define ADD_PRODUCT(sum, p, q) { \
+    sum.x += p.x * q.x; sum.x -= p.y * q.y; sum.y += p.x * q.y; sum.y += p.y * q.x; }
+#else
+#define ADD_PRODUCT(sum, p, q) sum += p * q;
+#endif
+
+// A slice is loaded in pieces of name_PIECE elements, which is 1 or RUN. Pieces, and neighbouring
+// work-items, lie along whichever axis is closer together in memory.
+#define a_TILE HEIGHT
+#define b_TILE WIDTH
+#define PIECES(name) (name##_TILE * DEPTH / name##_PIECE)
+#define LOADS(name) ((PIECES(name) + GROUP - 1) / GROUP)
+#define FOR_PIECES(name) UNROLLED(k, LOADS(name)) if (PIECES(name) >= GROUP || item < PIECES(name))
+#define ELEMENT(name) ((item + k * GROUP) * name##_PIECE)
+#define OUTER(name) (INDEX)(name##_BY_INNER ? ELEMENT(name) / DEPTH : ELEMENT(name) % name##_TILE)
+#define INNER(name) (INDEX)(name##_BY_INNER ? ELEMENT(name) % DEPTH : ELEMENT(name) / name##_TILE)
+#define PLACE(name, first, start) \
+    (name + ((first + OUTER(name)) * name##_outer + ((start) + INNER(name)) * name##_inner))
+#define IS_INSIDE(name, first, extent, start) \
+    (first + OUTER(name) < extent && (start) + INNER(name) < inner)
+// Only here is it known whether a matrix starts where a vector may. With MANY_SUMS, registers are
+// scarce, so a whole slice is checked at once, and one at an edge is loaded element by element.
+#define LOAD(name, first, extent, start) \
+    if ((name##_PIECE == 1 || (size_t)name % 16 == 0) \
+        && (!MANY_SUMS || (first + name##_TILE <= extent && (start) + DEPTH <= inner))) { \
+        FOR_PIECES(name) { \
+            bool is_inside = MANY_SUMS || IS_INSIDE(name, first, extent, start); \
+            if (name##_PIECE > 1) { \
+                VECTOR run = 0; \
+                if (is_inside) run = *(global const VECTOR *)PLACE(name, first, start); \
+                UNPACK(name##_next[k], run); \
+            } else { \
+                name##_next[k][0] = 0; \
+                if (is_inside) name##_next[k][0] = *PLACE(name, first, start); \
+            } \
+        } \
+    } else { \
+        FOR_PIECES(name) UNROLLED(e, name##_PIECE) { \
+            name##_next[k][e] = 0; \
+            if (IS_INSIDE(name, first, extent, start)) name##_next[k][e] = PLACE(name, first, start)[e]; \
+        } \
+    }
+#define KEEP(name) FOR_PIECES(name) UNROLLED(e, name##_PIECE) \
+    name##_slice[INNER(name) + e * name##_BY_INNER][OUTER(name) + e * !name##_BY_INNER] = \
+        name##_next[k][e];
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_matmul(PARAMETERS) {
+    local T a_slice[DEPTH][HEIGHT + RUN] __attribute__((aligned(16)));
+    local T b_slice[DEPTH][WIDTH + RUN] __attribute__((aligned(16)));
+    TAKE_TILE;
+    uint item = get_local_id(0) % GROUP;
+#if DOWN > 1 && ACROSS > 1
+    // Four neighbours make a square, so that they share reads of both slices.
+    uint x = item / 4 % (ACROSS / 2) * 2 + item % 2, y = item / (2 * ACROSS) * 2 + item / 2 % 2;
+#else
+    uint x = item % ACROSS, y = item / ACROSS;
+#endif
+    T sums[ROWS][COLUMNS], a_next[LOADS(a)][RUN], b_next[LOADS(b)][RUN];
+    UNROLLED(i, ROWS) UNROLLED(j, COLUMNS) sums[i][j] = 0;
+    LOAD(a, top, rows, 0)
+    LOAD(b, left, columns, 0)
     for (INDEX start = 0; start < inner; start += DEPTH) {
-        KEEP(a, A_BY_INNER)
-        KEEP(b, B_BY_INNER)
+        KEEP(a)
+        KEEP(b)
         barrier(CLK_LOCAL_MEM_FENCE);
-        LOAD(a, A_BY_INNER, top, rows, start + DEPTH)
-        LOAD(b, B_BY_INNER, left, columns, start + DEPTH)
-        UNROLLED(k, DEPTH) UNROLLED(i, EACH) UNROLLED(j, EACH)
-            sums[i][j] += a_slice[k][OWN(y, i)] * b_slice[k][OWN(x, j)];
+        LOAD(a, top, rows, start + DEPTH)
+        LOAD(b, left, columns, start + DEPTH)
+        UNROLLED(k, DEPTH) {
+            T p[ROWS], q[COLUMNS];
+            UNROLLED(i, ROWS) p[i] = a_slice[k][OWN_ROW(i)];
+            UNROLLED(j, COLUMNS) q[j] = b_slice[k][OWN_COLUMN(j)];
+            UNROLLED(i, ROWS) UNROLLED(j, COLUMNS) ADD_PRODUCT(sums[i][j], p[i], q[j])
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    UNROLLED(i, EACH) UNROLLED(j, EACH)
-        if (top + OWN(y, i) < rows && left + OWN(x, j) < columns)
-            c[(top + OWN(y, i)) * columns + left + OWN(x, j)] = sums[i][j];
+    c += top * columns + left;
+    // A vector ties its sums to neighbouring registers, which slows the loop if they are many.
+    if (!MANY_SUMS && COLUMNS >= RUN && columns % RUN == 0) {
+        UNROLLED(i, ROWS) UNROLLED(j, COLUMNS / RUN) {
+            INDEX row = OWN_ROW(i), column = OWN_COLUMN(j * RUN);
+            if (top + row < rows && left + column < columns)
+                *(global VECTOR *)(c + (row * columns + column)) = PACK(sums[i] + j * RUN);
+        }
+    } else {
+        UNROLLED(i, ROWS) UNROLLED(j, COLUMNS) {
+            INDEX row = OWN_ROW(i), column = OWN_COLUMN(j);
+            if (top + row < rows && left + column < columns) c[row * columns + column] = sums[i][j];
+        }
+    }
 }
 
 #endif

@@ -35,6 +35,26 @@ kernel void xp_place(SOURCE, TARGET, OFFSET count) {
     if (WITH_ORDER) order[at - own + place] = own;
 }
 
+#ifdef NUMBER
+
+// For a sort that is not stable, and gives no order: a NUMBER has 32 bits of a rank above a place.
+// For the upper half of a rank, the keys are taken in the order that the lower half has given.
+// A work-item takes `span` keys of `height` rows.
+kernel void xp_number(SOURCE, OFFSET shift, OFFSET span, OFFSET height, OFFSET rows,
+                      global NUMBER *numbers, OFFSET numbers_at,
+                      global const NUMBER *earlier, OFFSET earlier_at) {
+    OFFSET left = get_global_id(0) * span, right = min(left + span, length);
+    OFFSET top = get_global_id(1) * height, bottom = min(top + height, rows);
+    keys += keys_at;
+    #define NUMBER_EACH(from) for (OFFSET at = left; at < right; at++) \
+        numbers[start + at] = (NUMBER)rank_of(keys[start + (from)], flip) >> shift << 32 | at
+    for (OFFSET start = top * length; start < bottom * length; start += length)
+        if (shift) NUMBER_EACH((uint)earlier[start + at]);
+        else NUMBER_EACH(at);
+}
+
+#endif
+
 // The rest is a radix sort, a byte in each pass. A work-group takes one chunk of one row.
 // `counts` is rows x digits x chunks; summed along each row, it gives the end of every run.
 #define TAKE_CHUNK \
@@ -44,10 +64,15 @@ kernel void xp_place(SOURCE, TARGET, OFFSET count) {
     counts += chunks > 1 ? row * DIGITS * chunks : 0
 #define PASS OFFSET shift, OFFSET span, OFFSET chunks
 #define SCATTER SOURCE, TARGET, PASS, global const COUNT *counts, OFFSET counts_at, \
-    global const OFFSET *earlier, OFFSET earlier_at
+    global const COUNT *earlier, OFFSET earlier_at
 // A row of one chunk reads no counts, and the first pass no earlier order.
 #define RUN_START(digit) ((digit) || chunk ? counts[max((digit) * chunks + chunk - 1, (OFFSET)0)] : 0)
-#define FIRST_PLACE(at) (shift ? earlier[row * length + start + (at)] : start + (at))
+// The order is of the type COUNT until the last pass, which then has no use for the keys.
+#define IS_LAST (shift == 8 * sizeof(KEY) - 8)
+#define MOVES_KEYS (!WITH_ORDER || !IS_LAST)
+#define PUT_ORDER(place, first) \
+    if (IS_LAST) order[row * length + (place)] = (first); \
+    else ((global COUNT *)order)[row * length + (place)] = (first)
 
 #if IS_CPU
 
@@ -64,22 +89,23 @@ kernel void xp_scatter(SCATTER) {
     if (chunks == 1) {
         uint seen[DIGITS] = {0};
         for (int at = 0; at < count; at++) seen[DIGIT(keys[at])]++;
-        next[0] = row * length;
+        next[0] = 0;
         for (int digit = 1; digit < DIGITS; digit++) next[digit] = next[digit - 1] + seen[digit - 1];
     } else {
-        for (int digit = 0; digit < DIGITS; digit++) next[digit] = row * length + RUN_START(digit);
+        for (int digit = 0; digit < DIGITS; digit++) next[digit] = RUN_START(digit);
     }
     for (int at = 0; at < count; at++) {
         KEY key = keys[at];
         OFFSET place = next[DIGIT(key)]++;
-        sorted[place] = key;
-        if (WITH_ORDER) order[place] = FIRST_PLACE(at);
+        if (MOVES_KEYS) sorted[row * length + place] = key;
+        if (WITH_ORDER) { PUT_ORDER(place, shift ? earlier[row * length + start + at] : start + at); }
     }
 }
 
 #else
 
 #define FOR_EACH(k) _Pragma("unroll") for (int k = 0; k < EACH; k++)
+#define AT(k) (item + (k) * GROUP)
 #define SYNCHRONIZE barrier(CLK_LOCAL_MEM_FENCE)
 // Then `counts` is rows x chunks x digits, and each group sums it for itself, which saves launches.
 #define IS_FEW (chunks <= FEW_CHUNKS)
@@ -90,28 +116,42 @@ void xp_count(SOURCE, PASS, global COUNT *counts, OFFSET counts_at) {
     TAKE_CHUNK;
     int item = get_local_id(0);
     KEY own[EACH];
-    FOR_EACH(k) own[k] = item + k * GROUP < count ? keys[item + k * GROUP] : 0;
+    FOR_EACH(k) own[k] = AT(k) < count ? keys[AT(k)] : 0;
     for (int digit = item; digit < DIGITS; digit += GROUP) seen[digit] = 0;
     SYNCHRONIZE;
-    FOR_EACH(k) if (item + k * GROUP < count) atomic_inc(&seen[DIGIT(own[k])]);
+    FOR_EACH(k) if (AT(k) < count) atomic_inc(&seen[DIGIT(own[k])]);
     SYNCHRONIZE;
     for (int digit = item; digit < DIGITS; digit += GROUP)
         counts[IS_FEW ? chunk * DIGITS + digit : digit * chunks + chunk] = seen[digit];
 }
 
+// A tag is a key's digit above its place in the chunk. It is all that moves while a chunk is sorted.
+#define ORIGIN(tag) ((tag) & 0xffff)
+// Puts values that are in the chunk's order into that of the tags, a word at a time.
+#define FOLLOW_TAGS(type, values) \
+    _Pragma("unroll") for (int low = 0; low < 8 * sizeof(type); low += 32) { \
+        FOR_EACH(k) tile[AT(k)] = values[k] >> low; \
+        SYNCHRONIZE; \
+        FOR_EACH(k) \
+            values[k] = values[k] & ~((type)~0U << low) | (type)tile[ORIGIN(tags[k])] << low; \
+        SYNCHRONIZE; \
+    }
+#define PLACE(k) (COUNT)(bases[tags[k] >> 16] + AT(k))
+
 // The chunk is first sorted in local memory, four bits at a time, so that the keys of one digit
 // are written side by side. Each work-item counts EACH neighbours in 16 counters of its own, two
-// to a word, and one scan of all counters gives every key its place. A ninth word for each
+// to a word, and one scan of all counters gives every tag its place. A ninth word for each
 // work-item, like the 17th for each segment, keeps the scan off the same bank.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTER) {
-    local KEY tile[GROUP * EACH];
-    local ushort origins[WITH_ORDER ? GROUP * EACH : 1];
-    local uint counters[9 * GROUP], sums[GROUP / 16 * 17];
+    local uint tile[GROUP * EACH], sums[GROUP / 16 * 17];
+    local uint segments[GROUP / 16] __attribute__((aligned(16)));
+    local union { uint words[9 * GROUP]; ushort halves[18 * GROUP]; } counters;
     local COUNT bases[DIGITS];
     TAKE_CHUNK;
-    int item = get_local_id(0), first = item * EACH;
+    int item = get_local_id(0);
     KEY own[EACH];
-    FOR_EACH(k) own[k] = item + k * GROUP < count ? keys[item + k * GROUP] : 0;
+    uint tags[EACH];
+    FOR_EACH(k) own[k] = AT(k) < count ? keys[AT(k)] : 0;
     for (int digit = item; digit < DIGITS; digit += GROUP) {
         uint before = 0, total = 0;
         #pragma unroll 8
@@ -121,38 +161,30 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
             total += seen;
         }
         bases[digit] = IS_FEW ? before : RUN_START(digit);
-        if (FEW_CHUNKS > 1) counters[digit] = total;
+        if (FEW_CHUNKS > 1) counters.words[digit] = total;
     }
-    FOR_EACH(k) tile[item + k * GROUP] = own[k];
+    // What lies beyond the chunk's end counts as the last digit, and so stays at the end.
+    FOR_EACH(k) tile[AT(k)] = (AT(k) < count ? DIGIT(own[k]) : DIGITS - 1) << 16 | AT(k);
     SYNCHRONIZE;
     for (int digit = item; digit < (IS_FEW && chunks > 1 ? DIGITS : 0); digit += GROUP) {
         uint below = 0;
-        for (int lower = 0; lower < digit; lower++) below += counters[lower];
+        for (int lower = 0; lower < digit; lower++) below += counters.words[lower];
         bases[digit] += below;
     }
 
     // Unrolled, PoCL 7.1 miscompiles it.
     #pragma unroll 1
-    for (int low = 0; low < 8; low += 4) {
+    for (int low = 16; low < 24; low += 4) {
         SYNCHRONIZE;
-        ushort origin[EACH];
-        int place[EACH];
-        for (int word = 0; word < 9; word++) counters[word * GROUP + item] = 0;
-        // What lies beyond the chunk's end counts as the last digit, and so stays at the end.
-        #define NIBBLE(k) (first + (k) < count ? DIGIT(own[k]) >> low & 15 : 15)
-        #define COUNTER(k) counters[(NIBBLE(k) & 7) * GROUP + item]
-        #define HALF_OF(word, k) ((word) >> (NIBBLE(k) & 8) * 2 & 0xffff)
-        FOR_EACH(k) {
-            own[k] = tile[first + k];
-            if (WITH_ORDER) origin[k] = low ? origins[first + k] : first + k;
-            uint word = COUNTER(k);
-            place[k] = HALF_OF(word, k);
-            COUNTER(k) = word + (1 << (NIBBLE(k) & 8) * 2);
-        }
+        for (int word = 0; word < 9; word++) counters.words[word * GROUP + item] = 0;
+        #define COUNTER(k) \
+            counters.halves[((tags[k] >> low & 7) * GROUP + item) * 2 + (tags[k] >> low >> 3 & 1)]
+        FOR_EACH(k) tags[k] = tile[item * EACH + k];
+        FOR_EACH(k) COUNTER(k)++;
         SYNCHRONIZE;
 
         uint words[9], sum = 0;
-        for (int word = 0; word < 9; word++) sum += words[word] = counters[item * 9 + word];
+        for (int word = 0; word < 9; word++) sum += words[word] = counters.words[item * 9 + word];
         sums[item + item / 16] = sum;
         SYNCHRONIZE;
         if (item < GROUP / 16) {
@@ -162,45 +194,42 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
                 sums[item * 17 + at] = running;
                 running += next;
             }
-            sums[item * 17 + 16] = running;
+            segments[item] = running;
         }
         SYNCHRONIZE;
         uint before = sums[item + item / 16], total = 0;
         for (int segment = 0; segment < GROUP / 16; segment++) {
             if (segment == item / 16) before += total;
-            total += sums[segment * 17 + 16];
+            total += segments[segment];
         }
         before += total << 16;
         for (int word = 0; word < 9; word++) {
-            counters[item * 9 + word] = before;
+            counters.words[item * 9 + word] = before;
             before += words[word];
         }
         SYNCHRONIZE;
-
-        FOR_EACH(k) {
-            int to = place[k] + HALF_OF(COUNTER(k), k);
-            tile[to] = own[k];
-            if (WITH_ORDER) origins[to] = origin[k];
-        }
+        FOR_EACH(k) tile[COUNTER(k)++] = tags[k];
     }
     SYNCHRONIZE;
 
-    // The first key of each digit turns its base into one for places in the tile.
+    // The first tag of each digit turns its base into one for places in the tile.
     FOR_EACH(k) {
-        int at = item + k * GROUP;
-        own[k] = tile[at];
-        bool is_first = chunks > 1 && at < count && at && DIGIT(tile[at - 1]) != DIGIT(own[k]);
-        if (is_first) bases[DIGIT(own[k])] -= at;
+        tags[k] = tile[AT(k)];
+        if (chunks > 1 && (tile[max(AT(k) - 1, 0)] ^ tags[k]) >> 16) bases[tags[k] >> 16] -= AT(k);
     }
     SYNCHRONIZE;
-    FOR_EACH(k) {
-        int at = item + k * GROUP;
-        if (at < count) {
-            OFFSET place = row * length + (COUNT)(bases[DIGIT(own[k])] + at);
-            sorted[place] = own[k];
-            if (WITH_ORDER) order[place] = FIRST_PLACE(origins[at]);
-        }
-    }
+    FOLLOW_TAGS(KEY, own)
+#if WITH_ORDER
+    COUNT firsts[EACH];
+    earlier += row * length + start;
+    FOR_EACH(k) firsts[k] = shift && AT(k) < count ? earlier[AT(k)] : (COUNT)start + AT(k);
+#endif
+    sorted += row * length;
+    FOR_EACH(k) if (MOVES_KEYS && AT(k) < count) sorted[PLACE(k)] = own[k];
+#if WITH_ORDER
+    FOLLOW_TAGS(COUNT, firsts)
+    FOR_EACH(k) if (AT(k) < count) { PUT_ORDER(PLACE(k), firsts[k]); }
+#endif
 }
 
 #endif
