@@ -214,7 +214,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
 
     // The first tag of each digit turns its base into one for places in the tile.
     FOR_EACH(k) {
-        tags[k] = tile[AT(k)];
+        // Unless it is volatile, PoCL 7.1 repeats this load later, when the tile holds keys.
+        tags[k] = ((volatile local uint *)tile)[AT(k)];
         if (chunks > 1 && (tile[max(AT(k) - 1, 0)] ^ tags[k]) >> 16) bases[tags[k] >> 16] -= AT(k);
     }
     SYNCHRONIZE;
