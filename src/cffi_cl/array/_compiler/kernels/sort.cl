@@ -143,7 +143,9 @@ void xp_count(SOURCE, PASS, global COUNT *counts, OFFSET counts_at) {
 // to a word, and one scan of all counters gives every tag its place. A ninth word for each
 // work-item, like the 17th for each segment, keeps the scan off the same bank.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTER) {
-    local uint tile[GROUP * EACH], sums[GROUP / 16 * 17];
+    // Unless it is volatile, PoCL 7.1 repeats a load after a barrier, when the tile has changed.
+    volatile local uint tile[GROUP * EACH];
+    local uint sums[GROUP / 16 * 17];
     local uint segments[GROUP / 16] __attribute__((aligned(16)));
     local union { uint words[9 * GROUP]; ushort halves[18 * GROUP]; } counters;
     local COUNT bases[DIGITS];
@@ -214,8 +216,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void xp_scatter(SCATTE
 
     // The first tag of each digit turns its base into one for places in the tile.
     FOR_EACH(k) {
-        // Unless it is volatile, PoCL 7.1 repeats this load later, when the tile holds keys.
-        tags[k] = ((volatile local uint *)tile)[AT(k)];
+        tags[k] = tile[AT(k)];
         if (chunks > 1 && (tile[max(AT(k) - 1, 0)] ^ tags[k]) >> 16) bases[tags[k] >> 16] -= AT(k);
     }
     SYNCHRONIZE;
