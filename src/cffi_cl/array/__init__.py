@@ -26,6 +26,10 @@ from cffi_cl.array._functions.sorting import *
 from cffi_cl.array._functions.statistical import *
 from cffi_cl.array._functions.views import *
 from cffi_cl.array._fusion.decorator import *
+from cffi_cl.array._numpy.grids import *
+from cffi_cl.array._numpy.histograms import *
+from cffi_cl.array._numpy.joining import *
+from cffi_cl.array._numpy.moments import *
 from cffi_cl.array._snippets import *
 
 __array_api_version__ = "2025.12"

@@ -15,9 +15,9 @@ from cffi_cl.array._core import dtypes
 # The first file that has a function wins.
 _FILES = {
     "b": ("bool.cl", "scalar.cl", "integer.cl", "search.cl"),
-    "i": ("scalar.cl", "integer.cl", "random.cl", "search.cl"),
-    "u": ("scalar.cl", "integer.cl", "random.cl", "search.cl"),
-    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl"),
+    "i": ("scalar.cl", "integer.cl", "random.cl", "search.cl", "bins.cl"),
+    "u": ("scalar.cl", "integer.cl", "random.cl", "search.cl", "bins.cl"),
+    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl", "bins.cl"),
     "c": ("complex.cl", "search.cl"),
 }
 

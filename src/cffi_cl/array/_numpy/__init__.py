@@ -1,0 +1,1 @@
+"""NumPy's functions beyond the Array API standard, a module for each family."""
