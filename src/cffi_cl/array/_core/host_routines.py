@@ -46,34 +46,35 @@ def run_on_host(
 
 def _in_place(routine: Callable[..., object], inputs: int, *arrays: Array) -> None:
     queue = arrays[0]._form.engine.queue
-    # A kernel copies what the host cannot look at, or raises if that is mapped.
-    arrays = (*[x if _is_plain(x, queue) else x.copy() for x in arrays[:inputs]], *arrays[inputs:])
-    hosts = []
+    may_be_mapped = queue._submitter.queue_state.restrictions
+    hosts: list[HostArray] = []
+    copies = []  # Kept until the routine has read them.
     for x in arrays:
+        memory = _memories.get(x._buffer._argument)
+        if memory is None or may_be_mapped:
+            if len(hosts) < inputs and (may_be_mapped or _is_hidden(x._buffer)):
+                copies.append(x := x.copy())  # A kernel can read it, or raises if it is mapped.
+            memory = _memory_of(x._buffer, queue)
         form, size = x._form, x._form.dtype.itemsize
-        memory, strides = _memory_of(x._buffer, queue), [step * size for step in form.strides]
+        strides = None if form.is_contiguous else [step * size for step in form.strides]
         start = x._offset * size if form.size else 0
         hosts.append(np.ndarray(form.shape, form.dtype, memory, start, strides))
     queue.finish()
     _quietly(routine, *hosts)
 
 
-def _is_plain(x: Array, queue: Queue) -> bool:
-    storage = x._buffer._argument
-    if queue._submitter.queue_state.restrictions or storage.mover:
-        return False
-    is_known = storage in _memories or storage.host is not None
-    return is_known or not x._buffer.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY)
+def _is_hidden(buffer: Buffer) -> bool:
+    is_barred = buffer.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY)
+    return bool(is_barred or buffer._argument.mover)
 
 
 def _memory_of(buffer: Buffer, queue: Queue) -> HostArray:
     storage = buffer._argument
-    if storage.host is not None:
-        return storage.host
-    if (memory := _memories.get(storage)) is None:
+    if (memory := storage.host) is None:
         pointer, _ = mapping.address_of(queue._submitter, storage, ())
         # It holds the handle and not the storage, or else the entry would never go.
-        memory = _memories[storage] = np.asarray(Foreign(pointer, storage.nbytes, storage.handle))
+        memory = np.asarray(Foreign(pointer, storage.nbytes, storage.handle))
+    _memories[storage] = memory
     return memory
 
 

@@ -107,6 +107,9 @@ def _plan(a: Form, b: Form) -> Plan:
     wide = np.dtype(f"{dtype.kind.replace('b', 'u')}{max(dtype.itemsize, 4)}")
     if not a.dtype == b.dtype == wide:
         return functools.partial(_converted, wide, dtype)
+    if is_for_host and len(a.shape) > 2 and len(b.shape) <= 2 and a.is_contiguous:
+        # NumPy would call BLAS once for each matrix.
+        return lambda x, y: matmul(x.reshape(-1, inner), y).reshape(product.shape)
     if is_for_host:
         result = engine.result_form(dtype, product.shape)
         return functools.partial(_on_host, result, _suits_blas(a), _suits_blas(b))
