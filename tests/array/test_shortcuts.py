@@ -11,7 +11,32 @@ from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler import lengths, planning
 from cffi_cl.array._core import layout
 from cffi_cl.array._core.array import overlap
-from support import needs
+from support import Discrete, needs
+
+LAUNCH, COPY, READ = "clEnqueueNDRangeKernel", "clEnqueueCopyBuffer", "clEnqueueReadBuffer"
+
+
+@pytest.fixture
+def counted():
+    """A queue, and a function that gives the launches, copies and reads that some work takes."""
+    driver = Discrete()
+
+    def commands(work):
+        driver.counts.clear()
+        work()
+        return tuple(driver.counts[name] for name in (LAUNCH, COPY, READ))
+
+    return driver.queue(), commands
+
+
+def test_an_element_is_copied_only_if_it_outlives_a_write(counted):
+    queue, commands = counted
+    a = xp.asarray(np.arange(8, dtype=np.int32), device=queue)
+    assert commands(lambda: float(a[3])) == (0, 0, 1)
+    assert commands(lambda: a.__setitem__(0, a[1] + 1)) == (2, 0, 0)
+    kept = a[2]
+    assert commands(lambda: (a.fill(7), a.fill(8))) == (2, 1, 0)
+    assert int(kept) == 2
 
 
 def _steps(module, a, kept, rng):
@@ -92,6 +117,29 @@ def test_an_element_keeps_its_value_while_another_thread_writes(queue):
     finally:
         is_done.set()
         thread.join()
+
+
+def test_indices_and_masks_are_looked_at_again_only_after_a_write(counted):
+    queue, commands = counted
+    x, index = (xp.asarray(np.int32(v), device=queue) for v in ([5, 6, 7, 8], [3, -4, 1]))
+    mask, grid = x > 5, x.reshape(2, 2)
+    assert [commands(lambda: x[index]) for _ in range(2)] == [(1, 0, 1), (1, 0, 0)]
+    assert commands(lambda: x.__setitem__(mask, x[mask] * 2)) == (4, 0, 1)
+    assert x[index].tolist() == [16, 5, 12]
+    for shorter in (x[:3], grid):
+        with pytest.raises(IndexError):
+            shorter[index]
+    mask[1] = False
+    assert x[mask].tolist() == [14, 16]
+    for write in (
+        lambda i: i.__setitem__(0, 4),
+        lambda i: xp.fuse(lambda i: i.__iadd__(1))(i),
+        lambda i: i.buffer.fill(queue, 4),
+    ):
+        x[changed := index.copy()]
+        write(changed)
+        with pytest.raises(IndexError):
+            x[changed]
 
 
 def test_a_new_array_inherits_nothing_with_its_block(queue):

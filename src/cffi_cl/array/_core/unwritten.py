@@ -25,8 +25,6 @@ Measures: TypeAlias = dict[Literal["count", "reach"], int]
 _MOST_ELEMENTS = 32
 _LARGEST_SOURCE = 256 << 20
 _MOST_MEASURES = 64
-_IS_OFF = True
-"""Until fused calls begin with `before_any_write`."""
 
 
 class _Element(weakref.ref["Array"]):
@@ -48,7 +46,7 @@ def element(x: Array, form: Form, offset: int) -> Array:
     """A value, as in NumPy, which later writes leave alone. Most die before there is one."""
     value = view_as(x, form, offset)
     owner = value._holder
-    if _IS_OFF or OPEN_TRACES or owner is None or owner._form.nbytes > _LARGEST_SOURCE:
+    if OPEN_TRACES or owner is None or owner._form.nbytes > _LARGEST_SOURCE:
         return value.copy()
     if len(ELEMENTS) >= _MOST_ELEMENTS:
         copy_elements()
@@ -91,7 +89,7 @@ def in_own_memory(x: Array) -> Array:
 
 def measures_of(x: Array) -> Measures:
     """Where to note what a wait has told of its elements. A write to them drops the notes."""
-    if _IS_OFF or OPEN_TRACES:  # A replay may be given other elements.
+    if OPEN_TRACES:  # A replay may be given other elements.
         return {}
     # A write by another thread is either in the queue by now, or yet to call `before_write`.
     with x._form.engine.lock:

@@ -12,6 +12,7 @@ from cffi_cl._base.containers import remember
 from cffi_cl.array._core.array import may_share
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
+from cffi_cl.array._core.unwritten import before_any_write
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
@@ -58,6 +59,7 @@ class Call:
         arguments: Sequence[Any],
         options: dict[str, Any],
     ) -> None:
+        before_any_write()
         self.function, self.arguments, self.options = function, arguments, options
         key: list[Any] = [*options]
         arrays, others = [], []
