@@ -239,7 +239,7 @@ def test_a_caught_error_is_something_that_the_function_has_read():
 
 
 def test_numbers_that_always_change_are_not_captured_until_one_comes_again():
-    fused = xp.fuse(lambda x, k: sum(x * k + j for j in range(10)))
+    fused = xp.fuse(lambda x, k: sum(x * k + j for j in range(30)))
     runs = [call_and_watch(fused, vector(), k)[1] for k in (1, 2, 3, 4, 3, 3, 1)]
     assert runs == [True] * 5 + [False] * 2
 

@@ -5,6 +5,7 @@ A block can be reused at once: what is still pending on it was enqueued earlier 
 
 import contextlib
 import functools
+import sys
 import threading
 import weakref
 from collections import deque
@@ -56,6 +57,9 @@ class MemoryPool:
     Blocks above 4 MiB are kept up to `limit` bytes in all. Smaller ones are kept up to 32 MiB of
     each of 14 sizes. Every pool is emptied before an allocation is allowed to fail.
     """
+
+    _is_finalizing = staticmethod(sys.is_finalizing)
+    """Kept here, since an array can outlive this module's globals."""
 
     def __init__(self, context: Context, device: Device) -> None:
         self._context = context
@@ -109,7 +113,7 @@ class MemoryPool:
         raise IndexError
 
     def _give_back_large(self, lease: Lease) -> None:
-        if lease.buffer.nbytes <= self._limit:
+        if not self._is_finalizing() and lease.buffer.nbytes <= self._limit:
             self._large.append(lease)
             self._trim()
 

@@ -6,8 +6,9 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-from cffi_cl.array._compiler import expression, planning
-from cffi_cl.array._compiler.expression import Node, Store
+from cffi_cl.array._compiler import expression, lengths, planning
+from cffi_cl.array._compiler.expression import Node, Nodes, Store
+from cffi_cl.array._compiler.fold_plans import Forms
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Ints
@@ -195,11 +196,22 @@ class _Kernel:
                 wanted.add(memory)
                 last_used.append(memory)
         nodes, forms = tuple([kept[place] for place in made]), [o[2] for o in operands]
-        key = (nodes, stores, group.shape, *forms)
-        plan = engine.plans.get(key) or engine.add_plan(
-            key, lambda: planning.plan_kernel(engine, group.shape, nodes, stores, forms)
-        )
+        plan = _plan(engine, group.shape, nodes, stores, forms)
         return Launch(plan, operands, [p.memory for p in made], last_used, not read & stored)
+
+
+def _plan(
+    engine: Engine, shape: Ints, nodes: Nodes, stores: tuple[Store, ...], forms: Forms
+) -> Plan:
+    def make(given: Forms) -> Plan:
+        """For these forms, or for longer vectors."""
+        visited = next((form.shape for form in given if form), shape)
+        return planning.plan_kernel(engine, visited, nodes, stores, given)
+
+    key = (nodes, stores, shape, *forms)
+    return engine.plans.get(key) or engine.add_plan(
+        key, lambda: lengths.planned(engine, (nodes, stores), forms, make)
+    )
 
 
 def schedule(window: Window) -> Schedule:

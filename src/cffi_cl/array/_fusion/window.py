@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any, NamedTuple, TypeAlias
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._core.layout import Ints, c_strides
+from cffi_cl.array._core.layout import Ints, c_strides, may_meet
 from cffi_cl.array._fusion.operation import Operation
 
 POSITIONS = -1
@@ -43,22 +42,21 @@ class Window(NamedTuple):
         if first.memory != second.memory:
             return (first.memory, second.memory) in self.aliases
         distance, size = second.offset - first.offset, first.dtype.itemsize
-        low, high, spacing = _reach(first.shape, first.strides, size)
         other_size = second.dtype.itemsize
-        other_low, other_high, other_spacing = _reach(second.shape, second.strides, other_size)
-        if high <= distance + other_low or distance + other_high <= low:
+        low, high = _reach(first.shape, first.strides)
+        other_low, other_high = _reach(second.shape, second.strides)
+        start, stop = distance + other_low * other_size, distance + other_high * other_size
+        if high * size <= start or stop <= low * size:
             return False
-        # Two columns of a matrix lie among each other, and never meet.
-        spacing = math.gcd(spacing, other_spacing)
-        return not spacing or not size <= distance % spacing <= spacing - other_size
+        return size != other_size or may_meet(first.strides, second.strides, distance // size)
 
 
 @functools.lru_cache(maxsize=4096)
-def _reach(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int, int]:
-    """In bytes, where elements start and stop, and what all their distances are multiples of."""
+def _reach(shape: Ints, strides: Ints) -> tuple[int, int]:
+    """The range of elements that a view touches, from its first."""
     moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
     ahead = sum([move for move in moves if move > 0])
-    return (sum(moves) - ahead) * itemsize, (ahead + 1) * itemsize, math.gcd(*strides) * itemsize
+    return sum(moves) - ahead, ahead + 1
 
 
 class Selection(NamedTuple):
