@@ -41,6 +41,7 @@ nav:
       - memory.md
       - kernels.md
       - arrays.md
+      - fusing.md
       - errors.md
       - commands.md
       - ecosystem.md

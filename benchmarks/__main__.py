@@ -8,7 +8,17 @@ import warnings
 import cffi_cl as cl
 from benchmarks.harness import Bench
 
-SUITES = ("launch", "startup", "transfer", "arrays", "solver", "features", "spirv", "builds")
+SUITES = (
+    "launch",
+    "startup",
+    "transfer",
+    "arrays",
+    "programs",
+    "solver",
+    "features",
+    "spirv",
+    "builds",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
