@@ -16,7 +16,7 @@ from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._compiler.operations import call, cast, function, saturated, where
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
-from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.host_routines import is_in_place, run_on_host
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._core.tuning import Tuning
@@ -88,11 +88,14 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     count_dtype = np.dtype(np.uint32 if length < 2**32 else np.uint64)
     engine.tuning.index_type(keys.size)  # Refuses what the device cannot count.
     tuning, each = _sizes(engine.tuning, count_dtype, wants_order or dtype.itemsize > 4)
-    kernels = _kernels(engine, tuning, each, dtype, count_dtype, wants_order)
+    about = (tuning, each, dtype, count_dtype, wants_order)
+    launch = engine.plans.get(key := (_launcher, *about)) or engine.add_plan(
+        key, lambda: _launcher(engine, *about)
+    )
     kind, span = ("cpu", _CPU_SPAN) if tuning.is_cpu else ("gpu", tuning.group * each)
     flip = np.dtype(f"u{dtype.itemsize}").type((256**dtype.itemsize - 1) * bool(descending))
     if is_for_host:
-        return _order_by_numbers(kernels, keys, flip)
+        return _order_by_numbers(launch, keys, flip)
 
     def targets(is_last: bool = True) -> tuple[Array, Array]:
         order_dtype = engine.rules.integer if is_last else count_dtype
@@ -101,7 +104,7 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     if length <= _SHORT_ROW[kind] or length * keys.size <= _FEW_PAIRS[kind]:
         group, new = min(tuning.group, 64), targets()
         sizes = {"global_size": (divide_up(keys.size, group) * group,), "local_size": (group,)}
-        kernels.launch("xp_place", keys, length, flip, *new, keys.size, **sizes)
+        launch("xp_place", keys, length, flip, *new, keys.size, **sizes)
         return new[wants_order]
     rows, chunks = keys.size // length, divide_up(length, span)
     group = 1 if tuning.is_cpu else tuning.group
@@ -114,11 +117,11 @@ def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
         new = targets(is_last=shift == 8 * dtype.itemsize - 8)
         if chunks > 1:
             counts = engine.empty(count_dtype, (rows, _DIGITS * chunks))
-            kernels.launch("xp_count", *source, *step, counts, **sizes)
+            launch("xp_count", *source, *step, counts, **sizes)
             is_few = chunks <= _few_chunks(tuning)
             ends = counts if is_few else cumulative_sum(counts, axis=1, dtype=count_dtype)
         earlier = new[1] if order is None else order
-        kernels.launch("xp_scatter", *source, *new, *step, ends, earlier, **sizes)
+        launch("xp_scatter", *source, *new, *step, ends, earlier, **sizes)
         keys, order = new
     return new[wants_order]
 
@@ -154,7 +157,7 @@ def _sort_stably(descending: bool, keys: HostArray, result: HostArray) -> None:
             result[np.isnan(result)] = keys[np.isnan(keys)]
 
 
-def _order_by_numbers(kernels: Fixed, keys: Array, flip: np.generic) -> Array:
+def _order_by_numbers(launch: Plan, keys: Array, flip: np.generic) -> Array:
     """A fast sort of keys that are joined to their places. NumPy's stable one is far slower."""
     length = keys.shape[-1]
     rows, height = keys.size // length, divide_up(_CPU_SPAN, length)
@@ -163,7 +166,7 @@ def _order_by_numbers(kernels: Fixed, keys: Array, flip: np.generic) -> Array:
     for shift in range(0, 8 * keys.itemsize, 32):
         passes.append(numbers := keys._engine.empty(dtypes.UINT64, keys.shape))
         step = (shift, _CPU_SPAN, height, rows)
-        kernels.launch(
+        launch(
             "xp_number", keys, length, flip, *step, numbers, passes[0], **sizes, local_size=(1, 1)
         )
         run_on_host(_sort_into, [numbers], [numbers])
@@ -193,9 +196,9 @@ def _sizes(tuning: Tuning, count: DType, is_wide: bool) -> tuple[Tuning, int]:
     return tuning._replace(is_cpu=True), 1  # Those kernels use none.
 
 
-def _kernels(
+def _launcher(
     engine: Engine, tuning: Tuning, each: int, dtype: DType, count: DType, wants_order: bool
-) -> Fixed:
+) -> Plan:
     infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
     may_number = wants_order and is_in_place(engine) and engine.rules.has_int64
     more = {"NUMBER": "ulong"} if may_number else {}
@@ -212,7 +215,7 @@ def _kernels(
         EACH=each,
         FEW_CHUNKS=_few_chunks(tuning),
         **more,
-    )
+    ).launch
 
 
 def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
