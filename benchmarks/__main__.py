@@ -16,6 +16,7 @@ SUITES = (
     "programs",
     "solver",
     "features",
+    "features.linalg_fft",
     "spirv",
     "builds",
 )

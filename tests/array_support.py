@@ -172,3 +172,11 @@ def assert_sorts(host, x, axis=-1, descending=False):
     ordered = xp.sort(x, axis=axis, descending=descending).get()
     # By their bytes, which tell the zeros apart, and one NaN from another.
     assert ordered.tobytes() == np.take_along_axis(host, order, axis).tobytes()
+
+
+def assert_near(ours, expected, eps):
+    """As `assert_same`, for results in which each element's error goes by the largest's size."""
+    for pair in (
+        zip(ours, expected, strict=True) if isinstance(expected, tuple) else [(ours, expected)]
+    ):
+        assert_same(*pair, eps, float(np.abs(pair[1]).max(initial=0)))

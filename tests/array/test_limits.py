@@ -9,7 +9,16 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import IS_FIRST_NUMPY_2, assert_agree, assert_same, both, data, quietly, scaled
+from array_support import (
+    IS_FIRST_NUMPY_2,
+    assert_agree,
+    assert_near,
+    assert_same,
+    both,
+    data,
+    quietly,
+    scaled,
+)
 from cffi_cl import raw
 from support import Discrete, shared_between_tests
 
@@ -220,6 +229,14 @@ def test_sorts_products_and_scans_fit_a_small_local_memory(modest):
         return a @ a.T, m.argsort(a.ravel(), stable=True), a.cumsum()
 
     assert_agree(work, both(modest, data("i8", (50, 45))))
+
+
+def test_transforms_and_factorizations_fit_the_least_local_memory(embedded):
+    host, x = both(embedded, data("F", (144, 2)))
+    assert_near(xp.fft.fft(x, axis=0), np.fft.fft(host, axis=0), 8)
+    host, x = both(embedded, host.reshape(18, 16)[:16] / 16 + 9 * np.eye(16, dtype="f"))
+    assert_near(xp.linalg.inv(x), np.linalg.inv(host), 16)
+    assert_near(xp.linalg.cholesky(x), np.linalg.cholesky(host), 16)
 
 
 def test_an_embedded_device_counts_in_32_bits(embedded):

@@ -9,7 +9,11 @@ from cffi_cl.array._core import engine
 def test_dir_shows_only_the_public_names():
     shown = [name for name in dir(xp) if not name.startswith("__")]
     assert shown == sorted(xp.__all__)
-    assert [name for name in shown if inspect.ismodule(getattr(xp, name))] == ["random"]
+    assert [name for name in shown if inspect.ismodule(getattr(xp, name))] == [
+        "fft",
+        "linalg",
+        "random",
+    ]
     assert not [name for name in shown if name.startswith("_")]
 
 

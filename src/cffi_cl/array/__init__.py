@@ -9,6 +9,8 @@ import typing as _typing
 
 import numpy as _np
 
+from cffi_cl.array import fft as fft
+from cffi_cl.array import linalg as linalg
 from cffi_cl.array import random as random
 from cffi_cl.array._core.engine import *
 from cffi_cl.array._core.pool import *
