@@ -15,6 +15,7 @@ import cffi_cl.array as xp
 from cffi_cl.array._core.dtypes import Rules
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.tuning import Tuning
+from cffi_cl.array._fusion import calls
 
 UFUNCS = {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature}
 
@@ -61,7 +62,7 @@ def main(folder: Path, has_fp64: bool) -> None:
 
     # Whatever is read back, such as a count, is 1.
     one = mock.patch.object(xp.Array, "_one", lambda _: np.ones((), int))
-    with mock.patch.object(Engine, "kernel", note), one:
+    with mock.patch.object(Engine, "kernel", note), mock.patch.object(calls, "Replay"), one:
         use_every_family("d" if has_fp64 else "f")
     folder.mkdir()
     defines = (

@@ -12,9 +12,11 @@ import numpy as _np
 from cffi_cl.array import fft as fft
 from cffi_cl.array import linalg as linalg
 from cffi_cl.array import random as random
+from cffi_cl.array._core.default_queue import *
 from cffi_cl.array._core.engine import *
 from cffi_cl.array._core.pool import *
 from cffi_cl.array._functions.array_object import Array as Array
+from cffi_cl.array._functions.attributes import *
 from cffi_cl.array._functions.creation import *
 from cffi_cl.array._functions.cumulative import *
 from cffi_cl.array._functions.data_types import *
@@ -23,6 +25,7 @@ from cffi_cl.array._functions.indexing import *
 from cffi_cl.array._functions.inspection import Info as _Info
 from cffi_cl.array._functions.linear_algebra import *
 from cffi_cl.array._functions.manipulation import *
+from cffi_cl.array._functions.numpy_protocols import *
 from cffi_cl.array._functions.sets import *
 from cffi_cl.array._functions.sorting import *
 from cffi_cl.array._functions.statistical import *
@@ -55,6 +58,18 @@ uint8 = _np.uint8
 uint16 = _np.uint16
 uint32 = _np.uint32
 uint64 = _np.uint64
+
+# NumPy's other names for dtypes, and what it has that involves no array.
+bool_, byte, ubyte, short, ushort = _np.bool_, _np.byte, _np.ubyte, _np.short, _np.ushort
+intc, uintc, int_, uint, intp, uintp = _np.intc, _np.uintc, _np.int_, _np.uint, _np.intp, _np.uintp
+longlong, ulonglong, half, single = _np.longlong, _np.ulonglong, _np.half, _np.single
+double, csingle, cdouble = _np.double, _np.csingle, _np.cdouble
+generic, number, integer, inexact = _np.generic, _np.number, _np.integer, _np.inexact
+signedinteger, unsignedinteger = _np.signedinteger, _np.unsignedinteger
+floating, complexfloating = _np.floating, _np.complexfloating
+dtype, issubdtype, promote_types = _np.dtype, _np.issubdtype, _np.promote_types
+errstate, euler_gamma, isscalar = _np.errstate, _np.euler_gamma, _np.isscalar
+index_exp, ndindex, s_ = _np.index_exp, _np.ndindex, _np.s_
 
 if not _typing.TYPE_CHECKING:  # Type checkers follow the imports, and cannot read such a list.
     __all__ = [name for name in dir() if name[0].isalpha()]

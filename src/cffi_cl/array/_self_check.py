@@ -84,9 +84,9 @@ FAMILIES = {
         Case("concat", "f4", lambda m, a: m.concat([a, a[::-1]], axis=1)),
     ],
     "products": [
+        Case("integers", "i4", lambda _, a: a.T @ a),
         Case("matmul", "f4", lambda _, a: a @ a.T),
         Case("matrix times vector", "f4", lambda _, a: a @ a[0]),
-        Case("integers", "i4", lambda _, a: a.T @ a),
     ],
     "fusion": [Case("a stencil and a reduction", "f4", _fused)],
 }

@@ -27,6 +27,10 @@ from cffi_cl.array._core.dtypes import BOOL, FLOAT, HALF, INT8, INT32, UINT64, c
 from cffi_cl.array._core.layout import Ints
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_FOLDS = """add multiply maximum minimum fmax fmin logaddexp logaddexp2 logical_and
+logical_or logical_xor bitwise_and bitwise_or bitwise_xor""".split()
+FOLDS = frozenset(getattr(np, name) for name in _FOLDS)
+"""The ufuncs that are associative and commutative, and have a value that changes nothing."""
 _NEGATIVE_POWER = "integers to negative integer powers are not allowed"
 _WEAK_RANKS = {"i": "iufc", "f": "fc", "c": "c"}
 
@@ -116,6 +120,17 @@ def call(ufunc: np.ufunc, *operands: Node) -> Node:
         return call(np.add, step, call(np.subtract, x, x))
     wide = [cast(dtypes.for_arithmetic(argument.dtype), argument) for argument in arguments]
     return cast(result, call(ufunc, *wide))
+
+
+@memoized
+def call_as(ufunc: np.ufunc, dtype: DType | None, casting: Any, *operands: Node) -> Node:
+    """As `call`, with NumPy's `dtype=` and `casting=`."""
+    given = (*map(_as_given, operands), None)
+    signature: Any = (None,) * ufunc.nin + (dtype,)
+    *inputs, _ = ufunc.resolve_dtypes(given, signature=signature, casting=casting)
+    if dtype is None or ufunc in _COMPARISONS:
+        return call(ufunc, *operands)
+    return call(ufunc, *map(cast, inputs, operands))
 
 
 def _as_given(operand: Node) -> Any:
@@ -293,8 +308,12 @@ def fold_of(ufunc: np.ufunc, dtype: DType) -> Fold:
         return (call(ufunc, *left, *right),)
 
     neutral = ufunc.identity
-    if neutral is None:
-        neutral = extreme(dtype, is_lowest=ufunc is np.maximum)
+    if ufunc in (np.fmax, np.fmin) and dtype.kind in "fc":
+        neutral = np.nan
+    elif neutral is None:
+        neutral = extreme(dtype, is_lowest=ufunc in (np.maximum, np.fmax))
+    elif neutral == -1:
+        neutral = ~np.zeros((), dtype)
     return Fold((expression.constant(neutral, dtype),), combine)
 
 

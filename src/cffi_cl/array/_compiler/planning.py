@@ -52,7 +52,8 @@ def engine_in(forms: Forms, default: Engine) -> Engine:
         if engine is not engines[0] and engine.queue != engines[0].queue:
             raise ValueError(
                 f"the arrays belong to different queues, {engines[0].queue!r} and "
-                f"{engine.queue!r}. Move one with a.to_device(b.device)."
+                f"{engine.queue!r}. Move one with a.to_device(b.device). If a library made it, "
+                "call that inside `with xp.using(queue)`."
             )
     return engines[0]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from cffi_cl._memory.buffer import Buffer
@@ -29,7 +30,7 @@ class Form:
     ) -> None:
         """Without `strides` it is in C order. An axis of size 1 gets a stride of 0."""
         self.engine, self.plans, self.views = engine, engine.plans, engine.views
-        self._new_array = engine.array_class
+        self._new_array: Callable[[], Array] = engine.new_array
         steps: Ints = ()
         size, low, high, is_contiguous, axis = 1, 0, 1, True, len(shape)
         if 0 in shape:

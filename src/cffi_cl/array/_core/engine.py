@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import threading
 import weakref
@@ -19,10 +20,10 @@ from cffi_cl._program.program import Program
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.defaults import default_queue
-from cffi_cl._runtime.pyopencl_objects import type_name
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.array import BaseArray, Form, Role
+from cffi_cl.array._core.default_queue import checked_queue, chosen_queue
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._core.pool import LARGEST_SMALL, FreeList, MemoryPool
 from cffi_cl.array._core.tuning import Tuning
@@ -79,7 +80,7 @@ class Engine:
         if not queue._submitter.queue_state.in_order:
             raise ValueError("arrays need an in-order queue: each operation follows the last")
         context = queue.context
-        self.queue, self.array_class = queue, Array
+        self.queue, self.new_array = queue, functools.partial(object.__new__, Array)
         self.tuning = Tuning.of(queue.device)
         self.rules = self.tuning.rules
         self.pool = MemoryPool(context, queue.device)
@@ -205,17 +206,12 @@ _default: weakref.ref[Engine] | None = None
 def engine_of(device: Queue | None) -> Engine:
     """The engine of a queue, or of the one that the process has by default."""
     global _default
-    if device is None:
+    if device is None and (device := chosen_queue()) is None:
         engine = _default() if _default else None
         if engine is None or engine.queue.closed:
             _default = weakref.ref(engine := engine_of(default_queue()))
         return engine
-    if not isinstance(device, Queue):
-        raise TypeError(
-            f"device= takes a Queue, not {type_name(device)}. "
-            "For a new one, write cl.Queue(device=cl.select_device(...))"
-        )
-    if engine := device._attached.find(Engine):
+    if engine := checked_queue(device)._attached.find(Engine):
         return engine
     about = device.device
     if not quirks.is_tested(about.platform.name, about.driver_version, about.name):
@@ -226,7 +222,7 @@ def engine_of(device: Queue | None) -> Engine:
 
 
 def default_device() -> Queue:
-    """The queue of arrays that are given none: on `cl.select_device()`, made once per process."""
+    """The queue of arrays that are given none. Unless one was chosen, it is on the best device."""
     return engine_of(None).queue
 
 

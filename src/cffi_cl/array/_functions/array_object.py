@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -23,16 +23,18 @@ from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_sharing
 from cffi_cl.array._core.interop import DLPACK_CPU, DLPACK_OPENCL
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import (
+    creation,
     cumulative,
     elementwise,
     indexing,
     linear_algebra,
     manipulation,
-    operators,
+    numpy_protocols,
     sorting,
     statistical,
     views,
 )
+from cffi_cl.array._functions.attributes import Flags, Flat
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.operators import all_three, equality, forward, power, unary
 
@@ -40,6 +42,16 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that is built on this class. NumPy's finds it."""
+
+    def method(self: Array, /, *arguments: Any, **options: Any) -> Any:
+        return function(self, *arguments, **options)
+
+    method.__name__, method.__doc__ = function.__name__, f"As `xp.{function.__name__}`."
+    return method
 
 
 class Array(BaseArray):
@@ -51,6 +63,12 @@ class Array(BaseArray):
 
     __slots__ = ("_storage",)
     _storage: Storage
+
+    def __new__(
+        cls, shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None
+    ) -> Array:
+        """As `xp.empty`."""
+        return creation.empty(shape, dtype, device=device)
 
     def _is_scalar(self) -> bool:
         return self._form.role == "scalar"
@@ -78,6 +96,14 @@ class Array(BaseArray):
     def shape(self) -> tuple[int, ...]:
         return self._form.shape
 
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        if self._is_scalar():
+            raise AttributeError("the shape of a number cannot be set; use reshape()")
+        self._form = views.reshape(self, shape, copy=False)._form
+        if hasattr(self, "_storage"):
+            del self._storage
+
     @property
     def ndim(self) -> int:
         return len(self._form.shape)
@@ -98,6 +124,17 @@ class Array(BaseArray):
     def strides(self) -> tuple[int, ...]:
         """In bytes, as NumPy's; 0 for an axis of size 1."""
         return tuple(stride * self.itemsize for stride in self._form.strides)
+
+    @property
+    def flags(self) -> Flags:
+        """Whether it is contiguous in C and in Fortran order, and whether it can be written."""
+        form = self._form
+        return Flags(form.is_contiguous, self.T._form.is_contiguous, form.role == "writable")
+
+    @property
+    def flat(self) -> Flat:
+        """Its elements in C order, to index and to assign to."""
+        return Flat(self)
 
     @property
     def buffer(self) -> Buffer:
@@ -139,13 +176,13 @@ class Array(BaseArray):
         is_one_value = len(axes) == 1 and not isinstance(axes[0], int | np.integer)
         return views.permute_dims(self, axes[0] if is_one_value else axes or None)
 
-    def view(self, dtype: DTypeLike) -> Array:
-        """The same bytes as another dtype. The last axis takes up a change of size."""
-        return views.reinterpret(self, dtypes.checked(dtype))
+    def view(self, dtype: DTypeLike | None = None) -> Array:
+        """The same bytes, maybe as another dtype. The last axis takes up a change of size."""
+        return self[...] if dtype is None else views.reinterpret(self, dtypes.checked(dtype))
 
-    def flatten(self) -> Array:
+    def flatten(self, order: str = "C") -> Array:
         """A copy along one axis."""
-        return views.reshape(self, self.size, copy=True)
+        return views.ravel(self, order).copy() if order != "C" else self.reshape(-1, copy=True)
 
     diagonal = views.diagonal
     ravel = views.ravel
@@ -178,6 +215,19 @@ class Array(BaseArray):
     take = indexing.take
     var = statistical.var
 
+    argpartition = _as_method(np.argpartition)
+    choose = _as_method(np.choose)
+    put = _as_method(np.put)
+    trace = _as_method(np.trace)
+
+    def compress(self, condition: Operand, axis: int | None = None) -> Array:
+        """The slices along an axis for which a condition holds."""
+        return np.compress(condition, self, axis)  # type: ignore[arg-type, return-value]
+
+    def partition(self, kth: int | Sequence[int], axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = np.partition(self, kth, axis)
+
     def conj(self) -> Array:
         return elementwise.conj(self) if self.dtype.kind == "c" else self
 
@@ -187,8 +237,8 @@ class Array(BaseArray):
         """Set every element."""
         self[...] = value
 
-    def sort(self, axis: int = -1, kind: str | None = None) -> None:
-        """Sort in place."""
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sort in place. It is always stable."""
         self[...] = sorting.sort(self, axis, kind)
 
     # Operators
@@ -238,7 +288,10 @@ class Array(BaseArray):
         return linear_algebra.matmul(self, other, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return operators.apply_ufunc(ufunc, method, inputs, options)
+        return numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, kinds: Any, arguments: Any, options: Any) -> Any:
+        return numpy_protocols.call_function(self, function, kinds, arguments, options)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
@@ -272,9 +325,16 @@ class Array(BaseArray):
         """Itself if it is on that queue, and else a copy that is."""
         return self if device == self.device else transfer.move(self, engine_of(device))
 
-    def item(self) -> Any:
-        """Its one element as a Python number."""
-        return self._one().item()
+    def item(self, *index: Any) -> Any:
+        """Its one element as a Python number, or the one at a flat index or at an index."""
+        if not index:
+            return self._one().item()
+        is_flat = len(index) == 1 and type(index[0]) is not tuple
+        return (self.flat if is_flat else self)[index[0] if len(index) == 1 else index].item()
+
+    def tobytes(self) -> bytes:
+        """Wait, and return the elements' bytes in C order."""
+        return self.get().tobytes()
 
     def tolist(self) -> Any:
         return self.get().tolist()
@@ -310,6 +370,9 @@ class Array(BaseArray):
         return format(self.get(), spec) if spec else str(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        # NumPy lets no array take this one over, and it would apply our strides to a copy.
+        if sys._getframe().f_back and sys._getframe(1).f_code.co_name == "as_strided":
+            raise TypeError("as_strided would view a copy; use xp.sliding_window_view, or a.get()")
         if copy is False and not self.device.context.shares_host_memory:
             raise ValueError("the array is in the device's memory, and copy=False forbids a copy")
         host = interop.to_host(self) if copy is False else self.get()

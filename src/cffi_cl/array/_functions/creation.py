@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType, native
@@ -21,7 +23,7 @@ from cffi_cl.array._core import dtypes, interop, transfer
 from cffi_cl.array._core.array import Form, is_array
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._functions.elementwise import Operand, apply, astype
+from cffi_cl.array._functions.elementwise import Operand, apply, astype, in_order
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -29,10 +31,11 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 __all__ = [
-    "arange", "array", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like",
-    "linspace", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full",
+    "full_like", "linspace", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
+_SHORT_LIST = 8
 _NUMBERS = (int, float, complex, np.generic)
 
 
@@ -40,6 +43,7 @@ def asarray(
     obj: object,
     /,
     dtype: DTypeLike | None = None,
+    order: str | None = None,
     *,
     device: Queue | None = None,
     copy: bool | None = None,
@@ -49,7 +53,18 @@ def asarray(
     The host's data is copied, unless `copy=False`, which shares it and needs a device that
     `shares_host_memory`. A buffer or an array is not copied unless it must be.
     """
+    if order is not None:
+        result = asarray(obj, dtype, device=device, copy=copy)
+        if (ordered := in_order(result, order)) is not result and copy is False:
+            raise ValueError("another order takes a copy, and copy=False forbids one")
+        return ordered
     wanted = None if dtype is None else dtypes.checked(dtype_of_copy(obj, dtype))
+    if (
+        isinstance(obj, list | tuple)
+        and copy is not False
+        and (first := _array_in(obj)) is not None
+    ):
+        return _stacked(obj, wanted, device or first.device)
     if isinstance(obj, Buffer):
         obj = interop.from_buffer(obj, wanted, device)
     elif not is_array(obj) and (is_pyopencl_array(obj) or is_pyopencl_memory(obj)):
@@ -69,9 +84,45 @@ def asarray(
     return x.copy() if copy and result is x else result
 
 
-def array(obj: object, /, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
-    """As `asarray`, but always a copy."""
-    return asarray(obj, dtype, device=device, copy=True)
+asanyarray = asarray
+
+
+def _array_in(items: Sequence[Any]) -> Array | None:
+    """The device array that nested lists start with, or that a short one holds."""
+    for item in items[:_SHORT_LIST]:
+        found = _array_in(item) if item is items[0] and isinstance(item, list | tuple) else item
+        if is_array(found):
+            return found
+    return None
+
+
+def _stacked(items: Sequence[Any], dtype: DType | None, device: Queue) -> Array:
+    """Without waiting for the arrays among them."""
+    parts, engine = [asarray(item, dtype, device=device) for item in items], engine_of(device)
+    if len(shapes := {part.shape for part in parts}) > 1:
+        raise ValueError(
+            f"the items of a list must have one shape, and these have {sorted(shapes)}"
+        )
+    common = dtype or engine.rules.result_type(*{part.dtype for part in parts})
+    result = engine.empty(common, (len(parts), *parts[0].shape))
+    for index, part in enumerate(parts):
+        result[index] = part
+    return result
+
+
+def array(
+    obj: object,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+    copy: bool | None = True,
+    order: str | None = None,
+    ndmin: int = 0,
+) -> Array:
+    """As `asarray`, but by default a copy, and with at least `ndmin` axes."""
+    result = asarray(obj, dtype, order, device=device, copy=copy)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 def from_dlpack(x: Any, /, *, device: Queue | None = None, copy: bool | None = None) -> Array:
@@ -89,15 +140,18 @@ def _asked(engine: Engine, shape: Shape, dtype: DTypeLike | None) -> Form:
     return engine.form(dtypes.checked(element), extents)
 
 
-def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+def empty(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: Queue | None = None
+) -> Array:
     """An uninitialised array, by default of float64 if the device has it."""
-    return _asked(engine_of(device), shape, dtype).empty()
+    return in_order(_asked(engine_of(device), shape, dtype).empty(), order)
 
 
 def full(
     shape: Shape,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
     device: Queue | None = None,
 ) -> Array:
@@ -108,7 +162,7 @@ def full(
     if dtype is None:
         model = fill_value if is_array(fill_value) else transfer.host_data(engine, fill_value)
         dtype = native(model.dtype)
-    return _full(_asked(engine, shape, dtype), fill_value)
+    return in_order(_full(_asked(engine, shape, dtype), fill_value), order)
 
 
 def _full(form: Form, fill_value: Any) -> Array:
@@ -132,45 +186,68 @@ def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
     return value if is_array(value) else operand(transfer.host_data(engine, value, dtype), engine)
 
 
-def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+def zeros(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: Queue | None = None
+) -> Array:
     """An array of zeros, by default of float64 if the device has it."""
-    return _full(_asked(engine_of(device), shape, dtype), 0)
+    return in_order(_full(_asked(engine_of(device), shape, dtype), 0), order)
 
 
-def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: Queue | None = None) -> Array:
+def ones(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: Queue | None = None
+) -> Array:
     """An array of ones, by default of float64 if the device has it."""
-    return _full(_asked(engine_of(device), shape, dtype), 1)
+    return in_order(_full(_asked(engine_of(device), shape, dtype), 1), order)
 
 
-def _like(x: Any, dtype: DTypeLike | None, device: Queue | None) -> Form:
+def _like(x: Any, dtype: DTypeLike | None, shape: Shape | None, device: Queue | None) -> Form:
     if is_array(x):
         engine = engine_of(device) if device else x._form.engine
-        if dtype is None:
+        if dtype is None and shape is None:
             return engine.form(x._form.dtype, x._form.shape)
     else:
         x = transfer.host_data(engine := engine_of(device), x)
-    return _asked(engine, x.shape, dtype_of_copy(x, x.dtype if dtype is None else dtype))
+    element = dtype_of_copy(x, x.dtype if dtype is None else dtype)
+    return _asked(engine, x.shape if shape is None else shape, element)
 
 
 def empty_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: Shape | None = None,
+    device: Queue | None = None,
 ) -> Array:
     """As `empty`, with the shape, and by default the dtype and queue, of `x`."""
-    return _like(x, dtype, device).empty()
+    return in_order(_like(x, dtype, shape, device).empty(), order)
 
 
 def zeros_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: Shape | None = None,
+    device: Queue | None = None,
 ) -> Array:
     """As `zeros`, with the shape, and by default the dtype and queue, of `x`."""
-    return _full(_like(x, dtype, device), 0)
+    return in_order(_full(_like(x, dtype, shape, device), 0), order)
 
 
 def ones_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: Queue | None = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: Shape | None = None,
+    device: Queue | None = None,
 ) -> Array:
     """As `ones`, with the shape, and by default the dtype and queue, of `x`."""
-    return _full(_like(x, dtype, device), 1)
+    return in_order(_full(_like(x, dtype, shape, device), 1), order)
 
 
 def full_like(
@@ -178,13 +255,15 @@ def full_like(
     /,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     *,
+    shape: Shape | None = None,
     device: Queue | None = None,
 ) -> Array:
     """As `full`, with the shape, and by default the dtype and queue, of `x`."""
     if is_array(fill_value) and not is_array(x):
         device = device or fill_value.device
-    return _full(_like(x, dtype, device), fill_value)
+    return in_order(_full(_like(x, dtype, shape, device), fill_value), order)
 
 
 def arange(
@@ -229,16 +308,49 @@ def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:
     return cast(dtype, call(np.add, call(np.multiply, cast(step.dtype, position), step), start))
 
 
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: Literal[False] = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: Queue | None = None,
+) -> Array: ...
+@overload
 def linspace(
     start: Operand,
     stop: Operand,
     num: int = 50,
     endpoint: bool = True,
     *,
+    retstep: Literal[True],
     dtype: DTypeLike | None = None,
+    axis: int = 0,
     device: Queue | None = None,
-) -> Array:
+) -> tuple[Array, Any]: ...
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: Queue | None = None,
+) -> Any:
     """`num` evenly spaced numbers from `start` to `stop`. Arrays of ends add their axes."""
+    if retstep or axis:
+        spaced = linspace(start, stop, num, endpoint, dtype=dtype, device=device)
+        order = list(range(1, spaced.ndim))
+        order.insert(normalize_axis_index(axis, spaced.ndim), 0)
+        intervals = num - bool(endpoint)
+        width = np.subtract(stop, start) / intervals if intervals > 0 else math.nan
+        return (spaced.transpose(order), width) if retstep else spaced.transpose(order)
     if (num := operator.index(num)) < 0:
         raise ValueError(f"num cannot be {num}")
     engine = engine_of(device) if device else engine_among((start, stop))
@@ -273,15 +385,15 @@ def diagonals(engine: Engine, shape: Ints) -> Array:
 
 def eye(
     n_rows: int,
-    n_cols: int | None = None,
     /,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
     *,
     device: Queue | None = None,
 ) -> Array:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    form = _asked(engine_of(device), (n_rows, n_rows if n_cols is None else n_cols), dtype)
+    form = _asked(engine_of(device), (n_rows, n_rows if M is None else M), dtype)
     places = diagonals(form.engine, form.shape)
     return apply(recipe(_on_diagonal, form.dtype), None, places, operator.index(k))
 

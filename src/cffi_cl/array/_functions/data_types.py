@@ -28,9 +28,9 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     return rules.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
-def can_cast(from_: Any, to: DTypeLike, /) -> bool:
-    """Whether an array or dtype converts to another dtype without loss."""
-    return np.can_cast(_dtype_of(from_), to)
+def can_cast(from_: Any, to: DTypeLike, /, casting: Any = "safe") -> bool:
+    """Whether an array or dtype converts to another dtype, by default without loss."""
+    return np.can_cast(_dtype_of(from_), to, casting)
 
 
 def finfo(dtype: Any, /) -> np.finfo[Any]:

@@ -3,178 +3,194 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler import operations
-from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, store
-from cffi_cl.array._compiler.expression import Node, Recipe, code, recipe, same
-from cffi_cl.array._compiler.operations import call, cast, of_ufunc
+from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.expression import Node, code, recipe, same
+from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._functions.ufuncs import Binary, Unary, ufunc
+from cffi_cl.array._functions.ufuncs import Operand as Operand
+from cffi_cl.array._functions.ufuncs import apply as apply
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike
+    from numpy.typing import DTypeLike
 
     from cffi_cl.array._functions.array_object import Array
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and",
-    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
-    "deg2rad", "divide", "equal", "exp", "exp2", "expm1", "floor", "floor_divide", "fmax", "fmin",
-    "fmod", "gcd", "greater", "greater_equal", "hypot", "invert", "isfinite", "isinf", "isnan",
-    "lcm", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod",
-    "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "power", "rad2deg",
-    "reciprocal", "remainder", "right_shift", "rint", "round", "sign", "signbit", "sin", "sinh",
-    "sqrt", "square", "subtract", "tan", "tanh", "trunc", "where",
+    "arctan2", "arctanh", "around", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate",
+    "copy", "copysign", "cos", "cosh", "deg2rad", "degrees", "divide", "divmod", "equal", "exp",
+    "exp2", "expm1", "fabs", "fix", "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "frexp", "gcd", "greater", "greater_equal", "heaviside", "hypot", "invert", "isfinite", "isinf",
+    "isnan", "lcm", "ldexp", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
+    "minimum", "mod", "modf", "multiply", "negative", "nextafter", "not_equal", "positive", "pow",
+    "power", "rad2deg", "radians", "reciprocal", "remainder", "right_shift", "rint", "round",
+    "sign", "signbit", "sin", "sinh", "spacing", "sqrt", "square", "subtract", "tan", "tanh",
+    "true_divide", "trunc", "ufunc", "where",
 ]  # fmt: skip
 
-Operand: TypeAlias = "Array | ArrayLike"
+abs = absolute = Unary(np.absolute)
+acos = arccos = Unary(np.arccos)
+acosh = arccosh = Unary(np.arccosh)
+asin = arcsin = Unary(np.arcsin)
+asinh = arcsinh = Unary(np.arcsinh)
+atan = arctan = Unary(np.arctan)
+atanh = arctanh = Unary(np.arctanh)
+bitwise_count = Unary(np.bitwise_count)
+bitwise_invert = bitwise_not = invert = Unary(np.invert)
+cbrt = Unary(np.cbrt)
+ceil = Unary(np.ceil)
+conj = conjugate = Unary(np.conjugate)
+cos = Unary(np.cos)
+cosh = Unary(np.cosh)
+deg2rad = Unary(np.deg2rad)
+degrees = Unary(np.degrees)
+exp = Unary(np.exp)
+exp2 = Unary(np.exp2)
+expm1 = Unary(np.expm1)
+fabs = Unary(np.fabs)
+floor = Unary(np.floor)
+isfinite = Unary(np.isfinite)
+isinf = Unary(np.isinf)
+isnan = Unary(np.isnan)
+log = Unary(np.log)
+log1p = Unary(np.log1p)
+log2 = Unary(np.log2)
+log10 = Unary(np.log10)
+logical_not = Unary(np.logical_not)
+negative = Unary(np.negative)
+positive = Unary(np.positive)
+rad2deg = Unary(np.rad2deg)
+radians = Unary(np.radians)
+reciprocal = Unary(np.reciprocal)
+rint = Unary(np.rint)
+sign = Unary(np.sign)
+signbit = Unary(np.signbit)
+sin = Unary(np.sin)
+sinh = Unary(np.sinh)
+spacing = Unary(np.spacing)
+sqrt = Unary(np.sqrt)
+square = Unary(np.square)
+tan = Unary(np.tan)
+tanh = Unary(np.tanh)
+trunc = fix = Unary(np.trunc)
+
+add = Binary(np.add)
+atan2 = arctan2 = Binary(np.arctan2)
+bitwise_and = Binary(np.bitwise_and)
+bitwise_left_shift = left_shift = Binary(np.left_shift)
+bitwise_or = Binary(np.bitwise_or)
+bitwise_right_shift = right_shift = Binary(np.right_shift)
+bitwise_xor = Binary(np.bitwise_xor)
+copysign = Binary(np.copysign)
+divide = true_divide = Binary(np.divide)
+equal = Binary(np.equal)
+float_power = Binary(np.float_power)
+floor_divide = Binary(np.floor_divide)
+fmax = Binary(np.fmax)
+fmin = Binary(np.fmin)
+fmod = Binary(np.fmod)
+gcd = Binary(np.gcd)
+greater = Binary(np.greater)
+greater_equal = Binary(np.greater_equal)
+heaviside = Binary(np.heaviside)
+hypot = Binary(np.hypot)
+lcm = Binary(np.lcm)
+ldexp = Binary(np.ldexp)
+less = Binary(np.less)
+less_equal = Binary(np.less_equal)
+logaddexp = Binary(np.logaddexp)
+logaddexp2 = Binary(np.logaddexp2)
+logical_and = Binary(np.logical_and)
+logical_or = Binary(np.logical_or)
+logical_xor = Binary(np.logical_xor)
+maximum = Binary(np.maximum)
+minimum = Binary(np.minimum)
+multiply = Binary(np.multiply)
+nextafter = Binary(np.nextafter)
+not_equal = Binary(np.not_equal)
+pow = power = Binary(np.power)
+mod = remainder = Binary(np.remainder)
+subtract = Binary(np.subtract)
+
+divmod = ufunc(np.divmod)
+frexp = ufunc(np.frexp)
+modf = ufunc(np.modf)
 
 
-class Unary(Protocol):
-    def __call__(self, x: Operand, /, out: Array | None = None) -> Array: ...
-
-
-class Binary(Protocol):
-    def __call__(self, x1: Operand, x2: Operand, /, out: Array | None = None) -> Array: ...
-
-
-def apply(how: Recipe, out: Array | None, *operands: Any) -> Array:
-    return evaluate(how, *operands) if out is None else store(assignment(how), out, *operands)
-
-
-def _named(function: Any, ufunc: np.ufunc) -> Any:
-    function.__name__ = function.__qualname__ = ufunc.__name__
-    function.__doc__ = f"As `numpy.{ufunc.__name__}`. Does not wait."
-    return function
-
-
-def _unary(ufunc: np.ufunc) -> Unary:
-    how = of_ufunc(ufunc)
-
-    def function(x: Operand, /, out: Array | None = None) -> Array:
-        return apply(how, out, x)
-
-    return _named(function, ufunc)  # type: ignore[no-any-return]
-
-
-def _binary(ufunc: np.ufunc) -> Binary:
-    how = of_ufunc(ufunc)
-
-    def function(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
-        return apply(how, out, x1, x2)
-
-    return _named(function, ufunc)  # type: ignore[no-any-return]
-
-
-abs = absolute = _unary(np.absolute)
-acos = arccos = _unary(np.arccos)
-acosh = arccosh = _unary(np.arccosh)
-asin = arcsin = _unary(np.arcsin)
-asinh = arcsinh = _unary(np.arcsinh)
-atan = arctan = _unary(np.arctan)
-atanh = arctanh = _unary(np.arctanh)
-bitwise_count = _unary(np.bitwise_count)
-bitwise_invert = invert = _unary(np.invert)
-cbrt = _unary(np.cbrt)
-ceil = _unary(np.ceil)
-conj = conjugate = _unary(np.conjugate)
-cos = _unary(np.cos)
-cosh = _unary(np.cosh)
-deg2rad = _unary(np.deg2rad)
-exp = _unary(np.exp)
-exp2 = _unary(np.exp2)
-expm1 = _unary(np.expm1)
-floor = _unary(np.floor)
-isfinite = _unary(np.isfinite)
-isinf = _unary(np.isinf)
-isnan = _unary(np.isnan)
-log = _unary(np.log)
-log1p = _unary(np.log1p)
-log2 = _unary(np.log2)
-log10 = _unary(np.log10)
-logical_not = _unary(np.logical_not)
-negative = _unary(np.negative)
-positive = _unary(np.positive)
-rad2deg = _unary(np.rad2deg)
-reciprocal = _unary(np.reciprocal)
-rint = _unary(np.rint)
-sign = _unary(np.sign)
-signbit = _unary(np.signbit)
-sin = _unary(np.sin)
-sinh = _unary(np.sinh)
-sqrt = _unary(np.sqrt)
-square = _unary(np.square)
-tan = _unary(np.tan)
-tanh = _unary(np.tanh)
-trunc = _unary(np.trunc)
-
-add = _binary(np.add)
-atan2 = arctan2 = _binary(np.arctan2)
-bitwise_and = _binary(np.bitwise_and)
-bitwise_left_shift = left_shift = _binary(np.left_shift)
-bitwise_or = _binary(np.bitwise_or)
-bitwise_right_shift = right_shift = _binary(np.right_shift)
-bitwise_xor = _binary(np.bitwise_xor)
-copysign = _binary(np.copysign)
-divide = _binary(np.divide)
-equal = _binary(np.equal)
-floor_divide = _binary(np.floor_divide)
-fmax = _binary(np.fmax)
-fmin = _binary(np.fmin)
-fmod = _binary(np.fmod)
-gcd = _binary(np.gcd)
-greater = _binary(np.greater)
-greater_equal = _binary(np.greater_equal)
-hypot = _binary(np.hypot)
-lcm = _binary(np.lcm)
-less = _binary(np.less)
-less_equal = _binary(np.less_equal)
-logaddexp = _binary(np.logaddexp)
-logical_and = _binary(np.logical_and)
-logical_or = _binary(np.logical_or)
-logical_xor = _binary(np.logical_xor)
-maximum = _binary(np.maximum)
-minimum = _binary(np.minimum)
-multiply = _binary(np.multiply)
-nextafter = _binary(np.nextafter)
-not_equal = _binary(np.not_equal)
-pow = power = _binary(np.power)
-mod = remainder = _binary(np.remainder)
-subtract = _binary(np.subtract)
-
-
-def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Array | None = None) -> Array:
-    """Elements of `x1` where the condition holds, and else of `x2`."""
+@overload
+def where(condition: Operand, /) -> tuple[Array, ...]: ...
+@overload
+def where(
+    condition: Operand, x1: Operand, x2: Operand, /, *, out: Array | None = None
+) -> Array: ...
+def where(condition: Any, x1: Any = None, x2: Any = None, /, *, out: Array | None = None) -> Any:
+    """Elements of `x1` where the condition holds, and else of `x2`. With neither, `nonzero`."""
+    if x1 is None and x2 is None:
+        return array_of(condition).nonzero()
+    if x1 is None or x2 is None:
+        raise ValueError("where takes both values to choose from, or neither")
     return apply(operations.where, out, condition, x1, x2)
 
 
 def astype(
-    x: Array, /, dtype: DTypeLike, *, copy: bool = True, device: Queue | None = None
+    x: Array,
+    /,
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
+    device: Queue | None = None,
 ) -> Array:
     """The elements in another dtype. Complex numbers do not convert to real ones: take `.real`."""
     x, wanted = array_of(x), dtypes.checked(dtype)
+    if casting != "unsafe" and not np.can_cast(x.dtype, wanted, casting):
+        raise TypeError(f"{x.dtype} does not convert to {wanted} under the rule {casting!r}")
     if device is not None and device != x.device:
         x, copy = x.to_device(device), False
-    return x if wanted == x.dtype and not copy else apply(recipe(cast, wanted), None, x)
+    result = x if wanted == x.dtype and not copy else apply(recipe(cast, wanted), None, x)
+    return in_order(result, order)
 
 
-def copy(x: Operand, /) -> Array:
-    """A new array in C order."""
-    return apply(same, None, array_of(x))
+def copy(x: Operand, /, order: str = "K") -> Array:
+    """A new array, which is in C order unless `order` is "F"."""
+    return in_order(apply(same, None, array_of(x)), order)
+
+
+def in_order(x: Array, order: str | None) -> Array:
+    """`x`, or a copy if it is not laid out as an `order` of "C" or "F" asks."""
+    if order in ("K", "A", None) or x.ndim < 1:
+        return x
+    if order not in ("C", "F"):
+        raise ValueError(f'order is "C", "F", "A" or "K", not {order!r}')
+    if order == "F":
+        return x if x.T._form.is_contiguous else copy(x.T).T
+    return x if x._form.is_contiguous else copy(x)
 
 
 def clip(
-    x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Array | None = None
+    x: Array,
+    /,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    out: Array | None = None,
+    *,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
 ) -> Array:
     """The elements, limited to a range. A NaN anywhere gives NaN."""
-    x = array_of(x)
+    x, min, max = array_of(x), a_min if min is None else min, a_max if max is None else max
     if x.dtype.kind in "iu":  # As in NumPy, a limit that no element can pass is none.
         limits = np.iinfo(x.dtype)
         min = None if type(min) is int and min <= limits.min else min
@@ -185,8 +201,8 @@ def clip(
 
 def _clipped(ufuncs: tuple[np.ufunc, ...], value: Node, *bounds: Node) -> Node:
     value = cast(operations.common_dtype(value, *bounds), value)
-    for ufunc, bound in zip(ufuncs, bounds, strict=True):
-        value = call(ufunc, value, bound)
+    for limit, bound in zip(ufuncs, bounds, strict=True):
+        value = call(limit, value, bound)
     return value
 
 
@@ -204,6 +220,9 @@ def round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
         return apply(_rounded_integer, out, x, half)
     scale = 10.0 ** (decimals if decimals > 0 else -decimals)
     return apply(recipe(_rounded, x.dtype, decimals > 0), out, x, scale)
+
+
+around = round
 
 
 def _rounded_integer(value: Node, half: Node) -> Node:

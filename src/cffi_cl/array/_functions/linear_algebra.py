@@ -167,7 +167,7 @@ def dot(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     return matmul(a, b, out) if b.ndim <= 2 else deliver(tensordot(a, b, (-1, -2)), out)
 
 
-def outer(x1: Operand, x2: Operand, /) -> Array:
+def outer(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     """The product of each element of `x1` with each of `x2`, as a matrix."""
     a, b = _pair(x1, x2)
-    return a.reshape(a.size, 1) * b.reshape(b.size)
+    return deliver(a.reshape(a.size, 1) * b.reshape(b.size), out)

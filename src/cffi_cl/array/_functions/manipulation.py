@@ -19,9 +19,12 @@ from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, not_equal, subtract
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.sorting import searchsorted
+from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._functions.views import Axes, broadcast_to, expand_dims, ravel, reshape
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
     from cffi_cl.array._functions.array_object import Array
 
 __all__ = ["concat", "concatenate", "diff", "meshgrid", "repeat", "roll", "stack", "tile"]
@@ -35,7 +38,15 @@ def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
     return [array_of(x, *beside) for x in listed]
 
 
-def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
+def concat(
+    arrays: Iterable[Operand],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
     """Arrays joined along an axis; with None, their flattened elements."""
     parts = _arrays_in(arrays)
     if axis is None:
@@ -48,19 +59,29 @@ def concat(arrays: Iterable[Operand], /, axis: int | None = 0) -> Array:
             raise ValueError(f"shapes {first} and {other} cannot be joined along axis {axis}")
     shape = (*before, sum([part.shape[axis] for part in parts]), *after)
     engine, kinds = parts[0]._engine, dict.fromkeys(part.dtype for part in parts)
-    dtype = dtypes.checked(engine.rules.result_type(*kinds)) if len(kinds) > 1 else parts[0].dtype
-    result, start = engine.empty(dtype, shape), 0
+    if dtype is None:
+        dtype = engine.rules.result_type(*kinds) if len(kinds) > 1 else parts[0].dtype
+    elif refused := [kind for kind in kinds if not np.can_cast(kind, dtype, casting)]:
+        raise TypeError(f"{refused[0]} does not convert to {np.dtype(dtype)} under {casting!r}")
+    result, start = engine.empty(dtypes.checked(dtype), shape), 0
     for part in parts:
         result[along(axis, slice(start, start := start + part.shape[axis]))] = part
-    return result
+    return deliver(result, out)
 
 
 concatenate = concat
 
 
-def stack(arrays: Iterable[Operand], /, axis: int = 0) -> Array:
+def stack(
+    arrays: Iterable[Operand],
+    /,
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
     """Arrays of one shape, joined along a new axis."""
-    return concat([expand_dims(part, axis) for part in _arrays_in(arrays)], axis)
+    return concat([expand_dims(part, axis) for part in _arrays_in(arrays)], axis, out, dtype=dtype)
 
 
 def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
@@ -127,7 +148,9 @@ def diff(
     return x
 
 
-def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Array, ...]:
+def meshgrid(
+    *arrays: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Array, ...]:
     """Coordinate arrays of the grid that some vectors span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f'indexing is "xy" or "ij", not {indexing!r}')
@@ -138,4 +161,5 @@ def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Array, ...]:
         reshape(array_of(x, *arrays), [-1 if place == axis else 1 for place in range(len(axes))])
         for x, axis in zip(arrays, axes, strict=True)
     ]
-    return tuple(grid.copy() for grid in views.broadcast_arrays(*lines))
+    grids = lines if sparse else views.broadcast_arrays(*lines)
+    return tuple(grid.copy() if copy else grid for grid in grids)

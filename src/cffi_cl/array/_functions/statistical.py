@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -14,11 +14,13 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler import expression, operations
 from cffi_cl.array._compiler.evaluation import array_of, assignment, evaluate, positions, store
 from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, recipe, same
-from cffi_cl.array._compiler.operations import call, cast, reduced, reduction, where
+from cffi_cl.array._compiler.operations import call, cast, of_ufunc, reduced, reduction, where
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.dtypes import BOOL, INT32, INT64, Rules, for_arithmetic
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import apply
+from cffi_cl.array._functions.views import broadcast_to
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -26,8 +28,8 @@ if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "std", "sum",
-    "var",
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod",
+    "std", "sum", "var",
 ]  # fmt: skip
 
 Axis: TypeAlias = "int | tuple[int, ...] | None"
@@ -65,6 +67,13 @@ def asked_dtype(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Array |
     return own if dtype is not None else rules.result_type(own, getattr(out, "dtype", own))
 
 
+def checked_mask(where: Any, *beside: Any) -> Array:
+    mask = array_of(where, *beside)
+    if mask.dtype != BOOL:
+        raise TypeError(f"where= takes bools, not {mask.dtype}")
+    return mask
+
+
 def reduce(
     ufunc: np.ufunc,
     x: Array,
@@ -72,20 +81,45 @@ def reduce(
     dtype: DTypeLike | None,
     out: Array | None,
     keepdims: bool,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     x = array_of(x)
     axes = axes_in(x, axis)
-    if ufunc.identity is None and not _count(x, axes):
-        raise ValueError(f"no elements, so no {ufunc.__name__}: the shape is {x.shape}")
+    if ufunc.identity is None is initial and (where is not True or not _count(x, axes)):
+        lack = f"the shape is {x.shape}" if where is True else "where= may leave none"
+        raise ValueError(f"no elements, so no {ufunc.__name__}: {lack}. Give initial=")
     wanted = None if dtype is out is None else asked_dtype(ufunc, x, dtype, out)
-    return deliver(evaluate(recipe(_total, ufunc, wanted, axes, bool(keepdims)), x), out)
+    total = evaluate(recipe(_total, ufunc, wanted, axes, bool(keepdims)), x, *_masks(where, x))
+    if initial is not None:
+        start = initial.astype(total.dtype) if is_array(initial) else total.dtype.type(initial)
+        total = evaluate(of_ufunc(ufunc), start, total)
+    return deliver(total, out)
+
+
+def _masks(where: Any, x: Array) -> tuple[Array, ...]:
+    """One of the array's shape, or none."""
+    return () if where is True else (broadcast_to(checked_mask(where, x), x.shape),)
+
+
+def _only(ufunc: np.ufunc, term: Node, masks: Nodes) -> Node:
+    """A term, or where it is masked the value that changes nothing."""
+    for mask in masks:
+        wide = cast(for_arithmetic(term.dtype), term)
+        term = cast(term.dtype, where(mask, wide, *operations.fold_of(ufunc, wide.dtype).neutral))
+    return term
 
 
 def _total(
-    ufunc: np.ufunc, wanted: DType | None, axes: Ints | None, keepdims: bool, term: Node
+    ufunc: np.ufunc,
+    wanted: DType | None,
+    axes: Ints | None,
+    keepdims: bool,
+    term: Node,
+    *masks: Node,
 ) -> Node:
     dtype = total_dtype(ufunc, term.dtype, wanted, term.rules)
-    return reduction(ufunc, axes, keepdims, cast(dtype, term))
+    return reduction(ufunc, axes, keepdims, _only(ufunc, cast(dtype, term), masks))
 
 
 def sum(
@@ -95,9 +129,11 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """The sum, taken as a tree, so that its error hardly grows with the number of terms."""
-    return reduce(np.add, x, axis, dtype, out, keepdims)
+    return reduce(np.add, x, axis, dtype, out, keepdims, initial, where)
 
 
 def prod(
@@ -107,29 +143,66 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """The product."""
-    return reduce(np.multiply, x, axis, dtype, out, keepdims)
+    return reduce(np.multiply, x, axis, dtype, out, keepdims, initial, where)
 
 
-def max(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def max(
+    x: Array,
+    /,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
     """The greatest element, or NaN if there is one."""
-    return reduce(np.maximum, x, axis, None, out, keepdims)
+    return reduce(np.maximum, x, axis, None, out, keepdims, initial, where)
 
 
-def min(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def min(
+    x: Array,
+    /,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
     """The least element, or NaN if there is one."""
-    return reduce(np.minimum, x, axis, None, out, keepdims)
+    return reduce(np.minimum, x, axis, None, out, keepdims, initial, where)
 
 
-def any(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+amax, amin = max, min
+
+
+def any(
+    x: Array,
+    /,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
     """Whether some element is not zero."""
-    return reduce(np.logical_or, x, axis, BOOL, out, keepdims)
+    return reduce(np.logical_or, x, axis, BOOL, out, keepdims, None, where)
 
 
-def all(x: Array, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def all(
+    x: Array,
+    /,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
     """Whether no element is zero."""
-    return reduce(np.logical_and, x, axis, BOOL, out, keepdims)
+    return reduce(np.logical_and, x, axis, BOOL, out, keepdims, None, where)
 
 
 def count_nonzero(x: Array, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
@@ -159,10 +232,17 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Array:
     """The mean: of integers, in the default real dtype unless `dtype` says otherwise."""
     x = array_of(x)
     axes = axes_in(x, axis)
+    if masks := _masks(where, x):
+        wanted = _mean_dtype(x, dtype, out)
+        total = sum(x, axes, for_arithmetic(wanted), None, keepdims, None, *masks)
+        count = count_nonzero(masks[0], axes, keepdims=keepdims).astype(total.dtype)
+        return deliver((total / count).astype(wanted, copy=False), out)
     how = recipe(_average, _mean_dtype(x, dtype, out), same, axes, bool(keepdims))
     return deliver(evaluate(how, x, _count(x, axes)), out)
 
@@ -192,9 +272,12 @@ def var(
     keepdims: bool = False,
     *,
     correction: float = 0,
+    where: Any = True,
 ) -> Array:
     """The variance, in two passes. The divisor is the count less `correction`, or `ddof`."""
-    return deliver(_spread(same, array_of(x), axis, dtype, correction or ddof, keepdims), out)
+    return deliver(
+        _spread(same, array_of(x), axis, dtype, correction or ddof, keepdims, where), out
+    )
 
 
 def std(
@@ -207,14 +290,23 @@ def std(
     keepdims: bool = False,
     *,
     correction: float = 0,
+    where: Any = True,
 ) -> Array:
     """The square root of `var`."""
     root = recipe(call, np.sqrt)
-    return deliver(_spread(root, array_of(x), axis, dtype, correction or ddof, keepdims), out)
+    return deliver(
+        _spread(root, array_of(x), axis, dtype, correction or ddof, keepdims, where), out
+    )
 
 
 def _spread(
-    last: Recipe, x: Array, axis: Axis, dtype: DTypeLike | None, correction: float, keepdims: bool
+    last: Recipe,
+    x: Array,
+    axis: Axis,
+    dtype: DTypeLike | None,
+    correction: float,
+    keepdims: bool,
+    where: Any,
 ) -> Array:
     wanted, axes = _mean_dtype(x, dtype), axes_in(x, axis)
     centre = mean(
@@ -222,7 +314,13 @@ def _spread(
         axes,
         np.result_type(wanted, np.complex64 if x.dtype.kind == "c" else np.float32),
         keepdims=True,
+        where=where,
     )
+    if masks := _masks(where, x):
+        total = sum(abs(x - centre) ** 2, axes, None, None, keepdims, None, *masks)
+        count = count_nonzero(masks[0], axes, keepdims=keepdims).astype(total.dtype) - correction
+        spread = apply(last, None, total / count.clip(0))
+        return spread.astype(dtypes.real_part(wanted), copy=False)
     how = recipe(_mean_square, dtypes.real_part(wanted), last, axes, bool(keepdims))
     return apply(how, None, x, centre, float(builtins.max(_count(x, axes) - correction, 0)))
 

@@ -47,10 +47,21 @@ def reshape(x: Array, /, shape: Shape, order: str = "C", *, copy: bool | None = 
     return view(x.copy() if strides is None else x, target, strides)
 
 
-def ravel(x: Array, /) -> Array:
-    """The elements in C order along one axis: a view if they are contiguous, else a copy."""
+def ravel(x: Array, /, order: str = "C") -> Array:
+    """The elements along one axis: a view if they are contiguous in that order, else a copy."""
     x = array_of(x)
+    if order != "C":
+        return ravel(_picked(x, _axes_in_order(x, order)))
     return view(x if x._form.is_contiguous else x.copy(), (x.size,), None)
+
+
+def _axes_in_order(x: Array, order: str) -> list[int]:
+    axes = list(range(x.ndim))
+    if order == "K":
+        return sorted(axes, key=lambda axis: -abs(x._form.strides[axis]))
+    if order not in ("F", "A"):
+        raise ValueError(f'order is "C", "F", "A" or "K", not {order!r}')
+    return axes[::-1] if order == "F" or x.T._form.is_contiguous else axes
 
 
 def _picked(x: Array, order: Sequence[int]) -> Array:
@@ -143,12 +154,12 @@ def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in given)
 
 
-def diagonal(x: Array, /, offset: int = 0) -> Array:
-    """A read-only view of a diagonal of the first two axes, along a new last axis."""
+def diagonal(x: Array, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view of a diagonal of two axes, along a new last axis."""
     x, offset = array_of(x), operator.index(offset)
     if x.ndim < 2:
         raise ValueError(f"an array of shape {x.shape} has no diagonal")
-    corner = x[max(-offset, 0) :, max(offset, 0) :]
+    corner = moveaxis(x, (axis1, axis2), (0, 1))[max(-offset, 0) :, max(offset, 0) :]
     shape, strides = corner.shape, corner._form.strides
     return view(
         corner, (*shape[2:], min(shape[:2])), (*strides[2:], sum(strides[:2])), 0, "read-only"

@@ -10,6 +10,7 @@ from typing import Any
 
 from cffi_cl._base.containers import remember
 from cffi_cl.array._core.array import may_share
+from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.unwritten import before_any_write
@@ -80,6 +81,8 @@ class Call:
                 history.snapshot = snapshot
         arrays += found
         key.append(snapshot.key)
+        if queue := chosen_queue():
+            key.append(weakref.ref(queue))
         if OPEN_TRACES:
             trace_for(arrays)
         _describe(arrays, key)

@@ -39,7 +39,7 @@ _PURE = [
 ]
 _PURE_IDS = frozenset(map(id, _PURE))
 _OURS = "cffi_cl.array"
-_STATEFUL = (f"{_OURS}.random", f"{_OURS}._core.pool")
+_STATEFUL = (f"{_OURS}.random", f"{_OURS}._core.pool", f"{_OURS}._core.default_queue")
 
 _EFFECTS = frozenset(
     [
