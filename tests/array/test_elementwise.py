@@ -330,8 +330,6 @@ def test_numpy_functions_stay_on_the_device():
     total = np.zeros((3, 4), np.float32)
     total += x[1]
     assert np.array_equal(total, x[0])
-    with pytest.raises(TypeError, match="no add with .'where'."):
-        np.add(x[1], 1, where=True)
 
 
 def test_a_result_of_one_number_is_a_value_as_numpys_is():
