@@ -17,6 +17,7 @@ SUITES = (
     "solver",
     "features",
     "features.linalg_fft",
+    "features.numpy_names",
     "spirv",
     "builds",
 )

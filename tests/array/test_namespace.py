@@ -11,6 +11,7 @@ def test_dir_shows_only_the_public_names():
     assert shown == sorted(xp.__all__)
     assert [name for name in shown if inspect.ismodule(getattr(xp, name))] == [
         "fft",
+        "lib",
         "linalg",
         "random",
     ]

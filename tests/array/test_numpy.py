@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import cffi_cl.array as xp
-from array_support import DTYPES, assert_same, both_patterns, data, queue_of, quietly, scaled
+from array_support import DTYPES, REAL, assert_same, both_patterns, data, queue_of, quietly, scaled
 from cffi_cl.array._core.array import overlap
-from cffi_cl.array._functions.scatter import scatter
-from numpy_table import TABLE
+from numpy_table import DISTRIBUTIONS, REFUSED, TABLE
 
 DRAWS = int(os.environ.get("THOROUGH", "1"))
 ERRORS = (ZeroDivisionError, IndexError, TypeError, OverflowError, ValueError, RuntimeError)
-WITH_KERNELS = ["histograms", "scatter"]
+WITH_KERNELS = ["histograms", "scatter", "selection"]
 """The families that take other routes on a GPU than on a CPU."""
 
 
@@ -46,12 +45,8 @@ def strided(host, rng, queue):
 
 
 def results(module, row, operands):
-    def at(ufunc, *arguments):
-        ufunc = getattr(np, ufunc.__name__)
-        return ufunc.at(*arguments) if module is np else scatter(ufunc, *arguments)
-
     names = {name: getattr(module, name) for name in xp.__all__ if hasattr(np, name)}
-    return quietly(eval, row, names | operands | {"at": at})
+    return quietly(eval, row, names | operands)
 
 
 def leaves(result):
@@ -80,7 +75,8 @@ def check(row, ulps, operands):
         assert_same(got, wanted, ulps, scale, f"result {place}")
         for name, host in hosts.items():
             is_view = np.may_share_memory(wanted, host)
-            assert not got.size or overlap(got, ours[name]) == is_view, f"result {place} of {name}"
+            is_value = not got.size or got._is_scalar()  # Which may be copied late.
+            assert is_value or overlap(got, ours[name]) == is_view, f"result {place} of {name}"
     for name, host in hosts.items():
         assert_same(ours[name], host, ulps, 1, f"{name} afterwards")
 
@@ -110,3 +106,52 @@ def test_values_on_and_beside_every_edge_fall_in_numpys_bins(kind):
         host = np.concatenate([edges, *(np.nextafter(edges[1:-1], e) for e in edges[[0, -1]])])
         ours = xp.histogram(xp.asarray(host, device=queue_of(kind)), 997)
         assert_same(ours, np.histogram(host, 997))
+
+
+@both_patterns
+def test_a_replayed_call_follows_its_data_and_still_checks_it(kind):
+    def summary(m, x):
+        return m.median(x), *m.histogram(x, 9), m.percentile(x, [10, 90]), m.pad(x, 2, "wrap")
+
+    fused = xp.fuse(lambda x: summary(xp, x))
+    for seed in range(4):
+        host = np.random.default_rng(seed).normal(seed, size=40_001).astype(np.float32)
+        x = xp.asarray(host, device=queue_of(kind))
+        assert_same(fused(x), summary(np, host), ulps=2)
+    assert "is replayed" in str(fused.explain(x))
+    x[0] = np.inf
+    with pytest.raises(ValueError, match="not finite"):
+        fused(x)
+
+
+def calls_in(text):
+    return [call.strip() for line in text.strip().splitlines() for call in line.split(";")]
+
+
+def test_distributions_are_numpys():
+    size = scaled(40_000)
+    scopes = [{"rng": m.random.default_rng(1), "size": size} for m in (xp, np)]
+    for call in calls_in(DISTRIBUTIONS):
+        text = f"rng.{call[:-1]}, size=size)".replace("(, ", "(")
+        ours, theirs = (eval(text, scope) for scope in scopes)
+        dtype = REAL if theirs.dtype.kind == "f" else theirs.dtype
+        assert (ours.shape, ours.dtype) == (theirs.shape, dtype), call
+        # Unequal weights bring out how the parts of a vector depend on each other.
+        weights = np.arange(1, theirs[0].size + 1)
+        samples = [np.sort(np.reshape(x, (size, -1)) @ weights) for x in (ours.get(), theirs)]
+        shares = [np.searchsorted(x, np.concatenate(samples), "right") / size for x in samples]
+        # Kolmogorov and Smirnov's bound, which chance passes once in 10,000 times.
+        assert np.abs(shares[0] - shares[1]).max() < 2.23 * (2 / size) ** 0.5, call
+
+
+@pytest.mark.parametrize("call", calls_in(REFUSED))
+def test_a_generator_refuses_what_numpys_does(call):
+    for m in (np, xp):
+        with pytest.raises((ValueError, RuntimeWarning)):
+            eval(f"rng.{call}", {"rng": m.random.default_rng(0), "nan": np.nan})
+
+
+def test_a_weighted_choice_without_replacement_takes_each_item_once():
+    chances = np.array([0, 1e-4, 1 - 2e-4, 0, 1e-4], np.float32)
+    chosen = xp.random.default_rng(0).choice(5, 3, False, chances).tolist()
+    assert (chosen[0], sorted(chosen)) == (2, [1, 2, 4])

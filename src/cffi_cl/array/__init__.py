@@ -10,6 +10,7 @@ import typing as _typing
 import numpy as _np
 
 from cffi_cl.array import fft as fft
+from cffi_cl.array import lib as lib
 from cffi_cl.array import linalg as linalg
 from cffi_cl.array import random as random
 from cffi_cl.array._core.default_queue import *
@@ -31,10 +32,22 @@ from cffi_cl.array._functions.sorting import *
 from cffi_cl.array._functions.statistical import *
 from cffi_cl.array._functions.views import *
 from cffi_cl.array._fusion.decorator import *
+from cffi_cl.array._numpy.choosing import *
+from cffi_cl.array._numpy.comparing import *
+from cffi_cl.array._numpy.editing import *
+from cffi_cl.array._numpy.einsum import *
 from cffi_cl.array._numpy.grids import *
 from cffi_cl.array._numpy.histograms import *
 from cffi_cl.array._numpy.joining import *
+from cffi_cl.array._numpy.matrices import *
 from cffi_cl.array._numpy.moments import *
+from cffi_cl.array._numpy.nans import *
+from cffi_cl.array._numpy.order import *
+from cffi_cl.array._numpy.padding import *
+from cffi_cl.array._numpy.polynomials import *
+from cffi_cl.array._numpy.quantiles import *
+from cffi_cl.array._numpy.sets import *
+from cffi_cl.array._numpy.signals import *
 from cffi_cl.array._snippets import *
 
 __array_api_version__ = "2025.12"

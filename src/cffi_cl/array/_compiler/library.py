@@ -17,7 +17,7 @@ _FILES = {
     "b": ("bool.cl", "scalar.cl", "integer.cl", "search.cl"),
     "i": ("scalar.cl", "integer.cl", "random.cl", "search.cl", "bins.cl"),
     "u": ("scalar.cl", "integer.cl", "random.cl", "search.cl", "bins.cl"),
-    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl", "bins.cl"),
+    "f": ("scalar.cl", "real.cl", "costly.cl", "random.cl", "search.cl", "bins.cl", "sampling.cl"),
     "c": ("complex.cl", "search.cl"),
 }
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cffi_cl._generated.constants import CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_WRITE_ONLY
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands import mapping
+from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Foreign, HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import host_step
+from cffi_cl.array._core.layout import Ints
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
@@ -42,6 +44,32 @@ def run_on_host(
     """
     action = _in_place if is_in_place(outputs[0]._engine) else _on_copies
     host_step(functools.partial(action, routine, len(inputs)), *inputs, *outputs)
+
+
+def by_numpy(
+    function: Callable[..., Any],
+    inputs: Sequence[Array],
+    *results: tuple[DType, Ints],
+    **options: Any,
+) -> list[Array]:
+    """The results of a function of NumPy's, whose dtypes and shapes are known beforehand."""
+    count = len(inputs)
+
+    def routine(*hosts: HostArray) -> None:
+        found = function(*hosts[:count], **options)
+        for out, value in zip(hosts[count:], found if len(results) > 1 else [found], strict=True):
+            out[...] = value
+
+    outputs = [inputs[0]._engine.result_form(*result).empty() for result in results]
+    run_on_host(routine, inputs, outputs)
+    return outputs
+
+
+def update_on_host(routine: Callable[..., object], target: Array, *inputs: Array) -> None:
+    """Let `routine(*inputs, target)` change an array that need not be new, if `is_in_place`."""
+    changed = target.copy()
+    run_on_host(routine, inputs, [changed])
+    target[...] = changed
 
 
 def _in_place(routine: Callable[..., object], inputs: int, *arrays: Array) -> None:

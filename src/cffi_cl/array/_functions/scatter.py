@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -26,8 +27,8 @@ from cffi_cl.array._compiler.operations import call, cast, of_ufunc, where
 from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes, transfer
-from cffi_cl.array._core.array import view
-from cffi_cl.array._core.host_routines import is_in_place, run_on_host
+from cffi_cl.array._core.array import is_array, view
+from cffi_cl.array._core.host_routines import is_in_place, update_on_host
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._functions.creation import arange, ones_like, zeros
 from cffi_cl.array._functions.elementwise import Operand, apply
@@ -43,6 +44,9 @@ _MERGED_BY = {getattr(np, name): getattr(np, name) for name in _ASSOCIATIVE}
 _MERGED_BY[np.subtract] = np.add
 """For a ufunc, that which makes one operand of two successive ones."""
 
+_ARRAY = object()
+"""In place of an array that a host routine is given."""
+
 _CPU_SPAN = 1 << 16
 _MOST_COPIES = 32
 _MOST_PER_ROW = 1 << 30
@@ -54,6 +58,14 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
     if ufunc.nout != 1 or (values is None) != (ufunc.nin == 1):
         raise ValueError(f"{ufunc.__name__}.at needs one result, and values if it has two operands")
     check_target(target._form, ())
+    if is_in_place(engine):
+        items = key if isinstance(key, tuple) else (key,)
+        parts = [*items, *([] if values is None else [values])]
+        routine = functools.partial(
+            _at, ufunc, [_ARRAY if is_array(p) else copy.deepcopy(p) for p in parts]
+        )
+        update_on_host(routine, target, *filter(is_array, parts))
+        return
     chosen = arange(target.size, device=target.device).reshape(target.shape)[key]
     given = [] if values is None else [ravel(broadcast_to(array_of(values, target), chosen.shape))]
     dtype = ufunc.resolve_dtypes((target.dtype, *[x.dtype for x in given], None))[-1]
@@ -62,9 +74,7 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
     places, flat = ravel(chosen), target.flatten()
     kinds = {dtype.kind, target.dtype.kind}
     merge = _MERGED_BY.get(ufunc) if len(kinds) == 1 or kinds == {"i", "u"} else None
-    if is_in_place(engine):
-        run_on_host(functools.partial(_at, ufunc), [places, *given], [flat])
-    elif merge is np.add and dtype.kind != "b":
+    if merge is np.add and dtype.kind != "b":
         flat = apply(of_ufunc(ufunc), None, flat, tally(places, flat.size, *given))
     elif merge:
         _update_merged(ufunc, merge, flat, places, given[0].astype(engine.rules.fit(dtype)))
@@ -73,8 +83,11 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
     target[...] = flat.reshape(target.shape)
 
 
-def _at(ufunc: np.ufunc, *arrays: HostArray) -> None:
-    ufunc.at(arrays[-1], *arrays[:-1])
+def _at(ufunc: np.ufunc, parts: list[Any], *hosts: HostArray) -> None:
+    """`parts` are the key's items and then any values. The target is the last of `hosts`."""
+    arrays, count = iter(hosts), len(parts) + 1 - ufunc.nin
+    parts = [next(arrays) if part is _ARRAY else part for part in parts]
+    ufunc.at(hosts[-1], tuple(parts[:count]), *parts[count:])
 
 
 def _update_merged(

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Set
 from typing import TYPE_CHECKING, NamedTuple
 
-from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._functions.creation import empty_like, full_like, ones_like
+from cffi_cl.array._compiler.evaluation import array_of, compute
+from cffi_cl.array._compiler.expression import Node, Store, code
+from cffi_cl.array._core.array import view
+from cffi_cl.array._functions.creation import empty_like, full_like, ones
 from cffi_cl.array._functions.cumulative import cumulative_sum, flatnonzero
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import diff
@@ -36,13 +38,38 @@ class UniqueAll(NamedTuple):
     counts: Array
 
 
-def _starts(ordered: Array) -> Array:
-    is_first = ones_like(ordered, bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
+def run_starts(ordered: Array, equal_nan: bool = False) -> Array:
+    """Which elements of a vector, or rows of a matrix, differ from the one before."""
+    differs = ordered[1:] != ordered[:-1]
+    if equal_nan and ordered.dtype.kind in "fc":
+        differs &= ordered[:-1] == ordered[:-1]  # NaNs come last.
+    is_first = ones(len(ordered), bool, device=ordered.device)
+    is_first[1:] = differs if differs.ndim == 1 else differs.any(1)
     return is_first
 
 
-def isin(x1: Operand, x2: Operand | Set[complex], /, *, invert: bool = False) -> Array:
+def runs(items: Array, order: Array, equal_nan: bool = False) -> UniqueAll:
+    """As `unique_all`, for a vector's elements or a matrix's rows, which `order` sorts."""
+    ordered = items[order]
+    is_first = run_starts(ordered, equal_nan)
+    starts, inverse = flatnonzero(is_first), empty_like(order)
+    # No place repeats or is out of range, so an assignment's checks would be wasted.
+    compute(_placed, view(inverse, order.shape, (0,)), order, cumulative_sum(is_first))
+    return UniqueAll(ordered[starts], order[starts], inverse, diff(starts, append=len(items)))
+
+
+def _placed(start: Node, place: Node, count: Node) -> Store:
+    return Store(start.slot, code(start.dtype, "{0} - 1", count), place)
+
+
+def counted(ordered: Array, equal_nan: bool = False) -> UniqueCounts:
+    starts = flatnonzero(run_starts(ordered, equal_nan))
+    return UniqueCounts(ordered[starts], diff(starts, append=ordered.size))
+
+
+def isin(
+    x1: Operand, x2: Operand | Set[complex], /, assume_unique: bool = False, invert: bool = False
+) -> Array:
     """For each element of `x1`, whether `x2` has one that equals it."""
     x2 = list(x2) if isinstance(x2, Set) else x2
     x, table = array_of(x1, x2), sort(array_of(x2, x1), None)
@@ -57,26 +84,19 @@ def isin(x1: Operand, x2: Operand | Set[complex], /, *, invert: bool = False) ->
 def unique_values(x: Array, /) -> Array:
     """The distinct elements."""
     ordered = sort(x, None)
-    return ordered[_starts(ordered)]
+    return ordered[run_starts(ordered)]
 
 
 def unique_counts(x: Array, /) -> UniqueCounts:
     """The distinct elements, and how often each occurs."""
-    ordered = sort(x, None)
-    starts = flatnonzero(_starts(ordered))
-    return UniqueCounts(ordered[starts], diff(starts, append=ordered.size))
+    return counted(sort(x, None))
 
 
 def unique_all(x: Array, /) -> UniqueAll:
     """The distinct elements, where each first occurs, which each element is, and their counts."""
     x = array_of(x)
-    order = argsort(x, None)
-    ordered = ravel(x)[order]
-    is_first = _starts(ordered)
-    starts, inverse = flatnonzero(is_first), empty_like(order)
-    inverse[order] = cumulative_sum(is_first) - 1
-    counts = diff(starts, append=x.size)
-    return UniqueAll(ordered[starts], order[starts], inverse.reshape(x.shape), counts)
+    found = runs(ravel(x), argsort(x, None))
+    return found._replace(inverse_indices=found.inverse_indices.reshape(x.shape))
 
 
 def unique_inverse(x: Array, /) -> UniqueInverse:

@@ -196,24 +196,28 @@ def _sizes(tuning: Tuning, count: DType, is_wide: bool) -> tuple[Tuning, int]:
     return tuning._replace(is_cpu=True), 1  # Those kernels use none.
 
 
+def key_defines(dtype: DType) -> dict[str, object]:
+    """What a kernel needs to order numbers by their bits."""
+    infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
+    bits, is_signed = dtypes.unsigned(dtype.itemsize), int(dtype.kind == "i")
+    return {"KEY": bits, "INFINITE": f"{int(infinite):#x}U", "IS_SIGNED": is_signed}
+
+
 def _launcher(
     engine: Engine, tuning: Tuning, each: int, dtype: DType, count: DType, wants_order: bool
 ) -> Plan:
-    infinite = np.array(np.inf, dtype).view(f"u{dtype.itemsize}") if dtype.kind == "f" else 0
     may_number = wants_order and is_in_place(engine) and engine.rules.has_int64
     more = {"NUMBER": "ulong"} if may_number else {}
     return Fixed(
         engine,
         "sort.cl",
-        KEY=dtypes.unsigned(dtype.itemsize),
         COUNT=dtypes.c_name(count),
-        INFINITE=f"{int(infinite):#x}U",
-        IS_SIGNED=int(dtype.kind == "i"),
         WITH_ORDER=int(wants_order),
         IS_CPU=int(tuning.is_cpu),
         GROUP=tuning.group,
         EACH=each,
         FEW_CHUNKS=_few_chunks(tuning),
+        **key_defines(dtype),
         **more,
     ).launch
 
@@ -223,16 +227,16 @@ def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
     real, imag = views.real(keys), views.imag(keys)
     order = _rows(transfer.contiguous(imag), descending, True)
     for part in (real, isnan(real).astype(np.uint8) * 2 + isnan(imag)):
-        order = _in_order(order, _rows(_in_order(part, order), descending, True))
-    return order if wants_order else _in_order(keys, order)
+        order = in_order(order, _rows(in_order(part, order), descending, True))
+    return order if wants_order else in_order(keys, order)
 
 
-def _in_order(rows: Array, order: Array) -> Array:
+def in_order(rows: Array, order: Array) -> Array:
     return compute(_looked_up, _row_starts(transfer.contiguous(rows)), order)  # type: ignore[no-any-return]
 
 
 def _row_starts(rows: Array) -> Array:
-    return view(rows, rows.shape, (*rows._form.strides[:-1], 0))
+    return view(rows, (*rows.shape[:-1], 1), rows._form.strides)
 
 
 def _looked_up(start: Node, index: Node) -> Node:

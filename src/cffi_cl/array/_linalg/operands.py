@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numpy.linalg import LinAlgError
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.host_routines import run_on_host
-from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import Operand
 
 if TYPE_CHECKING:
@@ -46,22 +42,3 @@ def matrices(a: Operand, is_square: bool = False) -> Array:
 
 def real_of(x: Array) -> DType:
     return dtypes.real_part(x.dtype)
-
-
-def by_numpy(
-    function: Callable[..., Any],
-    inputs: Sequence[Array],
-    *results: tuple[DType, Ints],
-    **options: Any,
-) -> list[Array]:
-    """The results of a function of NumPy's, whose dtypes and shapes are known beforehand."""
-    count = len(inputs)
-
-    def routine(*hosts: HostArray) -> None:
-        found = function(*hosts[:count], **options)
-        for out, value in zip(hosts[count:], found if len(results) > 1 else [found], strict=True):
-            out[...] = value
-
-    outputs = [inputs[0]._engine.result_form(*result).empty() for result in results]
-    run_on_host(routine, inputs, outputs)
-    return outputs

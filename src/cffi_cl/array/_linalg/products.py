@@ -10,9 +10,9 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand
-from cffi_cl.array._functions.manipulation import stack
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._linalg.operands import check_matrices
+from cffi_cl.array._numpy import matrices
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -20,11 +20,7 @@ if TYPE_CHECKING:
 
 def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
     """As `numpy.linalg.cross`."""
-    a, b = (views.moveaxis(array_of(x, x1, x2), axis, -1) for x in (x1, x2))
-    if a.shape[-1] != 3 or b.shape[-1] != 3:
-        raise ValueError(f"vectors must have 3 elements, not {a.shape[-1]} and {b.shape[-1]}")
-    pairs = ((1, 2), (2, 0), (0, 1))
-    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], axis)
+    return matrices.cross(x1, x2, axis=axis)
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Array:

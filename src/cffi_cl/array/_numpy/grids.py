@@ -1,4 +1,4 @@
-"""Grids, and arrays of indices."""
+"""Grids, sequences and windows, and arrays of indices."""
 
 from __future__ import annotations
 
@@ -11,24 +11,26 @@ import numpy as np
 from cffi_cl._memory.host.ndarrays import Shape, layout
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.evaluation import engine_among
+from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import arange, empty, linspace, ones, tril, triu
 from cffi_cl.array._functions.cumulative import flatnonzero, nonzero
-from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._functions.elementwise import Operand, power
 from cffi_cl.array._functions.manipulation import concat
 from cffi_cl.array._functions.views import broadcast_arrays
 from cffi_cl.array._numpy.joining import as_columns, with_axes
-from cffi_cl.array._numpy.operands import arrays_of, refuse
+from cffi_cl.array._numpy.operands import arrays_of, refuse, uploaded
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 __all__ = [
-    "c_", "diag_indices", "diag_indices_from", "fromfunction", "indices", "ix_", "mgrid", "ogrid",
-    "r_", "ravel_multi_index", "tril_indices", "tril_indices_from", "triu_indices",
-    "triu_indices_from", "unravel_index",
+    "bartlett", "blackman", "c_", "diag_indices", "diag_indices_from", "fromfunction", "geomspace",
+    "hamming", "hanning", "indices", "ix_", "kaiser", "logspace", "mgrid", "ogrid", "r_",
+    "ravel_multi_index", "tril_indices", "tril_indices_from", "triu_indices", "triu_indices_from",
+    "unravel_index",
 ]  # fmt: skip
 
 
@@ -152,7 +154,11 @@ def within(index: Array, extent: int, mode: str) -> Array:
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'mode is "raise", "wrap" or "clip", not {mode!r}')
     if mode == "raise" or not extent:
-        refuse((index < 0) | (index >= extent), f"an index is negative, or {extent} or more")
+        unsigned = index.view(f"u{index.itemsize}")  # What was negative is now too great.
+        refuse(
+            unsigned.max() >= extent if index.size else index,
+            f"an index is negative, or {extent} or more",
+        )
         return index
     return index % extent if mode == "wrap" else index.clip(0, extent - 1)
 
@@ -161,8 +167,8 @@ def unravel_index(indices: Operand, shape: Shape, order: str = "C") -> tuple[Arr
     """Places in the flattened array as indices along each axis; it waits, to check them."""
     extents = layout(shape, None)[0]
     rest, found = within(arrays_of(indices)[0], math.prod(extents), "raise"), {}
-    for axis in _fastest_first(len(extents), order):
-        rest, found[axis] = divmod(rest, extents[axis])
+    for axis in (axes := _fastest_first(len(extents), order)):
+        rest, found[axis] = (rest, rest.copy()) if axis == axes[-1] else divmod(rest, extents[axis])
     return tuple(found[axis] for axis in range(len(extents)))
 
 
@@ -225,3 +231,64 @@ def tril_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
 def triu_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
     """`triu_indices` for a matrix."""
     return _of_matrix(triu_indices, arr, k)
+
+
+def logspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """The powers of one `base` whose exponents are a `linspace`."""
+    if np.shape(base):
+        raise TypeError("logspace takes one number for its base")
+    result = power(base, linspace(start, stop, num, endpoint, device=device))
+    return result if dtype is None else result.astype(dtype, copy=False)
+
+
+def geomspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: Queue | None = None,
+) -> Array:
+    """Numbers from `start` to `stop` with one ratio between neighbours; the host reads the ends."""
+    engine = engine_of(device) if device else engine_among((start, stop))
+    table = np.geomspace(np.asarray(start), np.asarray(stop), num, endpoint, dtype, axis)
+    return uploaded(engine, table) if dtype is None else transfer.upload(engine, table)
+
+
+# NumPy makes the windows, so that they are its very numbers.
+
+
+def bartlett(M: int, *, device: Queue | None = None) -> Array:
+    """The triangular window of `M` points."""
+    return uploaded(engine_of(device), np.bartlett(M))
+
+
+def blackman(M: int, *, device: Queue | None = None) -> Array:
+    """Blackman's window of `M` points."""
+    return uploaded(engine_of(device), np.blackman(M))
+
+
+def hamming(M: int, *, device: Queue | None = None) -> Array:
+    """Hamming's window of `M` points."""
+    return uploaded(engine_of(device), np.hamming(M))
+
+
+def hanning(M: int, *, device: Queue | None = None) -> Array:
+    """Hann's window of `M` points."""
+    return uploaded(engine_of(device), np.hanning(M))
+
+
+def kaiser(M: int, beta: float, *, device: Queue | None = None) -> Array:
+    """Kaiser's window of `M` points, which is narrower for a greater `beta`."""
+    return uploaded(engine_of(device), np.kaiser(M, beta))

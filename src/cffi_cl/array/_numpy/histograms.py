@@ -13,9 +13,9 @@ import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl.array._compiler.evaluation import array_of, compute, evaluate
-from cffi_cl.array._compiler.expression import Node, Nodes, node
-from cffi_cl.array._compiler.operations import cast, function, reduction
+from cffi_cl.array._compiler.evaluation import array_of, compute
+from cffi_cl.array._compiler.expression import Node, node
+from cffi_cl.array._compiler.operations import cast, function
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import run_on_host
@@ -25,6 +25,7 @@ from cffi_cl.array._functions.manipulation import diff
 from cffi_cl.array._functions.scatter import tally
 from cffi_cl.array._functions.sorting import searchsorted
 from cffi_cl.array._functions.views import ravel
+from cffi_cl.array._numpy.moments import extremes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, refuse, uploaded
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
@@ -95,16 +96,12 @@ def _edges(x: Array, bins: Any, limits: Range, model: DType) -> Array:
     if limits is not None or not x.size:
         return uploaded(engine, np.histogram_bin_edges(np.empty(0, model), count, _numbers(limits)))
     edges = engine.empty(model if model.kind == "f" else engine.rules.real, (count + 1,))
-    run_on_host(_fill_edges, evaluate(_extremes, x), [edges])
+    run_on_host(_fill_edges, extremes(x), [edges])
     return edges
 
 
 def _numbers(limits: Range) -> Any:
     return None if limits is None else [end.get()[()] if is_array(end) else end for end in limits]
-
-
-def _extremes(value: Node) -> Nodes:
-    return tuple(reduction(ufunc, None, False, value) for ufunc in (np.minimum, np.maximum))
 
 
 def _fill_edges(low: HostArray, high: HostArray, edges: HostArray) -> None:

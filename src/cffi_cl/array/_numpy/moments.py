@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.evaluation import array_of, evaluate
+from cffi_cl.array._compiler.expression import Node, Nodes, recipe
+from cffi_cl.array._compiler.operations import reduction
+from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import full_like
 from cffi_cl.array._functions.elementwise import Operand, maximum, rint, sqrt, subtract
 from cffi_cl.array._functions.manipulation import concat
-from cffi_cl.array._functions.statistical import Axis
+from cffi_cl.array._functions.statistical import Axis, axes_in
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, refuse
@@ -23,10 +26,21 @@ if TYPE_CHECKING:
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 
+def extremes(x: Array, axis: Axis = None, keepdims: bool = False) -> tuple[Array, Array]:
+    """The least and the greatest, in one pass."""
+    if not x.size:
+        return x.min(axis, keepdims=keepdims), x.max(axis, keepdims=keepdims)
+    return evaluate(recipe(_extremes, axes_in(x, axis), bool(keepdims)), x)  # type: ignore[no-any-return]
+
+
+def _extremes(axes: Ints | None, keepdims: bool, value: Node) -> Nodes:
+    return tuple(reduction(ufunc, axes, keepdims, value) for ufunc in (np.minimum, np.maximum))
+
+
 def ptp(a: Operand, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element less the least."""
-    x = array_of(a)
-    return subtract(x.max(axis, keepdims=keepdims), x.min(axis, keepdims=keepdims), out)
+    low, high = extremes(array_of(a), axis, keepdims)
+    return subtract(high, low, out)
 
 
 def average(

@@ -13,6 +13,7 @@ from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._functions.array_object import Array
+from cffi_cl.array._functions.creation import asarray
 
 
 def arrays_of(*values: Any) -> list[Array]:
@@ -43,3 +44,14 @@ def refuse(is_wrong: Array, message: str, error: type[Exception] = ValueError) -
 def _raise_if(error: type[Exception], message: str, is_wrong: Array) -> None:
     if is_wrong:
         raise error(message)
+
+
+def writable(target: Any) -> Array:
+    if not is_array(target):
+        raise TypeError(f"this writes into a device array, not into a {type(target).__name__}")
+    return target
+
+
+def converted(values: Any, model: Array) -> Array:
+    """Values as an array of another's dtype, on its queue."""
+    return asarray(values, model.dtype, device=None if is_array(values) else model.device)

@@ -1,0 +1,3 @@
+"""What NumPy keeps in `numpy.lib`."""
+
+from cffi_cl.array.lib import stride_tricks as stride_tricks
