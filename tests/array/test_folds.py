@@ -26,6 +26,7 @@ from array_support import (
     shapes,
 )
 from cffi_cl import raw
+from cffi_cl.array._functions import statistical
 from support import Discrete, driver, needs
 
 REDUCTIONS = "sum prod max min any all mean var std count_nonzero argmax argmin".split()
@@ -295,3 +296,15 @@ def test_work_groups_shrink_to_what_the_kernels_allow():
     host = data("i1", (41, 60))
     for work in (lambda m, a: m.sort(a.reshape(-1)), lambda _, a: (a @ a.T).cumsum()):
         assert_agree(work, both(SmallGroups().queue(), host))
+
+
+@pytest.mark.parametrize(
+    ("axis", "keepdims"), [(None, False), (None, True), (-1, False), (1, True)]
+)
+def test_a_search_that_a_cpu_leaves_to_numpy(axis, keepdims, monkeypatch):
+    monkeypatch.setattr(statistical, "_HOST_SEARCH", 512)
+    host = data("f4", (3, 300))
+    host[1, 7] = np.nan
+    for name in ("argmax", "argmin"):
+        ours = getattr(xp.asarray(host, device=queue_of("own")), name)(axis, keepdims=keepdims)
+        assert_same(ours, getattr(host, name)(axis, keepdims=keepdims))

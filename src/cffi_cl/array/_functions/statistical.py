@@ -18,6 +18,8 @@ from cffi_cl.array._compiler.operations import call, cast, of_ufunc, reduced, re
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.dtypes import BOOL, INT32, INT64, Rules, for_arithmetic
+from cffi_cl.array._core.fused_calls import Deferred
+from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.views import broadcast_to
@@ -33,6 +35,8 @@ __all__ = [
 ]  # fmt: skip
 
 Axis: TypeAlias = "int | tuple[int, ...] | None"
+
+_HOST_SEARCH = 1 << 18
 
 
 def axes_in(x: Array, axis: Axis) -> Ints | None:
@@ -361,10 +365,24 @@ def _place_of(beats: np.ufunc, x: Array, axis: int | None, keepdims: bool) -> Ar
     axes = axes_in(x, axis)
     if not (count := _count(x, axes)):
         raise ValueError(f"no elements, so none is the greatest or least: the shape is {x.shape}")
+    if _suits_host(x, axes, count):
+        find = np.argmax if beats is np.greater else np.argmin
+        kept = x.shape[: -1 if axes else 0]
+        kept += (1,) * (x.ndim - len(kept)) * bool(keepdims)
+        return by_numpy(find, [x], (x._engine.rules.integer, kept), axis=axis, keepdims=keepdims)[0]
     shape = tuple(n if axes is None or a in axes else 1 for a, n in enumerate(x.shape))
     # A vector holds twice as many places of 32 bits.
     how = recipe(_winner, beats, axes, bool(keepdims), INT32 if count < 2**31 else INT64)
     return apply(how, None, x, positions(x._engine, shape))
+
+
+def _suits_host(x: Array, axes: Ints | None, count: int) -> bool:
+    """On one core NumPy's search along memory is as fast as four of ours, which keep the places."""
+    is_along_memory = x._form.is_contiguous and axes in (None, (x.ndim - 1,)) and count >= 256
+    is_large = x.size >= _HOST_SEARCH and x.dtype.char in "fdiIlL"
+    if not (is_along_memory and is_large and is_in_place(x._engine)):
+        return False
+    return x.device.device.max_compute_units <= 4 and not isinstance(x._buffer, Deferred)
 
 
 @expression.memoized
