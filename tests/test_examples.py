@@ -42,7 +42,8 @@ def test_example(example):
         needs_tool(ctypes.util.find_library("clblast"), "CLBlast")
     if "dask" in example.stem:
         pytest.importorskip("distributed")
-    assert "matches NumPy" in python(example, timeout=110).stdout
+    seconds = ["0.5"] if "tuned" in example.stem else []
+    assert "matches NumPy" in python(example, *seconds, timeout=110).stdout
 
 
 @pytest.mark.any_driver

@@ -34,8 +34,12 @@ _NAMES = {
     "_runtime.properties": "ContextProperties PropertyList",
     "_runtime.queue": "Queue",
     "_runtime.selection": "devices platforms select_device",
+    "_tuning.search": "Trial",
+    "_tuning.space": "Setting",
+    "_tuning.timing": "Timing timeit",
+    "_tuning.tune": "TunedLaunch tune",
     "notebook": "load_ipython_extension",
-    "errors": "BuildError ClosedError Error ForkError UnsupportedError",
+    "errors": "BuildError ClosedError CompilerWarning Error ForkError UnsupportedError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 _SUBMODULES = ("array", "enums", "errors", "gl", "proxy", "raw", "spirv")
@@ -48,7 +52,7 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _MODULES[name].startswith(("_runtime", "_memory", "_program", "notebook")):
+    if _MODULES[name].startswith(("_runtime", "_memory", "_program", "_tuning", "notebook")):
         # It imports its own modules, so two threads must not enter it by different ones.
         _importlib.import_module(f"{__name__}._runtime")
     globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

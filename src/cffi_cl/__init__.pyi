@@ -42,9 +42,16 @@ from cffi_cl._runtime.selection import devices as devices
 from cffi_cl._runtime.selection import platforms as platforms
 from cffi_cl._runtime.selection import select_device as select_device
 from cffi_cl._runtime.submission.profile import Profile as Profile
+from cffi_cl._tuning.search import Trial as Trial
+from cffi_cl._tuning.space import Setting as Setting
+from cffi_cl._tuning.timing import Timing as Timing
+from cffi_cl._tuning.timing import timeit as timeit
+from cffi_cl._tuning.tune import TunedLaunch as TunedLaunch
+from cffi_cl._tuning.tune import tune as tune
 from cffi_cl._version import __version__ as __version__
 from cffi_cl.errors import BuildError as BuildError
 from cffi_cl.errors import ClosedError as ClosedError
+from cffi_cl.errors import CompilerWarning as CompilerWarning
 from cffi_cl.errors import Error as Error
 from cffi_cl.errors import ForkError as ForkError
 from cffi_cl.errors import UnsupportedError as UnsupportedError

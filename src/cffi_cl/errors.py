@@ -16,6 +16,10 @@ class BuildError(Error):
     """The compiler's own output."""
 
 
+class CompilerWarning(UserWarning):
+    """The compiler doubts a line of a program's source. The build option `-w` silences it."""
+
+
 def error_for(status: int, function: str | None = None) -> Error:
     """The exception for a status, saying what it usually means for that C function."""
     kind = BY_CODE.get(status, Error)

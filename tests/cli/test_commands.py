@@ -66,7 +66,7 @@ def test_build_takes_files_as_people_save_them(run, tmp_path, start, newline):
     for name, text in (("k.cl", SOURCE), ("gain.h", "// é\n#define GAIN 2\n")):
         (folder / name).write_text(start + text, encoding="utf-8", newline=newline)
     status, text, _ = run("build", folder / "k.cl", "-D", "SHIFT=(1 + 2)")
-    assert (status, text) == (0, "kernel void scale(global float *x, int count)\n")
+    assert (status, text.splitlines()[0]) == (0, "kernel void scale(global float *x, int count)")
     status, _, message = run("build", folder / "k.cl")
     assert (status, bool(re.search(r"k\.cl:3:.*SHIFT", message))) == (1, True)
 
@@ -77,6 +77,25 @@ def test_build_shows_warnings(run, tmp_path):
     (tmp_path / "k.cl").write_text(f"\n#warning look here\nkernel void {name}(int n) {{}}\n")
     status, _, message = run("build", tmp_path / "k.cl")
     assert (status, len(re.findall(r"k\.cl:2:.*look here", message))) == (0, 1), message
+
+
+def test_build_shows_each_kernels_memory(run, tmp_path):
+    (tmp_path / "k.cl").write_text("""
+        kernel void turn(global float *x) {
+            local float tile[1024];
+            tile[get_local_id(0)] = x[get_global_id(0)];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            x[get_global_id(0)] = tile[1023 - get_local_id(0)];
+        }""")
+    figures = r"local memory 4(\.\d+)? KiB, private memory [\d.]+ \w+, work-groups of up to \d+"
+    assert re.search(figures, run("build", tmp_path / "k.cl")[1])
+
+
+def test_build_says_that_an_empty_file_has_no_kernel(run, tmp_path):
+    (tmp_path / "k.cl").write_text("")
+    for _ in ("afresh", "from the cache"):
+        status, _, message = run("build", tmp_path / "k.cl")
+        assert (status, "has no kernel" in message) == (0, True), message
 
 
 def test_build_says_nothing_of_a_clean_file(run, tmp_path):

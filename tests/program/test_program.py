@@ -67,6 +67,7 @@ def fresh(body):
     return f"{body}\nkernel void k{time.time_ns()}(int n) {{}}\n"
 
 
+@pytest.mark.filterwarnings("ignore::cffi_cl.CompilerWarning")
 def test_warnings_are_silenced_or_made_errors(context):
     needs(driver() != "Oclgrind", "-w, which it ignores")
     source = fresh("\n#warning look here")

@@ -43,7 +43,13 @@ RUSTICL = Driver("rusticl", "rusticl", ("25.0", "26.1"))
 
 BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
 """Through these, the environment changes what is compiled."""
-COMPILER_NOISE = r"\(\): Warning: Function \S+ is a kernel, so overriding noinline"
+COMPILER_NOISE = (
+    r"\(\): Warning: Function \S+ is a kernel, so overriding noinline"
+    r"|(Compilation|Linking|Device build) (started|done)$|Options used by backend compiler"
+    r'|remark: <unknown>|Kernel ".*" was .* vectorized|Done\.$'
+)
+IDLE_WARNINGS = r"changes the ABI|or does not require pragma|so overriding noinline"
+"""Warnings at a user's line that are about the driver: portable source cannot avoid them."""
 RENAMED_PREFIX = "_cl_"
 """What `RENAMES_KERNELS` puts before a name."""
 CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")

@@ -37,7 +37,13 @@ class BuildInfo(_Pair, ProgramBuildQueries):
 
 
 class WorkGroupInfo(_Pair, KernelWorkGroupQueries):
-    """A kernel on one device."""
+    """A kernel on one device. It prints its figures, of which those for memory are in bytes."""
+
+    def __repr__(self) -> str:
+        names = ["size", "preferred_work_group_size_multiple", "local_mem_size", "private_mem_size"]
+        if any(self.compile_work_group_size):
+            names.append("compile_work_group_size")
+        return f"<WorkGroupInfo {', '.join(f'{name}={getattr(self, name)}' for name in names)}>"
 
 
 class ArgumentInfo(_Pair, KernelArgQueries):

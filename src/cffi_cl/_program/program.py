@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -20,7 +21,7 @@ from cffi_cl._pickled import reduced
 from cffi_cl._process import log
 from cffi_cl._process.exit import interruptibly
 from cffi_cl._program.build import binaries as binary_format
-from cffi_cl._program.build import cache, compiler
+from cffi_cl._program.build import cache, compiler, diagnostics
 from cffi_cl._program.build.source import (
     UNNAMED,
     Defines,
@@ -40,7 +41,7 @@ from cffi_cl._program.reflect.parameters import Unit, kernel_names, read_signatu
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open
-from cffi_cl.errors import BuildError, Error, InvalidBinary
+from cffi_cl.errors import BuildError, Error, InvalidBinary, InvalidProgramExecutable
 
 _FEW_LINES = 500
 """In characters. A binary saves the same time at each start, but costs more for more code."""
@@ -50,7 +51,7 @@ class Program(Member, ProgramQueries):
     """Kernels built from OpenCL C for each device of a context. Raises `BuildError`.
 
     `defines` maps macros to C text or numbers. `program["name"]` is a `Kernel`, the same one each
-    time, and iteration gives the names.
+    time, and iteration gives the names. What the compiler warns of comes as a `CompilerWarning`.
     """
 
     _CTYPE = "cl_program"
@@ -69,6 +70,7 @@ class Program(Member, ProgramQueries):
         include_dirs: Folders = (),
     ) -> None:
         self._build(context, Source(source, UNNAMED, options, defines, include_dirs))
+        self._warn()
 
     @classmethod
     def from_file(
@@ -83,7 +85,7 @@ class Program(Member, ProgramQueries):
         """Build a UTF-8 file. Its includes are looked for beside it first."""
         source = Source(read_text(path), os.fspath(path), options, defines, include_dirs)
         source.include_dirs.insert(0, os.path.dirname(absolute(path)))
-        return cls._from_source(context, source)
+        return cls._from_source(context, source)._warn()
 
     @classmethod
     def _from_source(cls, context: Context, source: Source) -> Self:
@@ -182,13 +184,14 @@ class Program(Member, ProgramQueries):
         check_context(context)
         return cls._compiled(
             context, Source(source, UNNAMED, options, defines, include_dirs, headers)
-        )
+        )._warn()
 
     @classmethod
     def _compiled(cls, context: Context, unit: Source) -> Self:
         handle = compiler.from_source(context, unit, link=False)
         built = Built({}, unit.options, compiler.log_of(context, handle), is_executable=False)
         built.source, built.origin = unit, lambda: ("compile", unit.state())
+        _note_printing(context, unit)
         return cls._around(context, handle, built)
 
     @classmethod
@@ -262,6 +265,13 @@ class Program(Member, ProgramQueries):
                     "%s is not stored: %s is shared or read-only", source.name, cache.folder()
                 )
         self._built.source, self._built.origin = source, lambda: ("source", source.state())
+        _note_printing(context, source)
+
+    def _warn(self) -> Self:
+        """For a build that the user asked for, and not for one that repeats it."""
+        assert self._built.source is not None
+        diagnostics.warn_of(self._built.log, self._built.source)
+        return self
 
     def _for_cache(self, source: Source) -> bytes:
         """With binaries, where they cost little beside the time that they save at each start."""
@@ -388,6 +398,13 @@ class Program(Member, ProgramQueries):
         return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"
 
 
+def _note_printing(context: Context, source: Source) -> None:
+    if "IPython" in sys.modules:
+        from cffi_cl._program import printing  # Only notebooks pay for its import.
+
+        printing.note_program(context._state, source)
+
+
 def _build_afresh(context: Context, source: Source) -> tuple[CData, Built]:
     build = functools.partial(compiler.from_source, context, source, True)
     questions = type_probe.foreseen(source) if quirks.COSTLY_BUILDS in context._state.quirks else ()
@@ -404,4 +421,8 @@ def _build_afresh(context: Context, source: Source) -> tuple[CData, Built]:
 
 
 def _describe(context: Context, handle: CData, options: Sequence[str], units: list[Unit]) -> Built:
+    try:
+        kernel_names(context._api, handle)
+    except InvalidProgramExecutable:  # It did build, but a driver may make nothing of no kernels.
+        return Built({}, options, compiler.log_of(context, handle))
     return Built(read_signatures(context, handle, units), options, compiler.log_of(context, handle))

@@ -14,8 +14,10 @@ def run(options: argparse.Namespace) -> int:
 
     def contents() -> str:
         files = cache.files()
-        programs = sum(not path.endswith((".builds", ".tmp")) for _, _, path in files)
-        return f"{programs} program(s), {in_units(sum(size for _, size, _ in files))}"
+        programs = sum(not path.endswith((".builds", ".tmp", cache.TUNED)) for *_, path in files)
+        searches = sum(path.endswith(cache.TUNED) for *_, path in files)
+        tuned = f" and {searches} tuned launch(es)" if searches else ""
+        return f"{programs} program(s){tuned}, {in_units(sum(size for _, size, _ in files))}"
 
     if (folder := cache.folder()) is None:
         print("The cache is turned off by CFFI_CL_CACHE_DIR.")

@@ -20,6 +20,7 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
+TUNED = ".tuned"
 _LAYOUT = 6
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
@@ -39,7 +40,7 @@ def files() -> list[tuple[float, int, str]]:
     with contextlib.suppress(OSError):
         for entry in os.scandir(where) if (where := folder()) else ():
             # The folder may be one that users have other files in. Older versions left `.builds`.
-            if not re.fullmatch(r"[0-9a-f]{16}(\.builds|\.\w+\.tmp)?", entry.name):
+            if not re.fullmatch(r"[0-9a-f]{16}(\.tuned)?(\.builds|\.\w+\.tmp)?", entry.name):
                 continue
             with contextlib.suppress(OSError):  # Another process has just evicted it.
                 found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
@@ -67,23 +68,24 @@ def obstacle(source: Source, devices: Sequence[Device]) -> str:
 
 
 class Entry:
-    """The place of one program, for some devices."""
+    """The place of one program for some devices, or with `search`, of how it was tuned."""
 
-    def __init__(self, where: str, source: Source, devices: Sequence[Device]) -> None:
+    def __init__(
+        self, where: str, source: Source, devices: Sequence[Device], search: bytes = b""
+    ) -> None:
         self._folder = where
         drivers = [
             (d.platform.name, d.platform.version, d.name, d.version, d.driver_version)
             for d in devices
         ]
         setting = (__version__, _LAYOUT, drivers, build_variables())
-        self._key = ascii(setting).encode() + source.identity
-        self._path = os.path.join(
-            where, f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"
-        )
+        self._key = ascii(setting).encode() + source.identity + search
+        name = f"{zlib.crc32(self._key):08x}{zlib.adler32(self._key):08x}"
+        self._path = os.path.join(where, name + TUNED if search else name)
 
     @classmethod
-    def of(cls, source: Source, devices: Sequence[Device]) -> Entry | None:
-        return None if obstacle(source, devices) else cls(folder() or "", source, devices)
+    def of(cls, source: Source, devices: Sequence[Device], search: bytes = b"") -> Entry | None:
+        return None if obstacle(source, devices) else cls(folder() or "", source, devices, search)
 
     def load(self) -> bytes | None:
         try:

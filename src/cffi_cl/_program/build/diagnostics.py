@@ -1,13 +1,17 @@
-"""Turns a compiler's log into a message that shows the user's own lines."""
+"""Turns a compiler's log into errors and warnings that show the user's own lines."""
 
 from __future__ import annotations
 
+import os
 import re
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from cffi_cl._driver import quirks
 from cffi_cl._program.build.c_text import clean
 from cffi_cl._program.build.source import Source
-from cffi_cl.errors import BuildError
+from cffi_cl.errors import BuildError, CompilerWarning
 
 _LOCATION = re.compile(
     r"(?:(?P<early>(?:fatal )?error|warning): )?(?P<file>.+?):(?P<line>\d+):(?P<column>\d+)"
@@ -18,6 +22,8 @@ _NOISE = re.compile(
     r"|\d+ (error|warning)s? .*generated"
     f"|{quirks.COMPILER_NOISE}"
 )
+_SHOWN: dict[str, dict[Any, Any]] = {}
+"""By file, what Python has shown. It keeps such a record for each module, to warn only once."""
 
 
 def build_error(log: str, source: Source | None, status: int, function: str) -> BuildError:
@@ -30,13 +36,62 @@ def build_error(log: str, source: Source | None, status: int, function: str) -> 
     return error
 
 
+class _Message(NamedTuple):
+    """A line of the log that names a place."""
+
+    file: str
+    number: int
+    column: int
+    text: str
+    """It starts with the severity."""
+    quoted: str
+    """The line that it is about, if that is the user's, and else empty."""
+    is_quoted_next: bool
+    """Whether the log goes on to show that line itself."""
+
+
 def readable(log: str, source: Source | None) -> list[str]:
+    result = []
+    for item in _parsed(log, source):
+        if isinstance(item, str):
+            result.append(item)
+            continue
+        result.append(f"{item.file}:{item.number}:{item.column}: {item.text}")
+        if item.quoted and not item.is_quoted_next:
+            indent = re.sub(r"[^\t]", " ", item.quoted[: item.column - 1])
+            result += [f"    {item.quoted}", f"    {indent}^"]
+        # Such as the no-break spaces of code that was copied from a web page.
+        if unseen := [c for c in item.quoted if not (c.isprintable() or c in "\t\r")]:
+            result.append(
+                f"    Line {item.number} holds the invisible character U+{ord(unseen[0]):04X}."
+            )
+    return result
+
+
+def warn_of(log: str, source: Source) -> None:
+    """Issue a `CompilerWarning` for each warning about a line that the user wrote."""
+    if "warning" not in log or "-w" in source.options:  # Not every driver heeds the option.
+        return
+    found: dict[tuple[str, str, int], None] = {}
+    for item in _parsed(log, source):
+        if isinstance(item, str) or not item.quoted or not item.text.startswith("warning: "):
+            continue
+        if not re.search(quirks.IDLE_WARNINGS, item.text):
+            # Python itself shows the line of a file.
+            line = "" if os.path.isfile(item.file) else f"\n  {item.quoted.strip()}"
+            found[item.text.removeprefix("warning: ") + line, item.file, item.number] = None
+    for text, file, number in found:
+        shown = _SHOWN.setdefault(file, {})
+        warnings.warn_explicit(text, CompilerWarning, file, number, registry=shown)
+
+
+def _parsed(log: str, source: Source | None) -> Iterator[_Message | str]:
     lines = [line for line in log.splitlines() if line.strip() and not _NOISE.match(line)]
-    result, said = [], set()
+    said = set()
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         found = _LOCATION.fullmatch(line)
         if not found or not source:
-            result.append(line)
+            yield line
             continue
         file, number, column = found["file"], int(found["line"]), int(found["column"])
         text = _text_of(file, source)
@@ -50,21 +105,13 @@ def readable(log: str, source: Source | None) -> list[str]:
         same = [n for n, own in enumerate(numbered, 1) if own.strip() and own == following]
         number = min([(abs(n - number), n) for n in same], default=(0, number))[1]
         severity = f"{found['early']}: " if found["early"] else ""
-        message = f"{file}:{number}:{column}: {severity}{found['rest']}"
-        if severity and message in said:  # PoCL preprocesses twice.
-            continue
-        said.add(message)
-        result.append(message)
-        quoted = numbered[number - 1 : number] if number > 0 else []
-        if quoted and quoted[0].strip() not in following:
-            indent = re.sub(r"[^\t]", " ", quoted[0][: column - 1])
-            result += [f"    {quoted[0]}", f"    {indent}^"]
-        # Such as the no-break spaces of code that was copied from a web page.
-        if unseen := [c for c in "".join(quoted) if not (c.isprintable() or c in "\t\r")]:
-            result.append(
-                f"    Line {number} holds the invisible character U+{ord(unseen[0]):04X}."
-            )
-    return result
+        quoted = numbered[number - 1] if 0 < number <= len(numbered) else ""
+        message = _Message(
+            file, number, column, severity + found["rest"], quoted, quoted.strip() in following
+        )
+        if not (severity and message[:4] in said):  # PoCL preprocesses twice.
+            said.add(message[:4])
+            yield message
 
 
 def _text_of(file: str, source: Source) -> str | None:

@@ -63,6 +63,13 @@ class Source:
         for macro, body in self.defines.items():
             c_text.check_define(macro, body)
 
+    def redefined(self, defines: Mapping[str, object]) -> Source:
+        """The same, with these defines in place of any of their names."""
+        merged = {**self.defines, **defines}
+        other = Source(self.text, self.name, (), merged, self.include_dirs, self.headers)
+        other.options = list(self.options)
+        return other
+
     def _sort_options(self, options: list[str]) -> None:
         """Take -D and -I out: no way of quoting them works on every driver."""
         words, defines = iter(options), {}
