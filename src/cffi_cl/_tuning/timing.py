@@ -75,8 +75,8 @@ def timeit(
 
     Examples
     --------
-    >>> x = Buffer(queue.context, 1 << 20, np.float32)
-    >>> timing = timeit(lambda queue: x.fill(queue, 0), queue, repeat=20)
+    >>> x = cl.Buffer(queue.context, 1 << 20, np.float32)
+    >>> timing = cl.timeit(lambda queue: x.fill(queue, 0), queue, repeat=20)
     >>> len(timing.times), timing.fastest <= timing.median
     (20, True)
     """

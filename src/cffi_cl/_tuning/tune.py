@@ -112,8 +112,8 @@ def tune(
     Examples
     --------
     >>> source = "kernel void add(global int *x) { x[get_global_id(0)] += 1; }"
-    >>> x = Buffer.copy_of(queue.context, np.zeros(1024, np.int32))
-    >>> best = tune(Program(queue.context, source)["add"], queue, x, global_size=1024)
+    >>> x = cl.Buffer.copy_of(queue.context, np.zeros(1024, np.int32))
+    >>> best = cl.tune(cl.Program(queue.context, source)["add"], queue, x, global_size=1024)
     >>> best(queue)
     >>> x.read(queue, count=3)
     array([1, 1, 1], dtype=int32)
