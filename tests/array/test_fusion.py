@@ -23,6 +23,7 @@ from array_support import (
     queue_of,
     scaled,
 )
+from cffi_cl.array._core.engine import Programs
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._fusion import tracing
 from support import Forward, driver
@@ -218,6 +219,48 @@ def test_an_error_leaves_earlier_work_done_and_later_work_undone(mistake, error)
     assert (x.tolist(), left[0].tolist()) == ([1, 1], [2, 2])
 
 
+def test_steps_run_one_by_one_if_their_kernel_fails(monkeypatch):
+    build = Programs.__missing__
+
+    def fussy(programs, source):
+        if " s1," in source or "signbit" in source:
+            raise cl.BuildError("too much")
+        return build(programs, source)
+
+    @xp.fuse
+    def steps(x, last):
+        x += 1
+        x[1:] = x[:-1] * 2
+        return last(x)
+
+    monkeypatch.setattr(Programs, "__missing__", fussy)
+    x = xp.zeros(3, "f4", device=cl.Queue())
+    with pytest.raises(cl.BuildError):
+        steps(x, xp.signbit)
+    assert x.tolist() == [1, 2, 2]
+    with pytest.warns(RuntimeWarning, match="one by one: too much"):
+        assert steps(x, lambda x: x * 2 + 1).tolist() == [5, 9, 13]
+
+
+def test_another_thread_can_use_a_result_that_a_pure_function_left(monkeypatch):
+    box, seen, flush = types.SimpleNamespace(), [], tracing.Trace.flush
+
+    def look_first(trace):
+        if hasattr(box, "u"):
+            seen.append(thread.submit(vars(box).pop("u").tolist).result())
+        flush(trace)
+
+    @xp.fuse
+    def step(x):
+        box.u = x + 1
+
+    x = xp.arange(2, device=queue_of("own"))
+    monkeypatch.setattr(tracing.Trace, "flush", look_first)
+    with ThreadPoolExecutor(1) as thread:
+        step(x)
+    assert seen == [[1, 2]]
+
+
 def test_one_array_given_twice_is_one_object():
     @xp.fuse
     def accumulate(x, out):
@@ -313,10 +356,45 @@ def normalised(m, x, y):
     return t - m.max(t, axis=1, keepdims=True)
 
 
+def eliminated(_, x, y):
+    x[5, 3] -= x[5, :3] @ x[:3, 3]
+    x[5, 3] *= x[3, 3]
+    return x
+
+
+def row_totals(_, x, y):
+    totals = x.sum(axis=1, keepdims=True)
+    totals *= 2
+    y[::-1, :1] += totals - x.max(axis=1)[:, None]
+    return totals
+
+
+def totals_into_their_terms(_, x, y):
+    x[::-1, 0] = x.sum(axis=1)
+    return x
+
+
+@both_patterns
+@pytest.mark.parametrize(("shape", "axis"), [((2, 3, 17_000), 2), ((130, 2, 16), 0)])
+def test_work_on_totals_joins_the_last_of_several_passes(shape, axis, kind):
+    @xp.fuse
+    def update(_, x, y):
+        y.T[...] += x.sum(axis=axis) * 2
+        return y
+
+    x, y = data("i4", shape), data("i8", np.delete(shape, axis)[::-1])
+    x, y = both(queue_of(kind), x), both(queue_of(kind), y)
+    assert_agree(update, x, y)
+    assert " makes 2 launches" in update.explain(xp, x[1], y[1])
+
+
 @both_patterns
 @pytest.mark.parametrize(
     ("function", "launches"),
-    [(long_formula, 1), (stencil_of_a_stencil, 1), (recurrence, 1), (normalised, 2)],
+    [
+        *[(one, 1) for one in (long_formula, stencil_of_a_stencil, recurrence, eliminated)],
+        *[(row_totals, 1), (totals_into_their_terms, 2), (normalised, 2)],
+    ],
 )
 def test_kinds_of_program_take_few_launches(function, launches, kind):
     fused = xp.fuse(function)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import gc
 import math
@@ -17,6 +18,8 @@ import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_same, queue_of
 from cffi_cl.array._fusion import capture
+from cffi_cl.array._fusion.replay import Replay
+from cffi_cl.array._fusion.snapshot import Snapshot
 from support import needs
 
 
@@ -53,6 +56,7 @@ def closure(k):
 scaled, rescale = closure(2)
 partial = functools.partial(helper, k=3)
 inner = xp.fuse(helper)
+inner.k = 2
 
 class Base:
     shared = 2
@@ -71,12 +75,45 @@ class Model(Base):
 class Slotted:
     __slots__ = ("k",)
 
+class Scaled(Base):
+    def __init__(self):
+        super().__init__()
+        self.k = SCALE
+    @classmethod
+    def fresh(cls):
+        return cls()
+
+class Mode(enum.Enum):
+    ADD, SCALE = 1, 2
+    def factor(self):
+        return SCALE
+
+class Sides(enum.IntFlag):
+    LEFT, RIGHT = 1, 2
+
+class Mistake(ValueError):
+    pass
+
+def checked(x):
+    if type(x) is not xp.Array:
+        raise Mistake(f"got a {type(x).__name__}")
+    return x
+
+@dataclasses.dataclass(frozen=True)
+class State:
+    u: object
+    k: float = dataclasses.field(default_factory=lambda: SCALE)
+    def __post_init__(self):
+        checked(self.u)
+    def scaled(self):
+        return self.u * self.k * BOX.k
+
 @dataclasses.dataclass
 class Settings:
     k: int = 2
 
 MODEL, SLOTTED, SETTINGS, OTHER = Model(), Slotted(), Settings(), Settings()
-SLOTTED.k = 2
+SLOTTED.k, SCALED, MODE, STATE = 2, Scaled(), Mode.ADD, State(OUTER)
 """
 CHANGES = [
     ("a * SCALE", "SCALE = 3.0"),
@@ -102,6 +139,7 @@ CHANGES = [
     ("scaled(a)", "rescale(3)"),
     ("partial(a)", "partial.keywords['k'] = 7"),
     ("inner(a)", "SCALE = 3.0"),
+    ("a * inner.k", "inner.k = 3"),
     ("MODEL.method(a)", "MODEL.k = 3"),
     ("MODEL.method(a)", "Base.shared = 3"),
     ("MODEL.method(a)", "Model.shared = 3"),
@@ -113,13 +151,26 @@ CHANGES = [
     ("a * SLOTTED.k", "SLOTTED.k = 3"),
     ("a * (SETTINGS == OTHER)", "OTHER.k = 3"),
     ("a * (SETTINGS is OTHER)", "OTHER = SETTINGS"),
+    ("a * getattr(BOX, 'j', 2)", "BOX.j = 3"),
+    ("a * hasattr(MODEL, 'j')", "Base.j = 3"),
+    ("a * SCALED.fresh().k", "SCALE = 3.0"),
+    ("a * type(SCALED)().k", "SCALE = 3.0"),
+    ("a * SCALED.__class__().k", "SCALE = 3.0"),
+    ("a * len(type(SCALED).__name__)", "Scaled.__name__ = 'S'"),
+    ("checked(a) if MODE is Mode.ADD else -a", "MODE = Mode.SCALE"),
+    ("a * MODE.value", "MODE = Mode(2)"),
+    ("a * Mode['ADD'].factor()", "SCALE = 3.0"),
+    ("a * int(Sides.LEFT | Sides(int(SCALE)))", "SCALE = 1.0"),
+    ("State(a).scaled()", "SCALE = 3.0"),
+    ("dataclasses.replace(STATE, u=a).scaled()", "BOX.k = 4"),
+    ("a.__array_namespace__().full(3, np.prod([SCALE, np.pi]), device=a.device)", "SCALE = 3.0"),
     ("xp.where(a > 2, np.sqrt(a), math.pi * SCALE).sum()", "SCALE = 3.0"),
     ("xp.sort(-a * SCALE) + xp.cumsum(a)[a.astype(int) % 3]", "SCALE = -1.0"),
 ]
 
 
 def world():
-    modules = (collections, dataclasses, functools, math, random, types)
+    modules = (collections, dataclasses, enum, functools, math, random, types)
     names = {module.__name__: module for module in modules} | {"np": np, "xp": xp}
     names |= {"OUTER": vector(), "ZERO": 0.0, "__name__": __name__}
     exec(WORLD, names)
@@ -157,12 +208,15 @@ def test_a_call_is_replayed_until_something_that_it_reads_changes(text, change):
         ("return a * (random.random() < 2)", "random.random"),
         ("return a * (np.random.rand() < 2)", "numpy.random.rand"),
         ("return a + (xp.random.default_rng(device=a.device).random() < 2)", "default_rng"),
-        ("return a * getattr(BOX, 'k')", "getattr"),
+        ("return a * getattr(BOX, 'K'.lower())", "getattr"),
+        ("return a * sum(map(getattr, [BOX], 'k'))", "getattr"),
+        ("return a * getattr(BOX, '__dict__')['k']", "__dict__"),
         ("return a * MODEL.__dict__['k']", "__dict__"),
         ("import math; return a * math.e", "imports a module"),
         ("a.device.finish(); return a + 1", "finish"),
         ("a.buffer; return a + 1", "gives an array's memory"),
-        ("return a + 1, LISTED", "list that it did not make"),
+        ("return [[a + 1]] * 2", "one list twice"),
+        ("return functools.reduce(lambda x, _: [x], range(5000), a)", "nested too deeply"),
         ("return a + 1, iter(())", "cannot make"),
     ],
 )
@@ -192,6 +246,74 @@ def test_a_method_and_arguments_that_hold_arrays():
     del x
     gc.collect()
     assert gone() is None
+
+
+@pytest.mark.parametrize("is_cyclic", [False, True])
+def test_an_object_is_looked_through_once_and_not_kept(is_cyclic, monkeypatch):
+    class Layer:
+        @xp.fuse
+        def apply(self, x):
+            return x * self.weights[0] + self.bias
+
+    walks, walk = [], Snapshot._walk
+    monkeypatch.setattr(Snapshot, "_walk", lambda self: walks.append(walk(self)))
+    layer, x = Layer(), vector()
+    layer.weights, layer.owner = [vector()], layer if is_cyclic else None
+    gone = weakref.ref(layer.weights[0])
+    gc.disable()
+    try:
+        for layer.bias in (1, 1, 1, 2):
+            assert layer.apply(x).tolist() == [k * k + layer.bias for k in (1, 4, 9)]
+        del layer
+        assert (len(walks), gone() is None) == (2, not is_cyclic)
+    finally:
+        gc.enable()
+    gc.collect()
+    assert gone() is None
+
+
+def test_a_call_rests_if_checking_it_costs_more_than_it_saves():
+    table, x = list(range(2000)), vector()
+    fused = xp.fuse(lambda x: x * table[2] + 1)
+    assert [call_and_watch(fused, x)[1] for _ in range(5)] == [True, False, False, True, True]
+
+
+def test_objects_are_returned_new_or_as_the_ones_that_were_given():
+    names = world()
+    text = """def f(state, log):
+        slotted = Slotted()
+        slotted.k = types.SimpleNamespace(u=-state.u)
+        return State(state.u + 1), slotted, type(POINT)(state.u), state, log, LISTED, Mode(2)"""
+    exec(text, names)
+    fused, state_of = xp.fuse(names["f"]), names["State"]
+    calls = [(state_of(vector([k])), []) for k in range(2)]
+    results = [call_and_watch(fused, *given) for given in calls]
+    for k, ((new, slotted, point, *same), has_run) in enumerate(results):
+        assert (type(new), new.k, new.u.tolist(), has_run) == (state_of, 2, [k + 1], k == 0)
+        assert (slotted.k.u.tolist(), point.k is calls[k][0].u) == ([-k], True)
+        expected = [*calls[k], names["LISTED"], names["Mode"].SCALE]
+        assert list(map(id, same)) == list(map(id, expected))
+
+
+def test_a_numpy_array_over_memory_that_the_call_writes_is_read_afresh():
+    queue = queue_of("own")
+    needs(queue.context.shares_host_memory, "the host's memory")
+    host = np.zeros(3, "f4")
+    shared = xp.asarray(host, device=queue, copy=False)
+
+    @xp.fuse
+    def through_host(x):
+        shared[...] = x
+        return x + host
+
+    assert [through_host(vector([k] * 3)).tolist() for k in (0, 1)] == [[0] * 3, [2] * 3]
+
+
+def test_an_element_taken_as_a_replay_starts_keeps_its_value(monkeypatch):
+    fused, x, taken, run = xp.fuse(lambda x: x.__iadd__(1)), vector(), [], Replay.run
+    monkeypatch.setattr(Replay, "run", lambda *given: taken.append(x[0]) or run(*given))
+    fused(fused(x))
+    assert (float(taken[0]), x.tolist()) == (2, [3, 6, 11])
 
 
 def test_rows_of_one_table_share_a_replay_and_get_new_results():

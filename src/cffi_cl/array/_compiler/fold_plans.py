@@ -1,7 +1,7 @@
 """Plans reductions and scans, as passes over chunks of one axis."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cffi_cl.array._compiler import lengths
@@ -45,12 +45,19 @@ class Cut(NamedTuple):
     """How many of the team then work on one row."""
 
 
+class Finish(NamedTuple):
+    """What is made from the `totals_of` a fold. Its arrays stand still along the reduced axes."""
+
+    values: Nodes
+    stores: tuple[Store, ...] = ()
+
+
 def plan_reduction(
     engine: Engine,
     shape: Ints,
     axes: Ints,
     body: Body,
-    finish: Callable[[Nodes], Nodes],
+    finish: Finish,
     given: Forms,
     made: Sequence[Form],
     results: Sequence[Form],
@@ -59,8 +66,10 @@ def plan_reduction(
     assert body.fold
     forms = [*given, *made]
     kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    emits = (*finish.stores, *_stores(len(forms), finish.values))
+    late = [slot for slot in render(Body((), body.fold, (), emits)).arrays if slot < len(given)]
     # One more operand gives each element's place among the results.
-    strides = [*strides_by_slot(forms, render(body).arrays, shape), c_strides(kept)]
+    strides = [*strides_by_slot(forms, render(body).arrays + late, shape), c_strides(kept)]
     every, lead = axes_of(shape, strides), _lead(forms, body)
     folded = in_memory_order([a for i, a in enumerate(every) if i in axes], lead)
     others = in_memory_order([a for i, a in enumerate(every) if i not in axes], lead)
@@ -73,11 +82,15 @@ def plan_reduction(
         cut = _merging(engine, column.extent, extents[-1])
         extents[-1] = divide_up(extents[-1], cut.height)
     count, parts = math.prod(kept), cut.chunks * math.prod(extents)
-    if parts == 1:
-        values, outputs = finish(totals_of(body.fold)), results
-    else:
-        values = totals_of(body.fold)
-        layout = (parts, count) if cut.is_across else (count, parts)
+    outputs, values = results, totals_of(body.fold)
+
+    def with_parts(sizes: Ints, size: int) -> Ints:
+        """Those along the axes of the second pass, from those along these."""
+        own = [sizes[axis] for axis in range(len(shape)) if axis not in axes] if late else [count]
+        return (size, *own) if cut.is_across else (*own, size)
+
+    if parts > 1:
+        layout, emits = with_parts(shape, parts), _stores(len(forms), values)
         outputs = [engine.form(value.dtype, layout) for value in values]
     result_step, part_step = (1, count) if cut.is_across else (parts, 1)
 
@@ -89,13 +102,17 @@ def plan_reduction(
         rest.append(with_outputs(axis, step * cut.chunks * part_step))
     column = with_outputs(column, part_step)
     space = Space(column, rest[-1], rest[:-1]) if cut.height else _space(column, rest, lead)
-    emitting = body._replace(emits=_stores(len(forms), values))
+    emitting = body._replace(emits=emits)
     first = _pass(engine, "reduce.cl", emitting, space, cut, len(given), [*made, *outputs])
     if parts == 1:
         return first
     again = Body(fold=body.fold, terms=_loads(len(given), values))
-    inputs = [*[None] * len(given), *outputs]
-    across = (int(not cut.is_across),)
+    inputs = [
+        form.of_view(layout, with_parts(strides[slot], 0)) if form and slot in late else None
+        for slot, form in enumerate(given)
+    ]
+    inputs += outputs
+    across = (0 if cut.is_across else len(layout) - 1,)
     # Many shapes leave the same totals.
     key = (again, finish, across, *inputs, *results)
     second = engine.plans.get(key) or engine.add_plan(

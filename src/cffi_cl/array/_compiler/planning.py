@@ -10,9 +10,9 @@ from typing import Any
 
 from cffi_cl.array._compiler import expression
 from cffi_cl.array._compiler.expression import Fold, Node, Nodes, Store, memoized
-from cffi_cl.array._compiler.fold_plans import Forms, plan_reduction
+from cffi_cl.array._compiler.fold_plans import Finish, Forms, plan_reduction
 from cffi_cl.array._compiler.map_plans import allocator, plan_map
-from cffi_cl.array._compiler.rendering import Body
+from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.fused_calls import host_step
@@ -109,9 +109,17 @@ def _refuse(message: str, is_found: Any) -> None:
 
 
 def plan_kernel(
-    engine: Engine, shape: Ints, nodes: Nodes, stores: tuple[Store, ...], forms: Forms
+    engine: Engine,
+    shape: Ints,
+    nodes: Nodes,
+    stores: tuple[Store, ...],
+    forms: Forms,
+    finish: Finish | None = None,
 ) -> Plan:
-    """Makes the stores, and returns an array for each node. Reductions come last among those."""
+    """Makes the stores, and returns an array for each node. Reductions come last among those.
+
+    A `finish`, which is made from `finished(reductions)`, takes the place of their results.
+    """
     values = [node for node in nodes if node.kind != "reduction"]
     made = [engine.result_form(node.dtype, shape) for node in values]
     stores += tuple(Store(slot, node) for slot, node in enumerate(values, len(forms)))
@@ -120,9 +128,16 @@ def plan_kernel(
     results = [result_form(engine, node, shape) for node in reductions]
     if not results[0].size:
         return allocator([*made, *results])
+    if finish:
+        results = [engine.result_form(value.dtype, results[0].shape) for value in finish.values]
     joint, axes = _joint(reductions), reduced_axes(reductions[0], shape)
-    body = Body(stores, joint.fold, joint.terms)
-    return plan_reduction(engine, shape, axes, body, joint.finish, forms, made, results)
+    body, finish = Body(stores, joint.fold, joint.terms), finish or Finish(joint.results)
+    return plan_reduction(engine, shape, axes, body, finish, forms, made, results)
+
+
+def finished(reductions: Nodes) -> Nodes:
+    """Their results, in the work-item that has their totals."""
+    return _joint(reductions).results
 
 
 class _Joint:
@@ -138,17 +153,15 @@ class _Joint:
             self.terms += node.operands[: len(own)]
             neutral += own
         self.fold = Fold(neutral, self._combine)
-        self.finish = functools.cache(self._finish)
+        totals = totals_of(self.fold)
+        self.results: Nodes = tuple(
+            node.detail.finish(*totals[own], *node.operands[own.stop - own.start :])
+            for node, own in self._parts
+        )
 
     def _combine(self, left: Nodes, right: Nodes) -> Nodes:
         combined = [node.detail.fold.combine(left[own], right[own]) for node, own in self._parts]
         return tuple(itertools.chain(*combined))
-
-    def _finish(self, totals: Nodes) -> Nodes:
-        return tuple(
-            node.detail.finish(*totals[own], *node.operands[own.stop - own.start :])
-            for node, own in self._parts
-        )
 
 
 _joint = memoized(_Joint)

@@ -128,7 +128,7 @@ def view_as(x: Array, form: Form, offset: int) -> Array:
     result._buffer = buffer
     result._offset = offset
     result._holder = x if type(holder) is Lease else owner_of(x)
-    if OPEN_TRACES and isinstance(buffer, Deferred):
+    if isinstance(buffer, Deferred):
         buffer.add(result)
     return result
 

@@ -108,10 +108,3 @@ def before_write(buffer: Buffer) -> None:
     MEASURES.pop(id(buffer), None)
     if ELEMENTS:
         copy_elements(buffer)
-
-
-def before_any_write() -> None:
-    """For what may write any array without `before_write`: a fused call."""
-    MEASURES.clear()
-    if ELEMENTS:
-        copy_elements()

@@ -8,50 +8,36 @@ from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
 
-from cffi_cl._base.containers import remember
 from cffi_cl.array._core.array import may_share
 from cffi_cl.array._core.default_queue import chosen_queue
-from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
-from cffi_cl.array._core.unwritten import before_any_write
+from cffi_cl.array._core.unwritten import ELEMENTS, copy_elements
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
+from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.replay import UNUSABLE, Replay
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
 
-_MOST_UNUSED = 2
-"""After so many captures in a row that nothing replayed, a call must come twice to be captured."""
-_MOST_LOSSES = 2
-_UNTRACED_CALLS = 64
-"""After so many traces in a row that cost more than they saved, so many calls run as they are."""
-_MOST_REMEMBERED = 256
-
-
-class History:
-    """What a fused function has learnt from its calls. A copy starts afresh."""
-
-    def __init__(self) -> None:
-        self.snapshot: Snapshot | None = None
-        """Of the function alone."""
-        self.engine: Callable[[], Engine | None] = lambda: None
-        """That of its last capture, for calls that are given no array."""
-        self.unused = 0
-        self.met: dict[int, None] = {}
-        """The hashes of calls that were not captured."""
-        self.losses: dict[int, int] = {}
-        """By the hash of the arrays' forms."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return History, ()
+_SLACK = 3
+"""The launches' worth of time that a replay may lose, since a rest is not free either."""
 
 
 class Call:
     """A call, with all that decides what it does."""
 
-    __slots__ = ("arguments", "arrays", "function", "key", "options", "snapshot")
+    __slots__ = (
+        "arguments",
+        "arrays",
+        "cost",
+        "function",
+        "key",
+        "obstacle",
+        "options",
+        "snapshot",
+    )
 
     def __init__(
         self,
@@ -60,7 +46,6 @@ class Call:
         arguments: Sequence[Any],
         options: dict[str, Any],
     ) -> None:
-        before_any_write()
         self.function, self.arguments, self.options = function, arguments, options
         key: list[Any] = [*options]
         arrays, others = [], []
@@ -72,19 +57,29 @@ class Call:
                 key.append(atom_key(argument))
             else:
                 others.append(argument)
-        snapshot = None if others else history.snapshot
+        snapshot = history.snapshot_with(others) if others else history.snapshot
         found = snapshot.current_arrays() if snapshot else None
         if found is None or snapshot is None:
             snapshot = Snapshot(function, others)
             found = [array for reference in snapshot.arrays if (array := reference()) is not None]
-            if not others:  # Keeping arguments would keep their arrays.
-                history.snapshot = snapshot
+            history.keep(snapshot, others)
+            self.cost = snapshot.cost_to_take
+        else:
+            self.cost = snapshot.cost_to_check
         arrays += found
         key.append(snapshot.key)
         if queue := chosen_queue():
             key.append(weakref.ref(queue))
         if OPEN_TRACES:
             trace_for(arrays)
+        if ELEMENTS:  # One that is given must stay where the key says that it is.
+            copy_elements()
+        self.obstacle = snapshot.obstacle
+        if snapshot.sees_host_arrays and any(a._form.engine.is_exposed(a) for a in arrays):
+            self.obstacle = (
+                self.obstacle or "it can reach a NumPy array that may be its arrays' memory"
+            )
+            key.append(self.obstacle)
         _describe(arrays, key)
         self.arrays, self.snapshot, self.key = arrays, snapshot, tuple(key)
 
@@ -142,12 +137,8 @@ def run(
 ) -> Any:
     if OPEN_TRACES and get_ident() in OPEN_TRACES:
         return function(*arguments, **options)
-    if history.losses:
-        forms = _hash_of_forms(arguments)
-        if (losses := history.losses.get(forms, 0)) >= _MOST_LOSSES:
-            is_over = losses >= _MOST_LOSSES + _UNTRACED_CALLS
-            history.losses[forms] = _MOST_LOSSES - 1 if is_over else losses + 1
-            return function(*arguments, **options)
+    if history.losses and history.rests(arguments):
+        return function(*arguments, **options)
     call = Call(function, history, arguments, options)
     engine = call.arrays[0]._form.engine if call.arrays else history.engine()
     if engine and (idle := engine.fusion[Replays].get(call.key)):
@@ -155,37 +146,29 @@ def run(
             replay = idle.pop()
         except IndexError:  # Another thread took it.
             return _trace(call, history)
-        if (result := replay.run(call.arrays)) is not UNUSABLE:
+        if (result := replay.run(call.arrays, call.snapshot.objects)) is not UNUSABLE:
             idle.append(replay)
             history.unused = 0
+            if (saving := replay.saving + _SLACK - call.cost) < 0 or history.losses:
+                history.note(arguments, saving, replay.saving)
             return result
     return _trace(call, history)
 
 
-def _hash_of_forms(arguments: Sequence[Any]) -> int:
-    return hash(tuple([a._form for a in arguments if type(a) is Array]))
-
-
 def _trace(call: Call, history: History) -> Any:
-    capture = None
-    if not call.snapshot.obstacle:
-        if history.unused < _MOST_UNUSED or (key := hash(call.key)) in history.met:
-            capture = Capture(call.arrays)
-        else:
-            remember(history.met, key, None, _MOST_REMEMBERED)
-    result, trace, made = call.trace(capture)
-    forms = _hash_of_forms(call.arguments)
+    is_captured = not call.obstacle and history.is_worth_capturing(call.key)
+    result, trace, made = call.trace(capture := Capture(call.arrays) if is_captured else None)
+    saving = trace.unfused_cost - trace.fused_cost
     engine = capture and capture.engine
     if capture and made and engine and engine.queue._submitter.queue_state.direct:
-        replay, replays = Replay(engine, capture, made), engine.fusion[Replays]
+        replay, replays = Replay(engine, capture, made, saving), engine.fusion[Replays]
         if (idle := replays.get(call.key)) is None:
-            replays.add(call.key, idle := [], len(capture.commands))
+            replays.add(call.key, idle := [], capture.size)
         idle.append(replay)
         history.engine = weakref.ref(engine)
         history.unused += 1
-        history.losses.pop(forms, None)
-    elif trace.saving < 0:
-        remember(history.losses, forms, history.losses.get(forms, 0) + 1, _MOST_REMEMBERED)
+        saving = 0
     else:
-        history.losses.pop(forms, None)
+        saving -= trace.own_cost + call.cost
+    history.note(call.arguments, saving, trace.unfused_cost)
     return result

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.purity import ATOMS
+from cffi_cl.array._fusion.purity import ATOMS, is_plain
 
 MOST_COMMANDS = 1 << 18
 _MOST_UPLOADED_BYTES = 16 << 20
@@ -62,6 +64,10 @@ class Part(NamedTuple):
     """With no `make`, the index of an array among the inputs and then the `returned`."""
 
 
+class Older:
+    """In place of a `make`, for an object that the call could see. `parts` is then its number."""
+
+
 class Capture:
     def __init__(self, inputs: Sequence[Array], obstacle: str = "") -> None:
         self.obstacle = obstacle
@@ -83,6 +89,11 @@ class Capture:
     def needs_trace(self) -> bool:
         """Whether the trace must go on to the end, whatever that costs."""
         return not self.obstacle
+
+    @property
+    def size(self) -> int:
+        """The host's memory that its replay keeps, in launches of about 256 bytes."""
+        return len(self.commands) + self._uploaded_bytes // 256
 
     def refuse(self, obstacle: str) -> None:
         self.obstacle = self.obstacle or obstacle
@@ -150,34 +161,62 @@ class Capture:
 
         self._note(command)
 
-    def finish(self, result: Any, older: Collection[int]) -> Part | None:
-        """How to make the function's result again. `older` has the objects that it could see."""
-        arrays = {id(array): index for index, array in reversed(list(enumerate(self._inputs)))}
+    def finish(self, result: Any, older: Mapping[int, int]) -> Part | None:
+        """How to make the function's result again. `older` numbers the objects that it saw."""
+        known: dict[int, Part | None] = {key: Part(Older, number) for key, number in older.items()}
+        known |= {id(a): Part(None, index) for index, a in reversed(list(enumerate(self._inputs)))}
         try:
-            return None if self.obstacle else self._part(result, arrays, set(older))
+            return None if self.obstacle else self._part(result, known)
         except _Refused as refusal:
             self.refuse(str(refusal))
-            return None
+        except RecursionError:
+            self.refuse("what it returns is nested too deeply")
+        return None
 
-    def _part(self, value: Any, arrays: dict[int, int], containers: set[int]) -> Part:
+    def _part(self, value: Any, known: dict[int, Part | None]) -> Part:
+        """By identity, `known` has None for what a replay would make again, and must not."""
         kind = type(value)
+        if part := known.get(id(value)):
+            return part
         if kind is Array:
-            if id(value) not in arrays:
-                arrays[id(value)] = len(self._inputs) + len(self.returned)
-                self.returned.append(self._view(value))
-            return Part(None, arrays[id(value)])
-        if kind in ATOMS or isinstance(value, np.dtype):
+            part = known[id(value)] = Part(None, len(self._inputs) + len(self.returned))
+            self.returned.append(self._view(value))
+            return part
+        if kind in ATOMS or isinstance(value, np.dtype | enum.Enum):
             return Part(lambda _: value, ())
-        is_named = isinstance(value, tuple) and hasattr(kind, "_make") and not kind.__dictoffset__
-        if not (is_named or kind in (tuple, list, dict)):
-            raise _Refused(f"it returns a {kind.__name__}, which a replay cannot make")
-        if id(value) in containers and value != ():
-            raise _Refused(f"it returns a {kind.__name__} that it did not make, or one twice")
+        if id(value) in known:
+            raise _Refused(f"it returns one {kind.__name__} twice")
         if kind is not tuple:
-            containers.add(id(value))
-        items = value.items() if kind is dict else value
-        parts = [self._part(item, arrays, containers) for item in items]
-        return Part(kind._make if is_named else kind, parts)
+            known[id(value)] = None
+        make, items = _taken_apart(value)
+        return Part(make, [self._part(item, known) for item in items])
+
+
+def _taken_apart(value: Any) -> tuple[Callable[..., Any], Any]:
+    """A function, and the items from which it makes such a value."""
+    kind = type(value)
+    if kind in (tuple, list, dict):
+        return kind, value.items() if kind is dict else value
+    if is_plain(kind) and not hasattr(kind, "__del__") and not isinstance(value, BaseException):
+        if not isinstance(value, tuple):
+            state: Any = object.__getstate__(value)
+            named, slots = state if type(state) is tuple else (state, None)
+            make = functools.partial(_instance, kind, [*(named or ())], [*(slots or ())])
+            return make, [*(named or {}).values(), *(slots or {}).values()]
+        if not getattr(value, "__dict__", None):
+            return functools.partial(tuple.__new__, kind), tuple.__iter__(value)
+    raise _Refused(f"it returns a {kind.__name__}, which a replay cannot make")
+
+
+def _instance(kind: type, named: list[str], slots: list[str], values: list[Any]) -> Any:
+    """With none of the class's own code, whose work is in the values already."""
+    base: Any = SimpleNamespace if issubclass(kind, SimpleNamespace) else object
+    made = base.__new__(kind)
+    if named:
+        base.__getattribute__(made, "__dict__").update(zip(named, values, strict=False))
+    for name, value in zip(slots, values[len(named) :], strict=True):
+        base.__setattr__(made, name, value)
+    return made
 
 
 class _Refused(Exception):

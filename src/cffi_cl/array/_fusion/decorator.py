@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
-from cffi_cl.array._fusion.calls import History, run
+from cffi_cl.array._fusion.calls import run
 from cffi_cl.array._fusion.explanation import explain
+from cffi_cl.array._fusion.history import History
 
 __all__ = ["fuse"]
 

@@ -9,8 +9,9 @@ from typing import Any
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.calls import Call, History
+from cffi_cl.array._fusion.calls import Call
 from cffi_cl.array._fusion.capture import Capture
+from cffi_cl.array._fusion.history import History
 
 
 class Explanation(str):
@@ -42,7 +43,7 @@ def explain(function: Callable[..., Any], /, *arguments: Any, **options: Any) ->
     if OPEN_TRACES and trace_for(()):
         raise RuntimeError("explain() makes a call of its own, so it cannot be inside a fused one")
     call = Call(function, History(), arguments, options)
-    capture = _Counting(call.arrays, call.snapshot.obstacle)
+    capture = _Counting(call.arrays, call.obstacle)
     copies = [(array, array.copy()) for array in call.arrays if array._form.role == "writable"]
     try:
         call.trace(capture)

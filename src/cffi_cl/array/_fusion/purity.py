@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
 import cmath
+import dataclasses
 import dis
+import enum
 import functools
 import itertools
 import math
 import operator
+import re
 import sys
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -23,17 +27,19 @@ ATOMS = SCALAR_TYPES | {type(None), type(...), type(NotImplemented), str, bytes,
 
 _BUILTINS = """abs all any bin bool callable chr complex dict divmod enumerate filter float
 frozenset hex int isinstance issubclass iter len list map max min next ord pow range repr reversed
-round set slice sorted str sum super tuple zip""".split()
+round set slice sorted str sum super tuple type zip""".split()
 _NUMPYS = """dtype errstate finfo iinfo isscalar issubdtype ndim ndindex promote_types shape
 size""".split()
+_ERRORS = [v for v in vars(builtins).values() if isinstance(v, type) and issubclass(v, Exception)]
 _PURE = [
     *(getattr(builtins, name) for name in _BUILTINS),
     *(getattr(np, name) for name in _NUMPYS),
-    *(v for v in vars(builtins).values() if isinstance(v, type) and issubclass(v, Exception)),
+    *_ERRORS,
     *(v for v in vars(np).values() if isinstance(v, type) and issubclass(v, np.generic)),
     *(v for v in vars(np).values() if isinstance(v, np.ufunc)),
     *(v for m in (math, cmath, itertools) for k, v in vars(m).items() if k[0] != "_"),
     *(getattr(operator, n) for n in operator.__all__ if n not in ("attrgetter", "methodcaller")),
+    dataclasses.replace,
     functools.partial,
     functools.reduce,
 ]
@@ -48,11 +54,22 @@ _EFFECTS = frozenset(
     ]
 )
 """Attributes of what pure code can come by, such as `a.device`, that lead out of it."""
+_FOLLOWED = ("__class__", "__init__", "__name__", "__post_init__")
+"""The special attributes that a snapshot allows for, besides an array's operators."""
 _OPAQUE = {
     "IMPORT_NAME": "imports a module",
     "LOAD_BUILD_CLASS": "defines a class",
     "MATCH_CLASS": "matches a class pattern",
 }
+_OPERAND = r"LOAD_(FAST|FAST_BORROW|GLOBAL|DEREF|CONST|SMALL_INT) (LOAD_ATTR )*"
+_LOOKUP = re.compile(
+    rf"(?P<subject>{_OPERAND})LOAD_CONST (?P<default>{_OPERAND})?(PRECALL )?(?=CALL )"
+)
+
+_BASES = frozenset([object, tuple, SimpleNamespace, abc.ABC, Generic, BaseException, *_ERRORS])
+_ENUMS = (enum.Enum, enum.IntEnum, enum.StrEnum, enum.Flag, enum.IntFlag)
+_BASES_OF_ENUMS = frozenset([float, *(base for kind in _ENUMS for base in kind.__mro__)])
+_IS_HEAP_TYPE, _IS_IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def atom_key(value: Any) -> object:
@@ -89,29 +106,63 @@ def is_pure(value: Any) -> bool:
     )
 
 
+def own_bases(kind: type) -> list[type]:
+    """A class and its bases, without those of Python's that need not be looked into."""
+    known = _BASES_OF_ENUMS if type(kind) is enum.EnumType else _BASES
+    return [base for base in kind.__mro__ if base not in known]
+
+
+def is_plain(kind: type) -> bool:
+    """Whether all else that a class does is written in Python, in the namespaces of those."""
+    return type(kind) in (type, abc.ABCMeta, enum.EnumType) and all(
+        base.__flags__ & (_IS_HEAP_TYPE | _IS_IMMUTABLE_TYPE) == _IS_HEAP_TYPE
+        and not base.__module__.startswith("cffi_cl")
+        for base in own_bases(kind)
+    )
+
+
 class Names(NamedTuple):
     """What a function's code, and any inside it, looks up."""
 
     globals: tuple[str, ...]
+    builtins: tuple[str, ...]
+    """Those of the globals that must be followed if they are Python's own."""
     attributes: tuple[str, ...]
     obstacle: str
 
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
-    found: tuple[dict[str, None], dict[str, None]] = ({}, {})
+    names: dict[str, bool] = {}
+    attributes: dict[str, None] = {}
     obstacle, codes = "", [code]
     for each in codes:
         codes += [constant for constant in each.co_consts if type(constant) is CodeType]
-        for step in dis.get_instructions(each):
+        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
+        for at, step in enumerate(steps):
             obstacle = obstacle or _OPAQUE.get(step.opname, "")
-            if step.opcode in dis.hasname:
-                found["GLOBAL" not in step.opname][step.argval] = None
-    for name in found[1]:
-        if name in _EFFECTS or (name.startswith("__") and not _is_operator(name)):
+            if step.opcode not in dis.hasname:
+                continue
+            if "GLOBAL" not in step.opname:
+                attributes[step.argval] = None
+            elif step.argval in ("getattr", "hasattr") and (name := _looked_up(steps[at + 1 :])):
+                attributes[name] = None
+                names.setdefault(step.argval, False)
+            else:
+                names[step.argval] = True
+    for name in attributes:
+        is_special = name.startswith("__") and type(vars(Array).get(name)) is not FunctionType
+        if name in _EFFECTS or (is_special and name not in _FOLLOWED):
             obstacle = obstacle or f"uses .{name}"
-    return Names(tuple(found[0]), tuple(found[1]), obstacle and f"{code.co_name} {obstacle}")
+    followed = tuple(filter(names.get, names))
+    return Names(
+        tuple(names), followed, tuple(attributes), obstacle and f"{code.co_name} {obstacle}"
+    )
 
 
-def _is_operator(name: str) -> bool:
-    return type(vars(Array).get(name)) is FunctionType and name != "__init__"
+def _looked_up(steps: list[dis.Instruction]) -> str:
+    """For the code after `getattr`: the name, if it is a constant in a simple call of that."""
+    if not (found := _LOOKUP.match("".join([f"{step.opname} " for step in steps[:16]]))):
+        return ""
+    name, count = (steps[found[part].count(" ")].argval for part in ("subject", 0))
+    return name if type(name) is str and count == 2 + bool(found["default"]) else ""

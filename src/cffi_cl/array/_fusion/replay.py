@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cffi_cl._memory.host.ndarrays import BYTE
 from cffi_cl._program.launch.sequence import Launch, LaunchSequence, Variable
 from cffi_cl.array._core.array import Form, owner_of
 from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.unwritten import ELEMENTS, MEASURES, before_write
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Part, View
+from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Older, Part, View
 
 UNUSABLE = object()
 
@@ -73,12 +74,15 @@ def _plan_memory(engine: Engine, capture: Capture) -> dict[Block, _Slot]:
 class Replay:
     """One thread may run it at a time, and after an exception none may."""
 
-    def __init__(self, engine: Engine, capture: Capture, result: Part) -> None:
+    def __init__(self, engine: Engine, capture: Capture, result: Part, saving: float) -> None:
+        self.saving = saving + len(capture.commands) / 2
+        """By estimate, in launches. One of its own takes half the time of an operation's."""
         self._engine, self._result = engine, result
         slot_of = _plan_memory(engine, capture)
         self._slots = list(dict.fromkeys(slot_of.values()))
         for index, slot in enumerate(self._slots):
             slot.index = index
+        self._given = [slot.input for slot in self._slots if slot.input is not None]
         offset_type = f"int{8 * engine.rules.integer.itemsize}_t"
 
         def variable(argument: Block | View) -> Variable:
@@ -111,7 +115,7 @@ class Replay:
             self._returned.append((index, offset, None if is_own else form))
             slot.is_returned &= not is_own
 
-    def run(self, inputs: list[Array]) -> Any:
+    def run(self, inputs: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
         """`UNUSABLE` while the queue is profiled, say. It adds the new arrays to `inputs`."""
         engine, bases = self._engine, []
         submitter = engine.queue._submitter
@@ -131,7 +135,11 @@ class Replay:
                     variable.set((start + offset) // size)
                 slot.origin = array._offset
         for calls, host_call in self._steps:
-            submitter.submit_all(*calls)
+            with engine.lock:
+                if ELEMENTS or MEASURES:
+                    for index in self._given:
+                        before_write(inputs[index]._buffer)
+                submitter.submit_all(*calls)
             if host_call:
                 host_call[0](*[_view(bases[index], *where) for index, *where in host_call[1]])
         if engine.exposed:
@@ -139,7 +147,7 @@ class Replay:
         for index, offset, form in self._returned:
             inputs.append(_view(bases[index], offset, form) if form else bases[index])
         make, parts = self._result
-        return _made(self._result, inputs) if make else inputs[parts]
+        return _made(self._result, inputs, objects) if make else inputs[parts]
 
 
 def _view(base: Array, offset: int, form: Form) -> Array:
@@ -147,6 +155,8 @@ def _view(base: Array, offset: int, form: Form) -> Array:
     return form.over(base._buffer, offset // form.dtype.itemsize, owner_of(base))
 
 
-def _made(part: Part, arrays: list[Array]) -> Any:
+def _made(part: Part, arrays: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
     make, parts = part
-    return make([_made(inner, arrays) for inner in parts]) if make else arrays[parts]
+    if make is Older:
+        return objects[parts]()
+    return make([_made(inner, arrays, objects) for inner in parts]) if make else arrays[parts]

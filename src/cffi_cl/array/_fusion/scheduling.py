@@ -1,4 +1,4 @@
-"""Puts a window's statements together into kernels, and plans those."""
+"""Plans the launches of a window: one for each group of its statements."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from typing import Any, NamedTuple
 
 from cffi_cl.array._compiler import expression, lengths, planning
 from cffi_cl.array._compiler.expression import Node, Nodes, Store
-from cffi_cl.array._compiler.fold_plans import Forms
+from cffi_cl.array._compiler.fold_plans import Finish, Forms
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._fusion.statements import Statement, Statements, Term, fits
+from cffi_cl.array._fusion.grouping import Group, grouped
+from cffi_cl.array._fusion.statements import Statements, Term
 from cffi_cl.array._fusion.window import POSITIONS, Place, Window
 
-_LOOK_BACK = 3
-"""The kernels that a statement may go ahead of, to join an earlier one."""
-_MOST_REDUCTIONS = 8
-# Larger kernels take much longer to build, and save next to nothing.
-_MOST_NODES = {"cpu": 1500, "gpu": 4000}
 _ELEMENTS_PER_LAUNCH = {"cpu": 1e4, "gpu": 1e6}
 """About as many as a device goes through while Python makes one launch."""
 
@@ -42,104 +38,37 @@ class Schedule(NamedTuple):
     """Both in launches, of which a large one counts for several."""
 
 
-class _Group:
-    """The statements of one kernel. Each work-item runs them all for its own element."""
-
-    def __init__(self, first: Statement) -> None:
-        self.engine, self.shape = first.engine, first.shape
-        self.axes: Ints | None = None
-        self.statements: list[Statement] = []
-        self.reads: dict[int, set[Place]] = {}
-        self.writes: dict[int, set[Place]] = {}
-        """Both by memory."""
-        self.places: set[Place] = set()
-        self.totals: set[int] = set()
-        self.size = self.number_places = 0
-        self.preambles: frozenset[str] = frozenset()
-
-    def meetings(self, window: Window, statement: Statement) -> list[bool]:
-        """For each way in which a statement must follow these, whether one kernel can keep it."""
-        found = []
-        target = statement.target
-        pairs = [(place, self.writes) for place in statement.reads]
-        for place, table in [*pairs, (target, self.writes), (target, self.reads)]:
-            earlier = set().union(*table.values()) if window.aliases else table.get(place.memory)
-            for other in earlier or ():
-                if other == place:
-                    found.append(place.memory not in self.totals)
-                elif window.overlap(other, place):
-                    return [False]
-        return found
-
-    def takes(self, statement: Statement) -> bool:
-        if self.shape != statement.shape:
-            return False
-        reductions = len(self.totals) + (statement.axes is not None)
-        # A reduction in several passes has up to two arrays of partial totals.
-        arrays = len(self.places.union(statement.reads, [statement.target])) + 2 * reductions
-        return (
-            (statement.axes is None or self.axes in (None, statement.axes))
-            and reductions <= _MOST_REDUCTIONS
-            and fits(statement, arrays, self.number_places + statement.number_places)
-            and self.size + statement.size <= _MOST_NODES[_kind(self.engine)]
-            and len(self.preambles | statement.preambles) <= 1
-        )
-
-    def add(self, statement: Statement) -> None:
-        target = statement.target
-        self.statements.append(statement)
-        for place in statement.reads:
-            self.reads.setdefault(place.memory, set()).add(place)
-        self.writes.setdefault(target.memory, set()).add(target)
-        self.places.update(statement.reads, [target])
-        if statement.axes is not None:
-            self.axes = statement.axes
-            self.totals.add(target.memory)
-        self.size += statement.size
-        self.number_places += statement.number_places
-        self.preambles |= statement.preambles
-
-
-def _kind(engine: Engine) -> str:
-    return "cpu" if engine.tuning.is_cpu else "gpu"
-
-
-def _grouped(window: Window) -> list[_Group]:
-    groups: list[_Group] = []
-    for statement in Statements(window):
-        home, passed = None, 0
-        for group in groups[: -_LOOK_BACK - 1 : -1]:
-            meetings = group.meetings(window, statement)
-            if all(meetings) and group.takes(statement):
-                home = group
-            if home or meetings:
-                break
-            passed += 1
-        if home is None:
-            # A new result goes ahead of the last kernel if it can, so that its uses may join that.
-            is_early = passed and statement.defines and groups[-1].shape != statement.shape
-            groups.insert(len(groups) - bool(is_early), home := _Group(statement))
-        home.add(statement)
-    return groups
-
-
 class _Kernel:
     """A group's values as nodes. What one statement writes, later ones take from there."""
 
-    def __init__(self, group: _Group) -> None:
+    def __init__(self, group: Group) -> None:
         self._group, self._engine = group, group.engine
         self._operands: list[Place | tuple[int, Node]] = []
         """By slot. A number is its index, with the node that gives its type."""
         self._slots: dict[Place | int, int] = {}
         self._values: dict[Place, Node] = {}
-        self.written: dict[Place, Node] = {}
+        self._written = self._run(group)
+        self._reductions: Nodes = ()
+        self._late: dict[Place, Node] = {}
+        """With a tail, what is written once the `_reductions` are done."""
+        if tail := group.tail:
+            totals = group.totals
+            self._reductions = tuple(map(self._written.pop, totals.values()))
+            values = dict(zip(totals, planning.finished(self._reductions), strict=True))
+            self._values |= {p: values[p.memory] for p in tail.places if p.memory in totals}
+            self._late = {totals[memory]: node for memory, node in values.items()}
+            self._late |= {totals.get(p.memory, p): node for p, node in self._run(tail).items()}
+
+    def _run(self, group: Group) -> dict[Place, Node]:
+        written = {}
         for statement in group.statements:
             for place, term in statement.terms.items():
                 if place not in self._values:
                     self._values[place] = self._node(term)
             value = statement.value
             node = self._read(value) if isinstance(value, Place) else self._node(value)
-            self.written[statement.target] = self._values[statement.target] = node
+            written[statement.target] = self._values[statement.target] = node
+        return written
 
     def _slot(self, key: Place | int, operand: Place | tuple[int, Node]) -> int:
         if key not in self._slots:
@@ -167,21 +96,34 @@ class _Kernel:
                 nodes.append(expression.in_slot(leaf, slot))
         return operation.node(nodes)
 
-    def launch(self, temporary: set[int], wanted: set[int]) -> Launch | None:
+    def _strides(self, place: Place) -> Ints:
+        """Over the kernel's elements. A tail's places stand still along the reduced axes."""
+        shape, axes = self._group.shape, self._group.axes or ()
+        if place.shape == shape:
+            return place.strides
+        own = (s for extent, s in zip(place.shape, place.strides, strict=True) if extent != 1)
+        return tuple([0 if n == 1 or axis in axes else next(own) for axis, n in enumerate(shape)])
+
+    def launch(self, temporary: set[int], wanted: set[int], is_lazy: bool) -> Launch | None:
         """Writes the `temporary` memories only if `wanted`, to which it adds those that it uses."""
         engine, group = self._engine, self._group
-        kept = {
-            place: node
-            for place, node in self.written.items()
-            if place.memory in wanted or place.memory not in temporary
-        }
-        if not kept:
+        new, made = _defined([group]), list[int]()
+
+        def outputs(written: dict[Place, Node]) -> tuple[Nodes, tuple[Store, ...]]:
+            kept = [p for p in written if p.memory in wanted or p.memory not in temporary]
+            results = sorted((p for p in kept if p in new), key=lambda p: p.memory in group.totals)
+            made.extend([place.memory for place in results])
+            stores = [Store(self._slot(p, p), written[p]) for p in kept if p not in new]
+            return tuple(map(written.__getitem__, results)), tuple(stores)
+
+        (nodes, stores), finish = outputs(self._written), Finish(*outputs(self._late))
+        nodes += self._reductions if any(finish) else ()
+        if not (nodes or stores):
             return None
-        new = {statement.target for statement in group.statements if statement.defines}
-        made = sorted((p for p in kept if p in new), key=lambda p: p.memory in group.totals)
-        stores = tuple([Store(self._slot(p, p), node) for p, node in kept.items() if p not in new])
-        read = functools.reduce(int.__or__, [node.slots for node in kept.values()])
-        stored = sum([1 << store.slot for store in stores])
+        every = (*stores, *finish.stores)
+        roots = [*nodes, *finish.values, *(store.value for store in every)]
+        read = functools.reduce(int.__or__, [node.slots for node in roots])
+        stored = sum([1 << store.slot for store in every])
         operands: list[tuple[int, int, Form | None]] = []
         last_used = []
         for slot, operand in enumerate(self._operands):
@@ -190,38 +132,53 @@ class _Kernel:
                 continue
             memory = operand.memory if (read | stored) >> slot & 1 else POSITIONS
             role: Any = "positions" if memory == POSITIONS else "writable"
-            form = engine.form(operand.dtype, group.shape, operand.strides, role)
+            form = engine.form(operand.dtype, group.shape, self._strides(operand), role)
             operands.append((memory, operand.offset, form))
             if memory in temporary and memory not in wanted:
                 wanted.add(memory)
                 last_used.append(memory)
-        nodes, forms = tuple([kept[place] for place in made]), [o[2] for o in operands]
-        plan = _plan(engine, group.shape, nodes, stores, forms)
-        return Launch(plan, operands, [p.memory for p in made], last_used, not read & stored)
+        kernel = (nodes, stores, finish if any(finish) else None)
+        make = functools.partial(_plan, engine, group.shape, kernel, [o[2] for o in operands])
+        plan = (lambda *values: make()(*values)) if is_lazy else make()
+        return Launch(plan, operands, made, last_used, not read & stored)
 
 
-def _plan(
-    engine: Engine, shape: Ints, nodes: Nodes, stores: tuple[Store, ...], forms: Forms
-) -> Plan:
+def _defined(groups: list[Group]) -> set[Place]:
+    parts = [*groups, *(group.tail for group in groups if group.tail)]
+    return {
+        statement.target for part in parts for statement in part.statements if statement.defines
+    }
+
+
+def _plan(engine: Engine, shape: Ints, kernel: tuple[Any, Any, Any], forms: Forms) -> Plan:
     def make(given: Forms) -> Plan:
         """For these forms, or for longer vectors."""
         visited = next((form.shape for form in given if form), shape)
-        return planning.plan_kernel(engine, visited, nodes, stores, given)
+        nodes, stores, finish = kernel
+        return planning.plan_kernel(engine, visited, nodes, stores, given, finish)
 
-    key = (nodes, stores, shape, *forms)
+    key = (kernel, shape, *forms)
     return engine.plans.get(key) or engine.add_plan(
-        key, lambda: lengths.planned(engine, (nodes, stores), forms, make)
+        key, lambda: lengths.planned(engine, kernel, forms, make)
     )
 
 
 def schedule(window: Window) -> Schedule:
-    groups = _grouped(window)
-    temporary = {s.target.memory for group in groups for s in group.statements if s.defines}
+    return _scheduled(window, grouped(window), is_lazy=False)
+
+
+def unmerged(window: Window) -> Schedule:
+    """A kernel for each step, built in its turn: one that fails finds the earlier ones done."""
+    return _scheduled(window, list(map(Group, Statements(window, inlines=False))), is_lazy=True)
+
+
+def _scheduled(window: Window, groups: list[Group], is_lazy: bool) -> Schedule:
+    temporary = {place.memory for place in _defined(groups)}
     wanted, launches = set(window.live), []
-    per_launch = _ELEMENTS_PER_LAUNCH[_kind(window.steps[0][0].engine)]
+    per_launch = _ELEMENTS_PER_LAUNCH["cpu" if window.steps[0][0].engine.tuning.is_cpu else "gpu"]
     cost = 0.0
     for group in reversed(groups):
-        if launch := _Kernel(group).launch(temporary, wanted):
+        if launch := _Kernel(group).launch(temporary, wanted, is_lazy):
             launches.append(launch)
             cost += 1 + math.prod(group.shape) / per_launch
     elements = sum([math.prod(step[0].shape) for step in window.steps])

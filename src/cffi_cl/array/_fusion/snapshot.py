@@ -7,9 +7,9 @@ no effect but on arrays. Another call with an equal snapshot would do the same.
 
 from __future__ import annotations
 
-import abc
 import collections
 import dataclasses
+import enum
 import functools
 import itertools
 import operator
@@ -20,9 +20,11 @@ from types import (
     CellType,
     FunctionType,
     MemberDescriptorType,
+    MethodDescriptorType,
     MethodType,
     ModuleType,
     SimpleNamespace,
+    WrapperDescriptorType,
 )
 from typing import Any
 
@@ -30,7 +32,15 @@ import numpy as np
 
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._functions.array_object import Array
-from cffi_cl.array._fusion.purity import ATOMS, atom_key, is_pure, module_of, names_in
+from cffi_cl.array._fusion.purity import (
+    ATOMS,
+    atom_key,
+    is_plain,
+    is_pure,
+    module_of,
+    names_in,
+    own_bases,
+)
 
 MOST_VALUES = 4096
 _MOST_HOST_BYTES = 64 << 10
@@ -44,10 +54,11 @@ _PARTS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
-_TRANSPARENT_BASES = (object, tuple, SimpleNamespace, abc.ABC)
 _OF_NAMED_TUPLES = frozenset(vars(collections.namedtuple("Empty", ())))
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__init_subclass__", "__class_getitem__")
-_IS_HEAP_TYPE, _IS_IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+# What each value costs, in launches of an unfused operation.
+_VISITING, _CHECKING = 0.2, 0.015
 
 
 class _Opaque(Exception):
@@ -63,6 +74,8 @@ class Snapshot:
         self.arrays: list[weakref.ref[Array]] = []
         self.seen: dict[int, int] = {}
         """By identity, the number of each object."""
+        self.objects: list[Callable[[], Any]] = []
+        """By number. Arrays are held weakly, and so are the instances that can be."""
         self._key: list[Any] = []
         self._reads: list[tuple[Any, ...]] = []
         self._found: list[int] = []
@@ -73,6 +86,9 @@ class Snapshot:
         """So that no identity is used again."""
         self._classes: dict[type, bool] = {}
         """Whether the function can make instances of each."""
+        self._finds_classes = False
+        """Whether it can get from an instance to its class."""
+        self._visits = 0
         self._names: dict[str, None] = {}
         self._namespaces: list[tuple[Any, str, set[str]]] = []
         """Each with its name, and the attributes that have been read from it."""
@@ -84,6 +100,8 @@ class Snapshot:
         self.key = frozenset([tuple(self._key)])
         """A set, since that keeps its hash."""
         self._queue.clear()
+        self.cost_to_take = _VISITING * self._visits
+        self.cost_to_check = _CHECKING * self._visits
 
     def current_arrays(self) -> list[Array] | None:
         """The arrays that it found; None if anything is no longer as it was."""
@@ -97,32 +115,39 @@ class Snapshot:
         arrays = [array for reference in self.arrays if (array := reference()) is not None]
         return arrays if len(arrays) == len(self.arrays) else None
 
+    def holds_weakly(self, value: Any) -> bool:
+        number = self.seen.get(id(value))
+        return number is not None and type(self.objects[number]) is weakref.ref
+
     def _walk(self) -> None:
-        count = 0
         while self._queue:
             while self._queue:
-                if (count := count + 1) > MOST_VALUES:
+                self._visits += 1
+                if self._visits > MOST_VALUES:
                     raise _Opaque(f"it can reach more than {MOST_VALUES:,} values")
                 self._visit(*self._queue.popleft())
+            if self._finds_classes or "__class__" in self._names or "__init__" in self._names:
+                for kind in [kind for kind, is_done in self._classes.items() if not is_done]:
+                    self._visit_class(kind, can_construct=True)
             for space, label, done in self._namespaces:
                 for name in [name for name in self._names if name not in done]:
                     done.add(name)
                     self._read(f"{label}.{name}", space.get, name, _ABSENT)
         if self.sees_host_arrays and "base" in self._names:
             raise _Opaque("it uses .base")
+        if "__name__" in self._names:  # A class's or a function's is in no namespace.
+            functions = [value for held in self.objects if type(value := held()) is FunctionType]
+            self._key += [self._watch(_name_of, one) for one in (*self._classes, *functions)]
 
     def _read(self, label: str, *call: Any) -> Any:
         value = call[0](*call[1:])
         self._reads.append(call)
         self._found.append(id(value))
-        self._follow([value], label)
+        self._queue.append((value, label))
         return value
 
     def _follow(self, values: Iterable[Any], label: str) -> None:
-        for value in values:
-            self._queue.append((value, label))
-            if type(value) is not Array:
-                self._held.append(value)
+        self._queue += [(value, label) for value in values]
 
     def _watch(self, read: Callable[[Any], Any], value: Any) -> Any:
         self._contents.append((read, value, before := read(value)))
@@ -132,6 +157,7 @@ class Snapshot:
         kind, key = type(value), self._key
         if kind in ATOMS:
             key += kind, atom_key(value)
+            self._held.append(value)
         elif value is _ABSENT:
             key.append(value)
         elif id(value) in self.seen:
@@ -140,9 +166,10 @@ class Snapshot:
             self.seen[id(value)] = len(self.seen)
             if kind is Array:
                 key.append(Array)
-                self.arrays.append(weakref.ref(value))
+                self.arrays.append(reference := weakref.ref(value))
+                self.objects.append(reference)
             else:
-                self._held.append(value)
+                self.objects.append(lambda: value)
                 self._visit_object(value, label)
 
     def _visit_object(self, value: Any, label: str) -> None:
@@ -151,14 +178,17 @@ class Snapshot:
         if kind in (tuple, list, dict, set, frozenset):
             self._visit_items(value, label)
         elif kind in _PARTS:
+            self._finds_classes |= kind is classmethod
             self._follow([getattr(value, name) for name in _PARTS[kind]], label)
         elif kind is FunctionType and _is_fused(value):
             self._follow([value.__wrapped__], label)
+            self._namespaces.append((vars(value), label, set()))
         elif isinstance(value, np.dtype):
             key += value, repr(value)
         elif kind is Queue:
             key.append(weakref.ref(value))
         elif kind is MemberDescriptorType or is_pure(value):
+            self._finds_classes |= value is type or value is dataclasses.replace
             key.append(value)
         elif kind is FunctionType and not module_of(value).startswith("cffi_cl."):
             self._visit_function(value)
@@ -171,9 +201,9 @@ class Snapshot:
                 raise _Opaque(f"{label} is a NumPy array of over {_MOST_HOST_BYTES >> 10} KiB")
             self.sees_host_arrays = True
             key.append(self._watch(_host_contents, value))
-        elif isinstance(value, type) and _is_plain(value):
+        elif isinstance(value, type) and is_plain(value):
             self._visit_class(value, can_construct=True)
-        elif _is_plain(kind):
+        elif is_plain(kind) and not isinstance(value, BaseException):
             self._visit_instance(value, label)
         else:
             is_routine = callable(value) and hasattr(value, "__qualname__")
@@ -201,7 +231,8 @@ class Snapshot:
         if "__array_namespace__" in names.attributes:
             self._follow([sys.modules["cffi_cl.array"]], "xp")
         for name in names.globals:
-            if self._read(name, function.__globals__.get, name, _ABSENT) is _ABSENT:
+            is_builtin = self._read(name, function.__globals__.get, name, _ABSENT) is _ABSENT
+            if is_builtin and name in names.builtins:
                 self._read(name, function.__builtins__.get, name, _ABSENT)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if name == "__class__" and "super" in names.globals:
@@ -215,17 +246,25 @@ class Snapshot:
     def _visit_class(self, kind: type, can_construct: bool) -> None:
         """Python calls special methods unasked. Code that has only an instance cannot make one."""
         self._key.append(kind)
-        for base in kind.__mro__:
-            if base in _TRANSPARENT_BASES or self._classes.get(base, -1) >= can_construct:
+        for base in own_bases(kind):
+            if self._classes.get(base, -1) >= can_construct:
                 continue
             self._classes[base] = can_construct
             space, skipped = vars(base), set() if can_construct else set(_CONSTRUCTORS)
             self._watch(len, space)
             if tuple in base.__bases__ and "_fields" in space:
                 skipped |= _OF_NAMED_TUPLES | set(space["_fields"])
-            if dataclasses.is_dataclass(base):  # What is generated for it reads its fields.
-                self._names |= dict.fromkeys(f.name for f in dataclasses.fields(base))
-                skipped |= {n for n, v in space.items() if _is_generated(v) and n != "__init__"}
+            if fields := space.get("__dataclass_fields__"):  # Its generated methods use only these.
+                self._names |= dict.fromkeys(fields)
+                skipped |= {name for name, member in space.items() if _is_generated(member)}
+                defaults = [d for f in fields.values() for d in (f.default, f.default_factory)]
+                given = [d for d in defaults if can_construct and d is not dataclasses.MISSING]
+                self._follow(given, f"a default of {base.__name__}")
+            if isinstance(base, enum.EnumType):
+                self._names |= dict.fromkeys(["_value_", "_missing_"])
+                skipped |= {name for name, member in space.items() if not _is_users(member)}
+                skipped |= {"__new_member__"}  # It runs only as the class is defined.
+                self._follow(base.__members__.values(), base.__name__)
             special = [n for n, v in space.items() if n.startswith("__") and _is_method(v)]
             for name in special:
                 if name not in skipped:
@@ -234,17 +273,18 @@ class Snapshot:
 
     def _visit_instance(self, value: Any, label: str) -> None:
         kind = type(value)
-        self._watch(type, value)
+        if kind.__weakrefoffset__:
+            self.objects[-1] = weakref.ref(value)
+        self._watch(_class_and_dict, held := self.objects[-1])
         self._visit_class(kind, can_construct=False)
         if isinstance(value, tuple):
             self._visit_items(tuple(tuple.__iter__(value)), label)
-        for base in kind.__mro__:
+        for base in own_bases(kind):
             for name, slot in vars(base).items():
                 if type(slot) is MemberDescriptorType and not name.startswith("__"):
-                    self._read(f"{label}.{name}", _slot_of, slot, value)
+                    self._read(f"{label}.{name}", _slot_of, slot, held)
         if kind.__dictoffset__:
             space = object.__getattribute__(value, "__dict__")
-            self._watch(_identity_of_dict, value)
             self._held.append(space)
             if isinstance(value, SimpleNamespace):  # Comparing two reads all that they have.
                 self._follow([space], label)
@@ -256,18 +296,6 @@ def _is_fused(function: Any) -> bool:
     return module_of(function).startswith(__package__) and hasattr(function, "__wrapped__")
 
 
-def _is_plain(kind: type) -> bool:
-    """Whether all that a class does is written in Python, in its own and its bases' namespaces."""
-    return type(kind) in (type, abc.ABCMeta) and all(
-        base in _TRANSPARENT_BASES
-        or (
-            base.__flags__ & (_IS_HEAP_TYPE | _IS_IMMUTABLE_TYPE) == _IS_HEAP_TYPE
-            and not base.__module__.startswith("cffi_cl")
-        )
-        for base in kind.__mro__
-    )
-
-
 def _is_method(member: Any) -> bool:
     return callable(member) or type(member) in _PARTS
 
@@ -275,8 +303,14 @@ def _is_method(member: Any) -> bool:
 def _is_generated(member: Any) -> bool:
     inner = getattr(member, "__wrapped__", member)
     return type(inner) is FunctionType and (
-        inner.__code__.co_filename == "<string>" or module_of(inner) == "dataclasses"
+        inner.__code__.co_qualname.startswith("__create_fn__.") or module_of(inner) == "dataclasses"
     )
+
+
+def _is_users(member: Any) -> bool:
+    """Of an enum's class, into which Python copies the methods of its bases."""
+    is_builtin = isinstance(member, WrapperDescriptorType | MethodDescriptorType)
+    return not is_builtin and module_of(getattr(member, "__func__", member)) != "enum"
 
 
 def _items(container: Any) -> Iterable[Any]:
@@ -287,8 +321,12 @@ def _identities(container: Any) -> list[int]:
     return list(map(id, _items(container)))
 
 
-def _identity_of_dict(value: Any) -> int:
-    return id(object.__getattribute__(value, "__dict__"))
+def _class_and_dict(held: Callable[[], Any]) -> tuple[type, int]:
+    kind = type(value := held())
+    return kind, kind.__dictoffset__ and id(object.__getattribute__(value, "__dict__"))
+
+
+_name_of = operator.attrgetter("__name__")
 
 
 def _host_contents(array: Any) -> object:
@@ -302,8 +340,8 @@ def _content_of(cell: CellType) -> Any:
         return _ABSENT
 
 
-def _slot_of(slot: Any, value: Any) -> Any:
+def _slot_of(slot: Any, held: Callable[[], Any]) -> Any:
     try:
-        return slot.__get__(value)
-    except AttributeError:
+        return slot.__get__(held())
+    except (AttributeError, TypeError):  # The second if the instance is gone.
         return _ABSENT

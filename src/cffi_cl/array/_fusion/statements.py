@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.layout import c_strides
 from cffi_cl.array._fusion.operation import Operation
 from cffi_cl.array._fusion.window import POSITIONS, Place, Selection, Step, Window, selection
@@ -32,6 +33,8 @@ class Statement:
         self.engine, self.shape, self.axes = operation.engine, operation.shape, operation.axes
         self.target, self.defines = target, defines
         """With `defines`, the target is all of a new memory."""
+        self.is_costly = operation.formula.is_costly
+        """A CPU computes such functions on vectors, in the loop over a kernel's elements."""
         self.terms: dict[Place, Term] = {}
         """The results that are written in, each after those that it uses."""
         self.value: Term | Place
@@ -44,14 +47,15 @@ class Statement:
 class Statements:
     """Iterates over a window's statements, in an order that has the effect of its steps."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, inlines: bool = True) -> None:
         self._window = window
         self._inlined: dict[int, Step] = {}
         """By memory, the results that get none."""
         self._costs: dict[int, int] = {}
         self._spare = POSITIONS
         """Memories that the window does not have count down from here."""
-        self._choose_inlined()
+        if inlines:
+            self._choose_inlined()
 
     def _choose_inlined(self) -> None:
         inlined, costs, window = self._inlined, self._costs, self._window
@@ -120,7 +124,7 @@ class Statements:
         target = Place(written, offset, form.dtype, form.shape, form.strides)
         statement = Statement(operation, target, not operation.is_store)
         statement.value = self._term(statement, step, None, None)
-        is_large = not fits(statement, len(statement.reads) + 1, statement.number_places)
+        is_large = not fits(statement.engine, len(statement.reads) + 1, statement.number_places)
         if is_large or len(statement.preambles) > 1:
             parts = [o[0] for o in operands if type(o) is tuple and o[0] in self._inlined]
             if parts:
@@ -180,9 +184,9 @@ class Statements:
         return found
 
 
-def fits(statement: Statement, arrays: int, number_places: int) -> bool:
-    """Whether one kernel of a statement's device can have so many parameters."""
-    tuning = statement.engine.tuning
+def fits(engine: Engine, arrays: int, number_places: int) -> bool:
+    """Whether one kernel of a device can have so many parameters."""
+    tuning = engine.tuning
     return (
         arrays <= tuning.rules.most_operands and 2 * arrays + number_places <= tuning.operand_places
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,8 +25,9 @@ from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Operations, Schedules
 from cffi_cl.array._fusion.capture import Capture
 from cffi_cl.array._fusion.operation import operations_of
-from cffi_cl.array._fusion.scheduling import Launch, schedule
+from cffi_cl.array._fusion.scheduling import Launch, schedule, unmerged
 from cffi_cl.array._fusion.window import POSITIONS, Step, Window
+from cffi_cl.errors import Error
 
 MOST_STEPS = 8192
 _MOST_HELD_BYTES = 256 << 20
@@ -55,6 +57,8 @@ class _Pending:
         self.launches: list[Launch] | None = None
         self.started = self.ended = 0
         """How many of the launches."""
+        self.failure = ""
+        """Why its steps could not be put together."""
 
     def window(self) -> Window:
         live, foreign = [], []
@@ -105,8 +109,9 @@ class Trace:
     def __init__(self, capture: Capture | None, is_isolated: bool) -> None:
         self.capture = capture
         self.is_paused = False
-        self.saving = -_CALLING
-        """By estimate, the launches' worth of time that it has gained over the unfused function."""
+        self.unfused_cost = self.fused_cost = 0.0
+        self.own_cost = _CALLING
+        """By estimate, in launches: its operations both ways, and the tracing of them."""
         self._is_isolated = is_isolated
         """Whether the function can do nothing to memory but through array operations."""
         self._pending: _Pending | None = None
@@ -177,7 +182,8 @@ class Trace:
     def _has_lost(self) -> bool:
         """End the trace if the function reads its data so often that tracing only costs time."""
         is_captured = self.capture and self.capture.needs_trace
-        if self._flushes < _TRIAL_FLUSHES or self.saving >= 0 or is_captured:
+        has_paid = self.unfused_cost >= self.fused_cost + self.own_cost
+        if self._flushes < _TRIAL_FLUSHES or has_paid or is_captured:
             return False
         self.is_paused = True
         OPEN_TRACES.pop(self._thread, None)
@@ -219,25 +225,35 @@ class Trace:
                 raise
             finally:
                 self.is_paused = False
+        if pending.failure:
+            message = f"a fused kernel failed, so its operations run one by one: {pending.failure}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def _launches(self, pending: _Pending) -> list[Launch]:
         window, known = pending.window(), pending.engine.fusion[Schedules]
         count = len(window.steps)
         if (found := known.get(window)) is None:
-            known.add(window, found := schedule(window), count)
-            self.saving -= count * _SCHEDULING
-        self.saving += found.unfused_cost - found.cost - count * _DEFERRING - _FLUSHING
+            try:
+                found = schedule(window)
+            except Error as error:
+                found, pending.failure = unmerged(window), str(error)
+            known.add(window, found, count)
+            self.own_cost += count * _SCHEDULING
+        self.unfused_cost += found.unfused_cost
+        self.fused_cost += found.cost
+        self.own_cost += count * _DEFERRING + _FLUSHING
         self._flushes += 1
         launches: list[Launch] = found.launches
         return launches
 
     def flush_for_other_thread(self, arrays: Sequence[Any]) -> None:
-        """An isolated function cannot have given its arrays to another thread."""
-        if self._is_isolated:
+        """An isolated function cannot tell a thread of its stores, but may leave it a result."""
+        buffers = [array._buffer for array in arrays if type(array) is Array]
+        if self._is_isolated and Deferred not in map(type, buffers):
             return
         with self._lock:
             known = self._pending.known if self._pending else {}
-            if not any(type(a) is Array and id(a._buffer) in known for a in arrays):
+            if not any(id(buffer) in known for buffer in buffers):
                 return
             own = OPEN_TRACES.get(thread := threading.get_ident())
             try:
