@@ -26,6 +26,7 @@ from array_support import (
 from cffi_cl.array._core.engine import Programs
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._fusion import tracing
+from cffi_cl.array._fusion.window import Place, Window
 from support import Forward, driver
 
 LAUNCH = "clEnqueueNDRangeKernel"
@@ -369,6 +370,12 @@ def row_totals(_, x, y):
     return totals
 
 
+def side_by_side(_, x, y):
+    for j in range(0, 4, 2):
+        y[:, j : j + 2] = (y[:, 4:, None] * x[:, None, j : j + 2]).sum(axis=1)
+    return y
+
+
 def totals_into_their_terms(_, x, y):
     x[::-1, 0] = x.sum(axis=1)
     return x
@@ -393,7 +400,7 @@ def test_work_on_totals_joins_the_last_of_several_passes(shape, axis, kind):
     ("function", "launches"),
     [
         *[(one, 1) for one in (long_formula, stencil_of_a_stencil, recurrence, eliminated)],
-        *[(row_totals, 1), (totals_into_their_terms, 2), (normalised, 2)],
+        *[(row_totals, 1), (side_by_side, 1), (totals_into_their_terms, 2), (normalised, 2)],
     ],
 )
 def test_kinds_of_program_take_few_launches(function, launches, kind):
@@ -403,6 +410,26 @@ def test_kinds_of_program_take_few_launches(function, launches, kind):
         assert_agree(lambda m, x, y: (fused(m, x, y), x, y), *operands)
     first_line = fused.explain(xp, *(ours for _, ours in operands)).splitlines()[0]
     assert f" makes {launches} launch" in first_line
+
+
+def test_places_said_to_be_apart_share_no_element():
+    rng, window = np.random.default_rng(0), Window((), frozenset(), frozenset())
+    cells, apart = np.arange(120), 0
+
+    def some_view():
+        view = cells.reshape([(4, 5, 6), (2, 10, 6), (8, 3, 5)][rng.integers(3)])
+        ends = [np.sort(rng.choice(n + 1, 2, replace=False)) for n in view.shape]
+        view = view[tuple(slice(*pair) for pair in ends)]
+        view = view[tuple(slice(None, None, step) for step in rng.choice([1, 1, -1, 2], 3))]
+        strides = tuple(stride // view.itemsize for stride in view.strides)
+        return view, Place(0, int(view.flat[0]) * view.itemsize, view.dtype, view.shape, strides)
+
+    for _ in range(2000):
+        (one, place), (other, other_place) = some_view(), some_view()
+        if not window.overlap(place, other_place):
+            apart += 1
+            assert not {*one.flat} & {*other.flat}
+    assert apart > 500
 
 
 def test_a_function_that_keeps_reading_goes_on_unfused(monkeypatch):

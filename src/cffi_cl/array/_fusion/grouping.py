@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Literal
 
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._fusion.statements import Statement, Statements, fits
@@ -25,15 +26,32 @@ class Group:
         self.reads: dict[int, set[Place]] = {}
         self.writes: dict[int, set[Place]] = {}
         """Both by memory."""
-        self.places: set[Place] = set()
         self.totals: dict[int, Place] = {}
         self.tail: Group | None = None
         """Run for each element of the totals, by the work-item that has them."""
+        self.places: set[Place] = set()
         self.size = self.number_places = 0
         self.preambles: frozenset[str] = frozenset()
-        self.add(first)
+        """These four count the tail too."""
+        self._add(first)
 
-    def meetings(self, window: Window, statement: Statement) -> list[bool]:
+    def offer(self, window: Window, statement: Statement) -> Literal["taken", "before", "after"]:
+        """Take a statement, or say whether it can go before this kernel or must come after."""
+        own = self._meetings(window, statement)
+        late = self.tail._meetings(window, statement) if self.tail else []
+        if all(own) and not late and self._takes(statement):
+            self._add(statement)
+        elif (own or late) and all(late) and self._can_end_with(window, statement):
+            self._count(statement)
+            if self.tail:
+                self.tail._add(statement)
+            else:
+                self.tail = Group(statement)
+        else:
+            return "after" if own or late else "before"
+        return "taken"
+
+    def _meetings(self, window: Window, statement: Statement) -> list[bool]:
         """For each way in which a statement must follow these, whether one kernel can keep it."""
         found = []
         target = statement.target
@@ -46,51 +64,51 @@ class Group:
                     return [False]
         return found
 
-    def takes(self, statement: Statement) -> bool:
-        if self.shape != statement.shape:
-            return False
-        reductions = len(self.totals) + (statement.axes is not None)
-        return (
-            (statement.axes is None or self.axes in (None, statement.axes))
-            and reductions <= _MOST_REDUCTIONS
-            and self._has_room(statement, {*statement.reads, statement.target}, reductions)
-        )
+    def _takes(self, statement: Statement) -> bool:
+        is_alike = statement.axes is None or self.axes in (None, statement.axes)
+        return self.shape == statement.shape and is_alike and self._has_room(statement)
 
-    def _has_room(self, more: Statement | Group, places: set[Place], reductions: int) -> bool:
-        # A reduction in several passes has up to two arrays of partial totals.
-        arrays = len(self.places | places) + 2 * reductions
-        return (
-            fits(self.engine, arrays, self.number_places + more.number_places)
-            and self.size + more.size <= _MOST_NODES["cpu" if self.engine.tuning.is_cpu else "gpu"]
-            and len(self.preambles | more.preambles) <= 1
-        )
-
-    def can_end_with(self, window: Window, tail: Group) -> bool:
-        """Whether the next kernel goes element by element over these totals, and needs no more."""
-        uses = [place for place in tail.places if place.memory in self.totals]
-        if not uses or self.tail or tail.totals or tail.shape == self.shape:
+    def _can_end_with(self, window: Window, statement: Statement) -> bool:
+        """Whether it goes element by element over the totals, and needs nothing else of these."""
+        if statement.axes is not None or statement.is_costly or statement.shape == self.shape:
             return False
-        if any(_squeezed(place) != _squeezed(self.totals[place.memory]) for place in uses):
+        if self.tail and self.tail.shape != statement.shape:
             return False
         # Other work-items are still at their terms while one runs the tail.
-        pairs = [(place, self.writes) for place in tail.places.difference(uses)]
-        pairs += [(statement.target, self.reads) for statement in tail.statements]
+        pairs = [(statement.target, self.reads)]
+        for place in (*statement.reads, statement.target):
+            if place.memory not in self.totals:
+                pairs.append((place, self.writes))
+            elif _squeezed(place) != _squeezed(self.totals[place.memory]):
+                return False
+        meets = any(window.overlap(p, q) for p, table in pairs for q in _near(window, p, table))
+        return not meets and self._has_room(statement)
+
+    def _has_room(self, statement: Statement) -> bool:
+        reductions = len(self.totals) + (statement.axes is not None)
+        # A reduction in several passes has up to two arrays of partial totals.
+        arrays = len(self.places.union(statement.reads, [statement.target])) + 2 * reductions
+        most_nodes = _MOST_NODES["cpu" if self.engine.tuning.is_cpu else "gpu"]
         return (
-            not any(window.overlap(p, q) for p, table in pairs for q in _near(window, p, table))
-            and not any(statement.is_costly for statement in tail.statements)
-            and self._has_room(tail, tail.places, len(self.totals))
+            reductions <= _MOST_REDUCTIONS
+            and fits(self.engine, arrays, self.number_places + statement.number_places)
+            and self.size + statement.size <= most_nodes
+            and len(self.preambles | statement.preambles) <= 1
         )
 
-    def add(self, statement: Statement) -> None:
+    def _add(self, statement: Statement) -> None:
         target = statement.target
         self.statements.append(statement)
         for place in statement.reads:
             self.reads.setdefault(place.memory, set()).add(place)
         self.writes.setdefault(target.memory, set()).add(target)
-        self.places.update(statement.reads, [target])
         if statement.axes is not None:
             self.axes = statement.axes
             self.totals[target.memory] = target
+        self._count(statement)
+
+    def _count(self, statement: Statement) -> None:
+        self.places.update(statement.reads, [statement.target])
         self.size += statement.size
         self.number_places += statement.number_places
         self.preambles |= statement.preambles
@@ -109,24 +127,13 @@ def _squeezed(place: Place) -> tuple[object, ...]:
 def grouped(window: Window) -> list[Group]:
     groups: list[Group] = []
     for statement in Statements(window):
-        home, passed = None, 0
+        answer, passed = "before", 0
         for group in groups[: -_LOOK_BACK - 1 : -1]:
-            meetings = group.meetings(window, statement)
-            if all(meetings) and group.takes(statement):
-                home = group
-            if home or meetings:
+            if (answer := group.offer(window, statement)) != "before":
                 break
             passed += 1
-        if home:
-            home.add(statement)
-        else:
+        if answer != "taken":
             # A new result goes ahead of the last kernel if it can, so that its uses may join that.
             is_early = passed and statement.defines and groups[-1].shape != statement.shape
             groups.insert(len(groups) - bool(is_early), Group(statement))
-    kernels: list[Group] = []
-    for group in groups:
-        if kernels and kernels[-1].can_end_with(window, group):
-            kernels[-1].tail = group
-        else:
-            kernels.append(group)
-    return kernels
+    return groups

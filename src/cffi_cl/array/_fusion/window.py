@@ -48,13 +48,25 @@ class Window(NamedTuple):
         start, stop = distance + other_low * other_size, distance + other_high * other_size
         if high * size <= start or stop <= low * size:
             return False
-        return size != other_size or may_meet(first.strides, second.strides, distance // size)
+        if size != other_size:
+            return True
+        distance //= size
+        if not may_meet(first.strides, second.strides, distance):
+            return False
+        # Blocks that lie side by side, as `a[:, :2]` and `a[:, 2:]` do, are apart within each row.
+        for row in {abs(stride) for stride in first.strides + second.strides} - {0, 1}:
+            low, high = _reach(first.shape, first.strides, row)
+            other_low, other_high = _reach(second.shape, second.strides, row)
+            if high - low <= (distance + other_low - low) % row <= row - (other_high - other_low):
+                return False
+        return True
 
 
 @functools.lru_cache(maxsize=4096)
-def _reach(shape: Ints, strides: Ints) -> tuple[int, int]:
-    """The range of elements that a view touches, from its first."""
-    moves = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+def _reach(shape: Ints, strides: Ints, row: int = 0) -> tuple[int, int]:
+    """The range of elements that a view touches, from its first, but for moves by whole rows."""
+    axes = zip(shape, strides, strict=True)
+    moves = [(extent - 1) * stride for extent, stride in axes if not row or stride % row]
     ahead = sum([move for move in moves if move > 0])
     return sum(moves) - ahead, ahead + 1
 
