@@ -41,7 +41,7 @@ TABLE = {
     """),
     "histograms": Family("iuf", 0, """
         histogram(a), histogram(long, 7, (-1, 2.5)), histogram(long, 20000), histogram(v[:0], 3)
-        histogram(long, [-3, 0, 0, 1, 4]), histogram(a, sort(w)), histogram(x, 2), histogram(v, "sturges")
+        histogram(long * p[0], [-3, 0, 0, 1, 4]), histogram(a, sort(w)), histogram(x, 2), histogram(v, "sturges")
         histogram(a, 4, weights=b), histogram_bin_edges(v, 5)
         bincount(many), bincount(many * 999), bincount(i, minlength=40), bincount(i[:0])
         bincount(many, long), bincount(many * 999, long)
@@ -94,11 +94,11 @@ TABLE = {
     """),
     "choosing": Family("biufc", 0, """
         argwhere(k), argwhere(x), compress([0, 1], a, 0), extract(k, a), compress(v, v, -1)
-        choose(j, [v, 5, a]), choose(j + 2, a[:3], mode="wrap"), select([k, ~k[0]], [a, 1], v)
+        choose(j, [v, 5, a]), choose(j + 2, a[:3], mode="wrap"), select([k, ~k[0]], [a, b[0]], v), select([k], [p], 1)
         copyto(a, v), copyto(b, v, where=k), copyto(v, True)
         put(a, i, w), put(b.T, [-1, 99], 3, "clip"), put(v, [-1], w)
         putmask(a, k, w), putmask(b, k, a), place(v, k[0], w)
-        put_along_axis(a, j[None], v, 0), put_along_axis(v, i, 1, None)
+        put_along_axis(a, j[None], v, 0), [(put_along_axis(c, i, 1, None), c) for c in [b.copy()]]
         fill_diagonal(a, w), fill_diagonal(b[:, :1], 5, True), fill_diagonal(t[:3, :3, :3], 1)
         ! choose(j + 3, [v, v])
         ! compress(ones(99), v)
@@ -179,7 +179,7 @@ TABLE = {
     "scatter": Family("iuf", 64, """
         add.at(v, i, v), subtract.at(a, (j, i), 1), add.at(v, many, long)
         maximum.at(v, many, long), multiply.at(a, (slice(None), i), 2)
-        negative.at(v, i), floor_divide.at(v, i - len(v), 2), add.at(i, j, 0.75)
+        negative.at(v, i), floor_divide.at(v, i - len(v), 2), add.at(i, j, 0.75), subtract.at(j, i, i.astype(uint8))
         ! add.at(v, i + 99, 1)
         ! add.at(v, i, a)
     """),

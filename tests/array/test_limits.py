@@ -318,3 +318,23 @@ def test_a_namespace_is_given_only_for_a_known_version(queue):
     assert x.__array_namespace__(api_version=xp.__array_api_version__) is xp
     with pytest.raises(ValueError, match="2025.12"):
         x.__array_namespace__(api_version="1999.01")
+
+
+class WithoutWideAtomics(Discrete):
+    def clGetDeviceInfo(self, device, query, size, value, size_out):
+        status = super().clGetDeviceInfo(device, query, size, value, size_out)
+        if value and query == raw.CL_DEVICE_EXTENSIONS:
+            text = raw.ffi.buffer(value, size)
+            text[:] = text[:].replace(b"int64_base", b"int64_none")
+        return status
+
+
+@pytest.mark.parametrize("kind", [Embedded, WithoutWideAtomics])
+def test_histograms_and_medians_need_no_extension(kind):
+    queue = kind().queue()
+    host, x = both(queue, data(np.float32, 2**15 + 2))
+    assert_same(
+        xp.histogram(x, 7, (-4, 3), weights=x), np.histogram(host, 7, (-4, 3), weights=host)
+    )
+    assert_same(xp.median(x), np.median(host))
+    assert not [source for source in x._engine._programs if "define TOTAL double" in source]

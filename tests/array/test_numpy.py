@@ -6,10 +6,13 @@ import zlib
 import numpy as np
 import pytest
 
+import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import DTYPES, REAL, assert_same, both_patterns, data, queue_of, quietly, scaled
 from cffi_cl.array._core.array import overlap
+from cffi_cl.array._numpy import order
 from numpy_table import DISTRIBUTIONS, REFUSED, TABLE
+from support import driver
 
 DRAWS = int(os.environ.get("THOROUGH", "1"))
 ERRORS = (ZeroDivisionError, IndexError, TypeError, OverflowError, ValueError, RuntimeError)
@@ -36,10 +39,10 @@ def operands_of(kinds, draw, queue):
 
 
 def strided(host, rng, queue):
-    order = (rng.permutation if rng else np.arange)(host.ndim).tolist()
-    key = (*[slice(None, None, int(rng.choice([1, 2, -1])) if rng else 1) for _ in order], ...)
-    whole = np.zeros([host.shape[axis] * abs(key[axis].step) for axis in order], host.dtype)
-    back = np.argsort(order).tolist()
+    axes = (rng.permutation if rng else np.arange)(host.ndim).tolist()
+    key = (*[slice(None, None, int(rng.choice([1, 2, -1])) if rng else 1) for _ in axes], ...)
+    whole = np.zeros([host.shape[axis] * abs(key[axis].step) for axis in axes], host.dtype)
+    back = np.argsort(axes).tolist()
     whole.transpose(back)[key] = host
     return tuple(x.transpose(back)[key] for x in (whole, xp.asarray(whole, device=queue)))
 
@@ -81,22 +84,25 @@ def check(row, ulps, operands):
         assert_same(ours[name], host, ulps, 1, f"{name} afterwards")
 
 
+def cases():
+    """Builds take the time, so only the driver with the quickest has every row unless $THOROUGH."""
+    rows = [
+        (family, kind, row.strip())
+        for family, (_, _, text) in TABLE.items()
+        for kind in (["own", "other"] if family in WITH_KERNELS else ["own"])
+        for row in text.strip().splitlines()
+    ]
+    if "THOROUGH" in os.environ or "Intel" in driver():
+        return rows
+    turn = zlib.crc32(cl.select_device().platform.version.encode())
+    return [case for k, case in enumerate(rows, turn) if not k % 5 or case[2].startswith("!")]
+
+
 @pytest.mark.parametrize("draw", range(DRAWS))
-@pytest.mark.parametrize(
-    ("family", "kind"), [(f, "own") for f in TABLE] + [(f, "other") for f in WITH_KERNELS]
-)
-def test_the_table(family, kind, draw):
-    kinds, ulps, rows = TABLE[family]
-    failures = []
-    for row in map(str.strip, rows.strip().splitlines()):
-        operands = operands_of(kinds, draw, queue_of(kind) if kind == "other" else None)
-        try:
-            check(row, ulps, operands)
-        except (Exception, pytest.fail.Exception) as error:
-            error.add_note(f"{operands['x'][0].dtype}: {row}")
-            failures.append(error)
-    if failures:
-        raise BaseExceptionGroup(family, failures)
+@pytest.mark.parametrize(("family", "kind", "row"), cases(), ids=lambda text: text[:40])
+def test_the_table(family, kind, row, draw):
+    kinds, ulps, _ = TABLE[family]
+    check(row, ulps, operands_of(kinds, draw, queue_of(kind) if kind == "other" else None))
 
 
 @both_patterns
@@ -109,13 +115,15 @@ def test_values_on_and_beside_every_edge_fall_in_numpys_bins(kind):
 
 
 @both_patterns
-def test_a_replayed_call_follows_its_data_and_still_checks_it(kind):
+def test_a_replayed_call_follows_its_data_and_still_checks_it(kind, monkeypatch):
+    monkeypatch.setattr(order, "_SHORTEST_ROW", 1000)
+
     def summary(m, x):
         return m.median(x), *m.histogram(x, 9), m.percentile(x, [10, 90]), m.pad(x, 2, "wrap")
 
     fused = xp.fuse(lambda x: summary(xp, x))
     for seed in range(4):
-        host = np.random.default_rng(seed).normal(seed, size=40_001).astype(np.float32)
+        host = np.random.default_rng(seed).normal(seed, size=scaled(20_001)).astype(np.float32)
         x = xp.asarray(host, device=queue_of(kind))
         assert_same(fused(x), summary(np, host), ulps=2)
     assert "is replayed" in str(fused.explain(x))
@@ -129,7 +137,7 @@ def calls_in(text):
 
 
 def test_distributions_are_numpys():
-    size = scaled(40_000)
+    size = 100 if driver() == "Oclgrind" else 40_000
     scopes = [{"rng": m.random.default_rng(1), "size": size} for m in (xp, np)]
     for call in calls_in(DISTRIBUTIONS):
         text = f"rng.{call[:-1]}, size=size)".replace("(, ", "(")

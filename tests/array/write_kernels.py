@@ -41,6 +41,13 @@ def use_every_family(real: str) -> None:
     xp.argsort(x.ravel())
     xp.sort(whole.astype(np.uint8))
     x @ x.T
+    for bins in (9, 99_999):
+        xp.histogram(x, bins, (0, 1), weights=x)
+        xp.histogram(whole, bins, (0, 1), weights=whole)
+    xp.median(x)
+    rng = xp.random.default_rng(0)
+    rng.gamma(2, size=9)
+    rng.binomial(9, 0.5, 9)
     whole @ whole
     xp.fuse(lambda _, r: [r.normal(size=9), r.integers(7, size=9)])(x, xp.random.default_rng(0))
     pair = cl.struct_dtype("Pair", {"low": "float", "count": "long"})

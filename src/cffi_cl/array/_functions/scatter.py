@@ -23,7 +23,7 @@ from cffi_cl.array._compiler.expression import (
     shaped_like,
 )
 from cffi_cl.array._compiler.launching import Fixed
-from cffi_cl.array._compiler.operations import call, cast, of_ufunc, where
+from cffi_cl.array._compiler.operations import call, cast, where
 from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes, transfer
@@ -68,16 +68,19 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
         return
     chosen = arange(target.size, device=target.device).reshape(target.shape)[key]
     given = [] if values is None else [ravel(broadcast_to(array_of(values, target), chosen.shape))]
-    dtype = ufunc.resolve_dtypes((target.dtype, *[x.dtype for x in given], None))[-1]
+    dtype = engine.rules.fit(
+        ufunc.resolve_dtypes((target.dtype, *[x.dtype for x in given], None))[-1]
+    )
     if not chosen.size:
         return
     places, flat = ravel(chosen), target.flatten()
     kinds = {dtype.kind, target.dtype.kind}
     merge = _MERGED_BY.get(ufunc) if len(kinds) == 1 or kinds == {"i", "u"} else None
     if merge is np.add and dtype.kind != "b":
-        flat = apply(of_ufunc(ufunc), None, flat, tally(places, flat.size, *given))
+        totals = tally(places, flat.size, given[0].astype(dtype, copy=False))
+        flat = apply(recipe(_with_total, ufunc), None, flat, totals)
     elif merge:
-        _update_merged(ufunc, merge, flat, places, given[0].astype(engine.rules.fit(dtype)))
+        _update_merged(ufunc, merge, flat, places, given[0].astype(dtype, copy=False))
     else:
         _update_in_rounds(ufunc, flat, places, given)
     target[...] = flat.reshape(target.shape)
@@ -88,6 +91,11 @@ def _at(ufunc: np.ufunc, parts: list[Any], *hosts: HostArray) -> None:
     arrays, count = iter(hosts), len(parts) + 1 - ufunc.nin
     parts = [next(arrays) if part is _ARRAY else part for part in parts]
     ufunc.at(hosts[-1], tuple(parts[:count]), *parts[count:])
+
+
+def _with_total(ufunc: np.ufunc, old: Node, total: Node) -> Node:
+    """Adding 0 to an element that nothing touched would lose the sign of a zero."""
+    return where(total, cast(old.dtype, call(ufunc, old, total)), old)
 
 
 def _update_merged(

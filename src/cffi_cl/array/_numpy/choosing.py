@@ -124,7 +124,7 @@ def put(a: Array, ind: Operand, v: Operand, mode: str = "raise") -> None:
     target = writable(a)
     places, values = array_of(ind, target).reshape(-1), converted(v, target)
     if places.size and values.size:
-        is_checked_later = mode == "raise" and places.dtype.kind == "i"
+        is_checked_later = mode == "raise" and places.dtype.kind in "iu"
         places = places if is_checked_later else within(places, target.size, mode)
         if is_in_place(target._engine) and 8 * places.size > target.size and values.size > 1:
             # An assignment would sort the places, to find the last value for each.

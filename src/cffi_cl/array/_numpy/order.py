@@ -39,7 +39,8 @@ def _partitioned(by: Callable[..., Any], x: Array, kth: Any, axis: int | None) -
     if ranks.ndim > 1 or (x.size and ((ranks < -extent) | (ranks >= extent)).any()):
         raise ValueError(f"kth={kth} is no place, or vector of places, in an axis of size {extent}")
     wants_order = by is np.argpartition
-    if not is_in_place(x._engine) or x.size < _SHORTEST_ROW:
+    # On some processors, NumPy puts float16 out of order.
+    if not is_in_place(x._engine) or x.size < _SHORTEST_ROW or x.dtype == np.float16:
         return (argsort if wants_order else sort)(x, axis)
     if wants_order:
         return by_numpy(by, [x], (x._engine.rules.integer, x.shape), kth=ranks, axis=axis)[0]
