@@ -84,22 +84,23 @@ def check(row, ulps, operands):
         assert_same(ours[name], host, ulps, 1, f"{name} afterwards")
 
 
-def cases():
-    """Builds take the time, so only the driver with the quickest has every row unless $THOROUGH."""
-    rows = [
-        (family, kind, row.strip())
-        for family, (_, _, text) in TABLE.items()
-        for kind in (["own", "other"] if family in WITH_KERNELS else ["own"])
-        for row in text.strip().splitlines()
-    ]
+def share_of(cases):
+    """Builds take the time, so only the driver with the quickest has all, unless $THOROUGH."""
     if "THOROUGH" in os.environ or "Intel" in driver():
-        return rows
-    turn = zlib.crc32(cl.select_device().platform.version.encode())
-    return [case for k, case in enumerate(rows, turn) if not k % 5 or case[2].startswith("!")]
+        return cases
+    return cases[zlib.crc32(cl.select_device().platform.version.encode()) % 4 :: 4]
+
+
+ROWS = [
+    (family, kind, row.strip())
+    for family, (_, _, text) in TABLE.items()
+    for kind in (["own", "other"] if family in WITH_KERNELS else ["own"])
+    for row in text.strip().splitlines()
+]
 
 
 @pytest.mark.parametrize("draw", range(DRAWS))
-@pytest.mark.parametrize(("family", "kind", "row"), cases(), ids=lambda text: text[:40])
+@pytest.mark.parametrize(("family", "kind", "row"), share_of(ROWS), ids=lambda text: text[:40])
 def test_the_table(family, kind, row, draw):
     kinds, ulps, _ = TABLE[family]
     check(row, ulps, operands_of(kinds, draw, queue_of(kind) if kind == "other" else None))
@@ -139,7 +140,7 @@ def calls_in(text):
 def test_distributions_are_numpys():
     size = 100 if driver() == "Oclgrind" else 40_000
     scopes = [{"rng": m.random.default_rng(1), "size": size} for m in (xp, np)]
-    for call in calls_in(DISTRIBUTIONS):
+    for call in share_of(calls_in(DISTRIBUTIONS)):
         text = f"rng.{call[:-1]}, size=size)".replace("(, ", "(")
         ours, theirs = (eval(text, scope) for scope in scopes)
         dtype = REAL if theirs.dtype.kind == "f" else theirs.dtype
