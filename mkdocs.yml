@@ -48,6 +48,7 @@ nav:
       - spirv.md
       - proxies.md
       - drivers.md
+      - process.md
       - performance.md
       - porting.md
   - Reference:
