@@ -157,11 +157,27 @@ def _argument(name: str, dtype: DType, given: Node) -> Node:
 
 
 class ElementwiseKernel(_Snippets):
-    """Statements that set the `outputs` from the `inputs`, for each element.
+    """Statements of OpenCL C that set some outputs from some inputs, for each element.
 
-    Both map names to dtypes, and a name may be in both. `i` is the element's place in C order.
-    `preamble` holds helper functions. Calling it gives an array for each output, new or `out`.
-    An output that is no input starts as `out` has it, or else as 0.
+    Call it with an array or a number for each input. They broadcast, and the call returns an array
+    for each output, which is new unless `out=` gives it.
+
+    Parameters
+    ----------
+    body
+        The statements. `i` is the element's place in C order, and `return;` ends them early.
+    inputs, outputs
+        The dtype of each name. A name may be in both. An output that is no input starts as `out`
+        has it, or else as 0.
+    preamble
+        Helper functions and macros.
+
+    Examples
+    --------
+    >>> inputs = {"x": "f4", "edge": "f4"}
+    >>> step = xp.ElementwiseKernel("y = x > edge;", inputs=inputs, outputs={"y": "i4"})
+    >>> step(xp.asarray([1, 5], "f4"), 2).tolist()
+    [0, 1]
     """
 
     def __init__(
@@ -233,10 +249,32 @@ def _assignment(expression: str) -> str:
 
 
 class ReductionKernel(_FoldKernel):
-    """Reduces with `combine`, an expression in `a` and `b` that is associative and commutative.
+    """A reduction by an expression of OpenCL C.
 
-    `neutral` is the expression that changes nothing, and `dtype` that of the totals. `term` makes
-    what is combined from the `inputs`, and may use `i`; by default there is one input, as it is.
+    Call it with an array or a number for each input, and with `axis=`, `keepdims=` and `out=` as
+    for `xp.sum`.
+
+    Parameters
+    ----------
+    combine
+        An expression in two totals, `a` and `b`, which must be associative and commutative.
+    neutral
+        The expression for the total that changes nothing.
+    dtype
+        That of the totals, which may be a struct.
+    inputs
+        The dtype of each name. By default there is one input, of `dtype`.
+    term
+        The expression that makes a total from one element of the inputs. It may use `i`, the
+        element's place in C order. By default it is the one input.
+    preamble
+        Helper functions and macros.
+
+    Examples
+    --------
+    >>> bits = xp.ReductionKernel("a | b", neutral="0", dtype="i4")
+    >>> int(bits(xp.asarray([1, 4, 5], "i4")))
+    5
     """
 
     _NAME = "ReductionKernel"
@@ -253,8 +291,17 @@ class ReductionKernel(_FoldKernel):
 
 
 class ScanKernel(_FoldKernel):
-    """The inclusive scan along an axis. Made as a `ReductionKernel`, but `combine` need only be
-    associative: `a` is always the earlier total."""
+    """The totals up to each element along an axis, by an expression of OpenCL C.
+
+    It has the parameters of `ReductionKernel`, but `combine` need only be associative, since `a`
+    is always the earlier total. A call takes `axis=`, by default the last, and `out=`.
+
+    Examples
+    --------
+    >>> last_seen = xp.ScanKernel("b ? b : a", neutral="0", dtype="i4")
+    >>> last_seen(xp.asarray([4, 0, 7, 0], "i4")).tolist()
+    [4, 4, 7, 7]
+    """
 
     _NAME = "ScanKernel"
 

@@ -35,6 +35,11 @@ def using(device: Queue) -> Iterator[Queue]:
     It holds for this thread or asyncio task alone. Libraries such as SciPy make arrays of their
     own, so call them inside it if your arrays are not on the default queue.
 
+    Parameters
+    ----------
+    device
+        An in-order queue, which the `with` statement also gives.
+
     Examples
     --------
     >>> with xp.using(cl.Queue()) as other:

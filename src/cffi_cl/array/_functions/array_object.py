@@ -57,8 +57,16 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
 class Array(BaseArray):
     """An n-dimensional array on a device. `xp.asarray`, `xp.zeros` and the like make one.
 
-    Operations go on the array's queue and do not wait. What gives the host a value does wait:
-    `get`, `np.asarray`, `float`, `bool` and `repr`.
+    It has NumPy's operators, indexing and usual methods. Operations go on the array's queue and do
+    not wait. What gives the host a value does wait: `get`, `np.asarray`, `float`, `bool` and
+    `repr`. Calling the class, as `xp.ndarray(shape, dtype)`, is the same as `xp.empty`.
+
+    Examples
+    --------
+    >>> a = xp.arange(6, dtype=np.int32).reshape(2, 3)
+    >>> a[a > 3] = 0
+    >>> a.max(axis=1).get()
+    array([2, 3], dtype=int32)
     """
 
     __slots__ = ("_storage",)
@@ -90,10 +98,12 @@ class Array(BaseArray):
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements, as a NumPy dtype."""
         return self._form.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis. Setting it reshapes the array in place, if that takes no copy."""
         return self._form.shape
 
     @shape.setter
@@ -106,18 +116,22 @@ class Array(BaseArray):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._form.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._form.size
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self._form.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all its elements."""
         return self._form.nbytes
 
     @property
@@ -145,14 +159,17 @@ class Array(BaseArray):
 
     @property
     def T(self) -> Array:
+        """A view with the axes reversed."""
         return views.permute_dims(self)
 
     @property
     def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
         return views.matrix_transpose(self)
 
     @property
     def real(self) -> Array:
+        """The real parts, as a view that can be assigned to."""
         return views.real(self)
 
     @real.setter
@@ -161,6 +178,7 @@ class Array(BaseArray):
 
     @property
     def imag(self) -> Array:
+        """The imaginary parts: a view, or for real numbers read-only zeros."""
         return views.imag(self)
 
     @imag.setter
@@ -229,6 +247,7 @@ class Array(BaseArray):
         self[...] = np.partition(self, kth, axis)
 
     def conj(self) -> Array:
+        """The complex conjugates; for real numbers, the array itself."""
         return elementwise.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
@@ -318,11 +337,36 @@ class Array(BaseArray):
     # To the host, and to other queues
 
     def get(self, out: HostArray | None = None) -> HostArray:
-        """Wait, and return the elements: in a new NumPy array, or in `out`."""
+        """Wait for the queue, and return the elements as a NumPy array.
+
+        Parameters
+        ----------
+        out
+            An array of the same shape and dtype to fill. By default a new one is made.
+
+        Examples
+        --------
+        >>> xp.ones(2, np.float32).get()
+        array([1., 1.], dtype=float32)
+        """
         return transfer.download(self, out)
 
     def to_device(self, device: Queue, /, *, stream: None = None) -> Array:
-        """Itself if it is on that queue, and else a copy that is."""
+        """The array itself if it is on a queue, and else a copy that is.
+
+        Parameters
+        ----------
+        device
+            Any in-order queue. If it has another context, the copy goes through the host and waits.
+        stream
+            The Array API standard asks for it, and it must be None.
+
+        Examples
+        --------
+        >>> other = cl.Queue(context)
+        >>> xp.ones(2, np.float32).to_device(other).device == other
+        True
+        """
         return self if device == self.device else transfer.move(self, engine_of(device))
 
     def item(self, *index: Any) -> Any:
@@ -337,6 +381,7 @@ class Array(BaseArray):
         return self.get().tobytes()
 
     def tolist(self) -> Any:
+        """Wait, and return the elements as nested lists of Python's numbers."""
         return self.get().tolist()
 
     def _one(self) -> HostArray:

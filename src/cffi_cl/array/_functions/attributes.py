@@ -14,9 +14,7 @@ from cffi_cl.array._functions import views
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
-__all__ = [
-    "iscomplexobj", "isrealobj", "may_share_memory", "ndim", "shape", "shares_memory", "size",
-]  # fmt: skip
+__all__ = ["may_share_memory", "ndim", "shape", "shares_memory", "size"]
 
 
 class Flags(NamedTuple):
@@ -69,16 +67,6 @@ def ndim(a: Any) -> int:
 def size(a: Any, axis: int | None = None) -> int:
     """The number of elements, in all or along an axis."""
     return int(_described(a).size) if axis is None else shape(a)[axis]
-
-
-def iscomplexobj(x: Any) -> bool:
-    """Whether the dtype is complex."""
-    return bool(_described(x).dtype.kind == "c")
-
-
-def isrealobj(x: Any) -> bool:
-    """Whether the dtype is not complex."""
-    return not iscomplexobj(x)
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:

@@ -50,8 +50,27 @@ def asarray(
 ) -> Array:
     """An array of the host's data, of a `Buffer` or of another array, ours or PyOpenCL's.
 
-    The host's data is copied, unless `copy=False`, which shares it and needs a device that
-    `shares_host_memory`. A buffer or an array is not copied unless it must be.
+    Parameters
+    ----------
+    obj
+        The host's data is copied. That may be a NumPy array of any layout, a number, or nested
+        lists. A buffer or an array is not copied unless it must be.
+    dtype
+        What to convert the elements to; for an untyped buffer, what to take its bytes for.
+    order
+        "C" or "F" makes the result contiguous in that order.
+    device
+        The queue of the result. By default an array stays on its own, a buffer takes the only
+        queue of its context, and the host's data goes to `xp.default_device()`.
+    copy
+        True always copies. False never does, and shares the host's memory, which needs a device
+        that `shares_host_memory`. It raises `ValueError` if there is no way without a copy.
+
+    Examples
+    --------
+    >>> xp.asarray([[1, 2], [3, 4]], np.float32)
+    Array([[1., 2.],
+           [3., 4.]], dtype=float32)
     """
     if order is not None:
         result = asarray(obj, dtype, device=device, copy=copy)

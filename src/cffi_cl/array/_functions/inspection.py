@@ -17,10 +17,12 @@ class Info:
     """What the arrays and their devices can do."""
 
     def capabilities(self) -> dict[str, Any]:
+        """The optional parts of the standard that the arrays have."""
         # NumPy's limit, since that is what an array comes back as.
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> Queue:
+        """As `xp.default_device()`."""
         return default_device()
 
     def devices(self) -> tuple[Queue, ...]:
