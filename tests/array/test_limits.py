@@ -234,8 +234,11 @@ def test_sorts_products_and_scans_fit_a_small_local_memory(modest):
 def test_transforms_and_factorizations_fit_the_least_local_memory(embedded):
     host, x = both(embedded, data("F", (144, 2)))
     assert_near(xp.fft.fft(x, axis=0), np.fft.fft(host, axis=0), 8)
-    host, x = both(embedded, host.reshape(18, 16)[:16] / 16 + 9 * np.eye(16, dtype="f"))
-    assert_near(xp.linalg.inv(x), np.linalg.inv(host), 16)
+    # A panel's columns are longer than its work-group takes at once.
+    host, x = both(embedded, data("F", (2, 67, 67)) / 64 + 9 * np.eye(67, dtype="f"))
+    assert_near(
+        xp.linalg.solve(x[:, ::-1], x[0, 0]), np.linalg.solve(host[:, ::-1], host[0, 0]), 16
+    )
     assert_near(xp.linalg.cholesky(x), np.linalg.cholesky(host), 16)
 
 

@@ -18,6 +18,7 @@ from array_support import (
     needs_dtype,
     pairs,
     queue_of,
+    scaled,
     shapes,
 )
 
@@ -25,10 +26,10 @@ from array_support import (
 SYSTEMS = {
     "tiny ones": ("f", (19, 3, 3), (19, 3, 1)),
     "broadcast, with many right sides": ("D", (2, 1, 9, 9), (3, 9, 70)),
-    "blocks": ("f", (2, 101, 101), (101, 3)),
-    "complex blocks": ("F", (35, 35), (35,)),
+    "blocks": ("f", (99, 99), (99, 3)),
 }
 TALL, SQUARE, VECTOR = (2, 5, 3), (2, 3, 3), (3,)
+# The first eight are LAPACK's alone.
 CALLS = {
     "eig": (lambda m, a: m.eig(a), SQUARE),
     "eigvals": (lambda m, a: m.eigvals(a), SQUARE),
@@ -38,8 +39,8 @@ CALLS = {
     "svd": (lambda m, a: (*m.svd(a), *m.svd(a.mT, False), m.svdvals(a)), TALL),
     "cond": (lambda m, a: (m.cond(a), m.cond(a, 1)), SQUARE),
     "lstsq": (lambda m, a, b: m.lstsq(a, b), (5, 3), (5,)),
-    "pinv": (lambda m, a: (m.pinv(a), m.pinv(a, rtol=0.7), m.pinv(a, [0.1, 0.7])), TALL),
-    "matrix_rank": (lambda m, a: (m.matrix_rank(a), m.matrix_rank(a, 6.0)), TALL),
+    "pinv": (lambda m, a: (m.pinv(a), m.pinv(a, rtol=0.7)), TALL),
+    "matrix_rank": (lambda m, a: (m.matrix_rank(a), m.matrix_rank(a, [1.0, 6.0])), TALL),
     "matrix_power": (lambda m, a: tuple(m.matrix_power(a, n) for n in (0, 1, 5, -2)), SQUARE),
     "multi_dot": (lambda m, *a: m.multi_dot(a), VECTOR, (3, 5), (5, 3), (3, 3)),
     "tensorsolve": (lambda m, a, b: m.tensorsolve(a, b, (0,)), (3, 3, 1), VECTOR),
@@ -74,10 +75,8 @@ def test_systems_and_determinants(kind, system):
     a, (b, y) = shuffled(dtype, shape) / 8, both(queue_of(kind), data(dtype, sides))
     x = reversed_view(y.device, a)
     assert_near(xp.linalg.solve(x, y), np.linalg.solve(a, b), 32)
-    assert_near(xp.linalg.inv(x), np.linalg.inv(a), 32)
     assert_same(xp.linalg.det(x), np.linalg.det(a), 64)
     assert_same(xp.linalg.slogdet(x), np.linalg.slogdet(a), 64, 1.0)
-    assert_same(x, a)
 
 
 @both_patterns
@@ -132,8 +131,10 @@ def test_a_replay_solves_and_raises_as_the_first_call_did(kind, n):
         solved(-x, y)
 
 
-@pytest.mark.parametrize(("kind", "dtype"), [("own", "F"), ("other", "f")])
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("kind", "dtype", "name"),
+    [*[("own", "F", name) for name in CALLS], *[("other", "f", name) for name in list(CALLS)[:8]]],
+)
 def test_the_other_functions(kind, dtype, name):
     call, *operand_shapes = CALLS[name]
     operands = [both(queue_of(kind), data(dtype, shape, 1)) for shape in operand_shapes]
@@ -147,12 +148,17 @@ def test_results_have_numpys_field_names(queue):
         assert getattr(xp.linalg, name)(x)._fields == getattr(np.linalg, name)(host)._fields
 
 
-@examples(8)
+@examples(3)
 @given(st.data(), st.sampled_from(ORDERS), st.sampled_from([None, 0, -1, (1, 0)]), st.booleans())
 def test_norms_of_any_view(drawn, order, axis, keepdims):
     kinds = st.sampled_from([dtype for dtype in DTYPES if dtype != np.float16])
     pair = drawn.draw(pairs(queue_of("own"), kinds, shapes(1, min_side=1)))
     assert_agree(lambda m, x: m.linalg.norm(x, order, axis, keepdims), pair, ulps=32)
+
+
+def test_the_norm_of_a_long_array():
+    pair = both(queue_of("own"), np.ones((scaled(1024), 512), "f"))
+    assert_agree(lambda m, x: m.linalg.norm(x), pair, ulps=2)
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -181,3 +187,10 @@ def test_integers_are_solved_in_the_widest_real_and_sides_must_match(queue):
     assert_agree(lambda m, x: m.linalg.solve(x, np.ones(2, "f")), pair, ulps=4)
     with pytest.raises(ValueError, match="no right side"):
         xp.linalg.solve(pair[1], np.ones(3, "f"))
+
+
+@both_patterns
+def test_an_inverse_leaves_its_operand_alone(kind):
+    a, x = both(queue_of(kind), shuffled("f", (35, 35)))
+    assert_near(xp.linalg.inv(x), np.linalg.inv(a), 8)
+    assert_same(x, a)

@@ -16,6 +16,7 @@ from cffi_cl.array._core.dtypes import Rules
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.array._fusion import calls
+from cffi_cl.array._linalg import elimination
 
 UFUNCS = {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature}
 
@@ -49,6 +50,11 @@ def use_every_family(real: str) -> None:
     rng.gamma(2, size=9)
     rng.binomial(9, 0.5, 9)
     whole @ whole
+    xp.fft.irfft2(xp.fft.rfft2(x, (600, 37), (0, 1)))
+    with mock.patch.object(elimination, "refuse"):
+        for matrices in (x, x[:9, :9] * 1j):
+            xp.linalg.solve(xp.linalg.cholesky(matrices), matrices)
+            xp.linalg.det(matrices)
     xp.fuse(lambda _, r: [r.normal(size=9), r.integers(7, size=9)])(x, xp.random.default_rng(0))
     pair = cl.struct_dtype("Pair", {"low": "float", "count": "long"})
     combine = "(Pair){fmin(a.low, b.low), a.count + b.count}"

@@ -110,6 +110,13 @@ class Engine:
         self._forms.clear()
         self._programs.clear()
 
+    @property
+    def wide_group(self) -> int:
+        """Twice the usual work-group if the device allows, for work that cannot be parted."""
+        device, twice = self.queue.device, 2 * self.tuning.group
+        most = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        return twice if twice <= most else self.tuning.group
+
     def check(self, dtype: DType) -> None:
         if not self.rules.has(dtype):
             extension = "cl_khr_fp64" if dtypes.is_double(dtype) else "cles_khr_int64"

@@ -28,10 +28,9 @@ _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 _LARGEST_RADIX = 16
 _HELD_BYTES = 256
 """What a work-item may keep in registers."""
-_RUN_BYTES = 64
-"""Where a line's elements are far apart, a work-group takes this much of neighbouring lines."""
+_RUN_BYTES = 32
+"""Where a line's elements are far apart, a work-group takes at least this much across lines."""
 _LOCAL_BYTES = 48 << 10
-_GROUP_ALONG = 256
 
 
 class Transform(NamedTuple):
@@ -97,7 +96,7 @@ def plan(source: Form, target: Form, how: Transform) -> Callable[..., Array]:
     """A function of an array of the form `source`, and of the two vectors if there are weights."""
     engine, axis, real = source.engine, how.axis, dtypes.real_part(target.dtype)
     pair = np.result_type(real, np.complex64)
-    # Real and imaginary parts can take turns in local memory, where gaps add up to a quarter.
+    # Real and imaginary parts take turns in local memory, where gaps add up to a quarter.
     capacity = min(
         engine.tuning.group * _HELD_BYTES // pair.itemsize,
         _local_bytes(engine) * 4 // 5 // real.itemsize,
@@ -180,8 +179,8 @@ def _geometry(
     pitch = (pitch | is_across) if len(radices) > 1 else 1
     group, room = engine.tuning.group, _local_bytes(engine) // (pitch * real.itemsize)
     fewest = _RUN_BYTES // (2 * real.itemsize) if is_across else 1
-    items = min(length // radices[0], group // fewest)
-    lines = min(max((group if is_across else min(group, _GROUP_ALONG)) // items, 1), room)
+    items = min(length // radices[0], engine.wide_group // fewest)
+    lines = min(max((group if is_across else group // 2) // items, fewest), room)
     lines = 1 << lines.bit_length() - 1 if is_across else lines
     is_double = dtypes.is_double(real)
     defines = {
@@ -190,7 +189,6 @@ def _geometry(
         "ITEMS": items,
         "PITCH": pitch,
         "HELD": max(divide_up(length // radix, items) * radix for radix in radices),
-        "IN_HALVES": int(2 * lines > room),
         "LOADS_ACROSS": int(is_across),
         "BUTTERFLIES": " ".join(butterfly(radix, is_double) for radix in sorted({*radices})),
         "STEPS": " ".join(steps),

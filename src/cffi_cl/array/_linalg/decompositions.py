@@ -14,7 +14,7 @@ from cffi_cl.array._core.host_routines import by_numpy
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, where
 from cffi_cl.array._functions.statistical import count_nonzero
-from cffi_cl.array._linalg.operands import inexact, matrices, real_of
+from cffi_cl.array._linalg.operands import alike, matrices, real_of
 
 
 class EigResult(NamedTuple):
@@ -58,7 +58,7 @@ def eigvals(a: Operand) -> Array:
 def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """As `numpy.linalg.lstsq`."""
     x, residuals, rank, s = _on_copies(
-        functools.partial(np.linalg.lstsq, rcond=rcond), *inexact(a, b)
+        functools.partial(np.linalg.lstsq, rcond=rcond), *alike(a, b)
     )
     return x, residuals, rank, s
 

@@ -5,7 +5,6 @@ Matrices that fit a tile take one launch. Larger ones take a few for each block 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,9 +15,9 @@ from cffi_cl.array._compiler import library
 from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.engine import Engine, Plan
-from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints, divide_up, power_of_two_from
 from cffi_cl.array._functions.creation import zeros_like
+from cffi_cl.array._numpy.operands import refuse
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
@@ -28,8 +27,6 @@ _SMALL_GROUP = 64
 """Teams on matrices of their own wait for each other at barriers, so a group has few."""
 _SPAN = 64
 """A small matrix is factorized again for each so many right sides."""
-_MOST_FLAGS = 1 << 15
-"""More are not worth fetching, and are reduced first."""
 
 
 class _Kernels(NamedTuple):
@@ -38,7 +35,7 @@ class _Kernels(NamedTuple):
     teams: int
     chunk: int
     """The right sides that a team solves for at once."""
-    group: int
+    panel_group: int
     edge: int
     """A work-group of the update has this many squared work-items, with 4 by 4 elements each."""
 
@@ -69,7 +66,8 @@ def _kernels(x: Array, job: str, n: int, has_many_sides: bool = False) -> _Kerne
 
 def _plan(engine: Engine, dtype: DType, job: str, n: int, has_many_sides: bool) -> Plan:
     room = engine.tuning.local_bytes // dtype.itemsize
-    group = min(engine.tuning.group, power_of_two_from(room // 16 + 1))
+    panel_group = min(engine.wide_group, power_of_two_from(room // 16 + 1))
+    group = min(engine.tuning.group, panel_group)
 
     def most_teams(side: int) -> int:
         """Beside its tile, a team keeps up to ten columns of pivots and solved rows."""
@@ -97,12 +95,12 @@ def _plan(engine: Engine, dtype: DType, job: str, n: int, has_many_sides: bool) 
         TEAMS=teams,
         CHUNK=chunk,
         SPAN=_SPAN,
-        GROUP=group,
+        GROUP=panel_group,
         EDGE=edge,
         SLICE=depth,
         **_arithmetic(dtype),
     )
-    made = _Kernels(kernels.launch, side, teams, chunk, group, edge)
+    made = _Kernels(kernels.launch, side, teams, chunk, panel_group, edge)
     return lambda: made
 
 
@@ -118,16 +116,6 @@ def _arithmetic(dtype: DType) -> dict[str, object]:
 
 def _strided(x: Array) -> tuple[Any, ...]:
     return (x, *x._form.strides)
-
-
-def _check(failed: Array, problem: str) -> None:
-    flags = failed if failed.size <= _MOST_FLAGS else failed.any()
-    host_step(functools.partial(_raise_if_any, problem), flags)
-
-
-def _raise_if_any(problem: str, flags: Array) -> None:
-    if flags.get().any():
-        raise LinAlgError(problem)
 
 
 def cholesky(a: Array) -> Array:
@@ -147,13 +135,13 @@ def cholesky(a: Array) -> Array:
             kernels.in_teams("xp_cholesky", groups, *operands, start)
             starts = (end * n + end, end * n + start, end * n + start)
             kernels.update(rest, factor, starts, n - end, n - end, side)
-    _check(failed, "Matrix is not positive definite")
+    refuse(failed, "Matrix is not positive definite", LinAlgError)
     return factor
 
 
 def solve(a: Array, b: Array) -> Array:
     solution, _, failed = _eliminate(a, b)
-    _check(failed, "Singular matrix")
+    refuse(failed, "Singular matrix", LinAlgError)
     return solution
 
 
@@ -199,7 +187,7 @@ def _eliminate(a: Array, b: Array) -> tuple[Array, Array, Array]:
 
     for start in range(0, n, side):
         operands = (w, pivots, diagonal, failed, n, columns, start)
-        kernels.in_groups("xp_panel", kernels.group, (count, 1), *operands)
+        kernels.in_groups("xp_panel", kernels.panel_group, (count, 1), *operands)
         end = min(start + side, n)
         substitute(start, end, range(end, n), is_upper=False)
     for start in reversed(range(0, n, side)):

@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices. Those that need no singular values do not wait."""
+"""Norms of vectors and matrices."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._compiler.expression import Node, code, recipe
 from cffi_cl.array._compiler.operations import call, cast, fold_of, reduced
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.views import expand_dims, moveaxis
 from cffi_cl.array._linalg.decompositions import svdvals
+from cffi_cl.array._numpy.operands import inexact
 
-
-def _as_inexact(x: Operand) -> Array:
-    x = array_of(x)
-    return x.astype(x._engine.rules.real) if x.dtype.kind in "biu" else x
+_HOST_SIZE = 1 << 19
+"""From this many elements, NumPy's BLAS is worth a wait for the queue."""
 
 
 @expression.memoized
@@ -53,11 +53,14 @@ def vector_norm(
     ord: float | None = 2,
 ) -> Array:
     """As `numpy.linalg.vector_norm`."""
-    x = _as_inexact(x)
+    x = inexact(array_of(x))
     axes = None if axis is None else tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
     if isinstance(ord, str):
         raise ValueError(f"a vector has no norm {ord!r}")
     if ord is None or ord == 2:
+        is_whole = (axes is None or len(axes) == x.ndim) and not keepdims and x._form.is_contiguous
+        if is_whole and x.size >= _HOST_SIZE and x.dtype != dtypes.HALF and is_in_place(x._engine):
+            return by_numpy(np.linalg.norm, [x], (dtypes.real_part(x.dtype), ()))[0]
         return apply(recipe(_euclidean, axes, bool(keepdims)), None, x)
     if ord == 0:
         return (x != 0).sum(axes, dtypes.real_part(x.dtype), keepdims=keepdims)
@@ -99,7 +102,7 @@ def norm(
     keepdims: bool = False,
 ) -> Array:
     """As `numpy.linalg.norm`."""
-    x = _as_inexact(x)
+    x = inexact(array_of(x))
     if axis is None and ord is None:
         return vector_norm(x, keepdims=keepdims)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)

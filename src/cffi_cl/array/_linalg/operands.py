@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING
 from numpy.linalg import LinAlgError
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._numpy.operands import arrays_of, common_dtype, inexact
 
 if TYPE_CHECKING:
     from cffi_cl.array._functions.array_object import Array
 
 
-def inexact(*operands: Operand) -> list[Array]:
+def alike(*operands: Operand) -> list[Array]:
     """Arrays of one queue and dtype. As in NumPy, any integer counts as the widest real."""
-    arrays = [array_of(x, *operands) for x in operands]
-    rules = engine_in([x._form for x in arrays], arrays[0]._engine).rules
-    kinds = [rules.real if x.dtype.kind in "biu" else x.dtype for x in arrays]
-    for kind in kinds:
-        if kind.char not in "fdFD":
-            raise TypeError(f"linalg does not take arrays of {kind}; convert with .astype()")
-    dtype = kinds[0] if len(set(kinds)) == 1 else rules.result_type(*kinds)
+    arrays = [inexact(x) for x in arrays_of(*operands)]
+    engine_in([x._form for x in arrays], arrays[0]._engine)  # It raises if the queues differ.
+    for x in arrays:
+        if x.dtype.char not in "fdFD":
+            raise TypeError(f"linalg does not take arrays of {x.dtype}; convert with .astype()")
+    dtype = common_dtype(*arrays)
     return [x if x.dtype == dtype else x.astype(dtype) for x in arrays]
 
 
@@ -37,7 +36,7 @@ def check_matrices(x: Array, is_square: bool = False) -> Array:
 
 
 def matrices(a: Operand, is_square: bool = False) -> Array:
-    return check_matrices(inexact(a)[0], is_square)
+    return check_matrices(alike(a)[0], is_square)
 
 
 def real_of(x: Array) -> DType:

@@ -13,6 +13,7 @@ from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._linalg.operands import check_matrices
 from cffi_cl.array._numpy import matrices
+from cffi_cl.array._numpy.operands import arrays_of
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -25,17 +26,17 @@ def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Array:
     """As `numpy.linalg.diagonal`."""
-    return views.diagonal(views.moveaxis(array_of(x), (-2, -1), (0, 1)), offset)
+    return views.diagonal(array_of(x), offset, -2, -1)
 
 
 def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """As `numpy.linalg.trace`."""
-    return diagonal(x, offset=offset).sum(-1, dtype)
+    return matrices.trace(x, offset, -2, -1, dtype)
 
 
 def outer(x1: Operand, x2: Operand, /) -> Array:
     """As `numpy.linalg.outer`."""
-    a, b = array_of(x1, x2), array_of(x2, x1)
+    a, b = arrays_of(x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"this takes two vectors, and the shapes are {a.shape} and {b.shape}")
     return a[:, None] * b
@@ -43,7 +44,7 @@ def outer(x1: Operand, x2: Operand, /) -> Array:
 
 def multi_dot(arrays: Sequence[Operand], *, out: Array | None = None) -> Array:
     """As `numpy.linalg.multi_dot`."""
-    factors = [array_of(x, *arrays) for x in arrays]
+    factors = arrays_of(*arrays)
     if len(factors) < 2:
         raise ValueError("a product takes at least two arrays")
     if len(factors) == 2:

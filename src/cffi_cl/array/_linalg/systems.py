@@ -18,7 +18,7 @@ from cffi_cl.array._functions.creation import eye
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._linalg import elimination
-from cffi_cl.array._linalg.operands import check_matrices, inexact, matrices, real_of
+from cffi_cl.array._linalg.operands import alike, check_matrices, matrices, real_of
 
 
 class SlogdetResult(NamedTuple):
@@ -57,7 +57,7 @@ def cholesky(a: Operand, /, *, upper: bool = False) -> Array:
 
 def solve(a: Operand, b: Operand) -> Array:
     """As `numpy.linalg.solve`; it waits, to learn whether to raise."""
-    left, right = inexact(a, b)
+    left, right = alike(a, b)
     n, is_vector = check_matrices(left, is_square=True).shape[-1], right.ndim == 1
     if right.shape[-2:][:1] != (n,):
         raise ValueError(f"matrices of shape {left.shape} have no right side of {right.shape}")
@@ -113,7 +113,7 @@ def matrix_power(a: Operand, n: int) -> Array:
 
 def tensorsolve(a: Operand, b: Operand, axes: Sequence[int] | None = None) -> Array:
     """As `numpy.linalg.tensorsolve`."""
-    left, right = inexact(a, b)
+    left, right = alike(a, b)
     left = left if axes is None else moveaxis(left, axes, range(-len(axes), 0))
     shape = left.shape[right.ndim :]
     return solve(left.reshape(right.size, math.prod(shape)), right.ravel()).reshape(shape)

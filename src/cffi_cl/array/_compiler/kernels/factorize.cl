@@ -19,12 +19,16 @@ COMPLEX_FUNCTIONS
 #define REAL_PART(a) (a).x
 #define CONJUGATE(a) ((a) * (T)(1, -1))
 #define SIZE(a) (fabs((a).x) + fabs((a).y))
+#define ABSOLUTE(a) hypot((a).x, (a).y)
+#define SCALED(a, power) (T)(ldexp((a).x, power), ldexp((a).y, power))
 #define LESS_PRODUCT(c, a, b) (c - (a).x * (b) - (a).y * (T)(-(b).y, (b).x))
 #else
 #define AS_T(real) (T)(real)
 #define REAL_PART(a) (a)
 #define CONJUGATE(a) (a)
 #define SIZE(a) fabs(a)
+#define ABSOLUTE(a) fabs(a)
+#define SCALED(a, power) ldexp(a, power)
 #define LESS_PRODUCT(c, a, b) (c - (a) * (b))
 #define MULTIPLY(a, b) ((a) * (b))
 #define DIVIDE(a, b) ((a) / (b))
@@ -280,13 +284,13 @@ kernel void xp_determinant(
         T pivot = diagonal[diagonal_at + matrix * n + j];
         int own, joint;
         frexp(SIZE(pivot), &own);
-        fraction = MULTIPLY(fraction, ldexp(pivot, -own));
+        fraction = MULTIPLY(fraction, SCALED(pivot, -own));
         frexp(SIZE(fraction), &joint);
-        fraction = ldexp(fraction, -joint);
+        fraction = SCALED(fraction, -joint);
         exponent += own + joint;
     }
-    R size = length(fraction);
-    product[product_at + matrix] = size == 0 ? 0 : ldexp(fraction, clamp(exponent, -9999, 9999));
+    R size = ABSOLUTE(fraction);
+    product[product_at + matrix] = size == 0 ? 0 : SCALED(fraction, clamp(exponent, -9999, 9999));
     sign[sign_at + matrix] = size == 0 ? 0 : IS_COMPLEX ? fraction / size : AS_T(REAL_PART(fraction) < 0 ? -1 : 1);
     logarithm[logarithm_at + matrix] = log(2 * size) + (exponent - 1) * LOG_2;
 }
@@ -314,12 +318,8 @@ kernel __attribute__((reqd_work_group_size(EDGE * EDGE, 1, 1))) void xp_update(
     a += a_at + (matrix * lines + top) * n + a_from;
     c += c_at + (matrix * lines + top + y) * n + c_from + left + x;
 #define EACH_OWN UNROLLED(i, 4) UNROLLED(j, 4)
-#define IS_INSIDE (y + i * EDGE < rows && x + j * EDGE < columns)
     T sums[4][4];
-    EACH_OWN {
-        sums[i][j] = 0;
-        if (IS_INSIDE) sums[i][j] = c[(i * n + j) * EDGE];
-    }
+    EACH_OWN sums[i][j] = 0;
     for (int done = 0; done < depth; done += SLICE) {
         UNROLLED(k, SLICE * 4 / EDGE) {
             int at = id + k * EDGE * EDGE, s = at % SLICE, line = at / SLICE;
@@ -335,7 +335,9 @@ kernel __attribute__((reqd_work_group_size(EDGE * EDGE, 1, 1))) void xp_update(
             sums[i][j] = LESS_PRODUCT(sums[i][j], b_slice[s][x + j * EDGE], a_slice[s][y + i * EDGE]);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    EACH_OWN if (IS_INSIDE) c[(i * n + j) * EDGE] = sums[i][j];
+#define IF_INSIDE if (y + i * EDGE < rows && x + j * EDGE < columns)
+    EACH_OWN IF_INSIDE sums[i][j] += c[(i * n + j) * EDGE];  // All the loads go before any store.
+    EACH_OWN IF_INSIDE c[(i * n + j) * EDGE] = sums[i][j];
 }
 
 #endif

@@ -65,22 +65,17 @@ BUTTERFLIES
     xp_butterfly##radix(held + b * radix); }}
 
 // Through local memory, with a gap after each transform so that work-items meet different banks.
+// The real parts go first and then the imaginary, so that twice as many numbers fit.
 #define SPACED(place, run, gap) ((place) + (place) / (run) * gap)
 #define PASS_ON(member, radix, done, gap, next) \
     EACH_ELEMENT(radix, done > 1) \
-        shared[slot[done > 1]][j / done * (done * radix + gap) + j % done + k * done] = OWN(radix) member; }}} \
+        shared[slot[done > 1]][j / done * (done * radix + gap) + j % done + k * done] = OWN(radix).member; }}} \
     barrier(CLK_LOCAL_MEM_FENCE); \
     EACH_ELEMENT(next, 1) \
-        OWN(next) member = shared[slot[1]][SPACED(j, done * radix, gap) + k * SPACED(LENGTH / next, done * radix, gap)]; }}}
+        OWN(next).member = shared[slot[1]][SPACED(j, done * radix, gap) + k * SPACED(LENGTH / next, done * radix, gap)]; }}}
 #define AFTER_READS barrier(CLK_LOCAL_MEM_FENCE);
-#if IN_HALVES
-#define SHARED R
 #define EXCHANGE(radix, done, gap, next) \
-    PASS_ON(.x, radix, done, gap, next) AFTER_READS PASS_ON(.y, radix, done, gap, next)
-#else
-#define SHARED T
-#define EXCHANGE(radix, done, gap, next) PASS_ON(.xy, radix, done, gap, next)
-#endif
+    PASS_ON(x, radix, done, gap, next) AFTER_READS PASS_ON(y, radix, done, gap, next)
 
 #define STORE(radix) EACH_ELEMENT(radix, 1) \
     INDEX place = (part[1] - phase[1]) * LENGTH + phase[1] + (j + k * (LENGTH / radix)) * span; \
@@ -115,7 +110,7 @@ kernel __attribute__((reqd_work_group_size(LINES * ITEMS, 1, 1))) void xp_fft(
     INDEX lines, INDEX inner, INDEX parts, INDEX span, INDEX x_outer, INDEX x_step, INDEX x_inner,
     INDEX given, INDEX period, INDEX kept, INDEX weights, R x_sign, R y_sign, R scale, R unit
 ) {
-    volatile local SHARED shared[LINES][PITCH];  // Or a driver may load again after a barrier.
+    volatile local R shared[LINES][PITCH];  // Or a driver may load again after a barrier.
     if (!LOADS_ACROSS) inner = parts = 1;
     if (!IS_LATER_PASS) span = unit = 1;
     uint id = get_local_id(0), slot[2], item[2];
