@@ -42,6 +42,7 @@ nav:
       - kernels.md
       - arrays.md
       - fusing.md
+      - linalg-fft.md
       - errors.md
       - commands.md
       - ecosystem.md

@@ -21,7 +21,7 @@ class Case(NamedTuple):
 def cases(is_gpu: bool) -> Iterator[Case]:
     count, n, batch = (2**24, 2000, 20_000) if is_gpu else (2**20, 1000, 1000)
     yield Case("fft.fft2", "F", [(2048, 2048)], 0.5)
-    for length in (16, 64, 256, 1024, 4096, 8192, 2**14, 2**16, 2**20):
+    for length in (16, 64, 256, 1024, 4096, 8192, 2**14, 2**15, 2**16, 2**20):
         yield Case("fft.fft", "F", [(count // length, length)], 0.7)
     for length in (1024, 4096):
         yield Case("fft.fft", "D", [(count // length, length)], 0.7)
@@ -46,10 +46,10 @@ def cases(is_gpu: bool) -> Iterator[Case]:
 
 def operands(case: Case) -> list[np.ndarray]:
     rng, dtype = np.random.default_rng(0), np.dtype(case.dtype)
-    hosts = [
-        rng.random((*shape, 1 + (dtype.kind == "c")), dtype.char.lower()).view(dtype)[..., 0] - 0.5
-        for shape in case.shapes
+    parts = [
+        rng.random((*shape, 1 + (dtype.kind == "c")), dtype.char.lower()) for shape in case.shapes
     ]
+    hosts = [(part - 0.5).view(dtype)[..., 0] for part in parts]
     a, n = hosts[0], hosts[0].shape[-1]
     if case.function.startswith("linalg") and a.ndim > 1:
         a += n * np.eye(n, dtype=dtype)
