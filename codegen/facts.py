@@ -23,3 +23,4 @@ VARYING: list[str] = _QUERIES["varying"]
 NULLABLE: list[str] = _QUERIES["nullable"]
 ATTRIBUTES: dict[str, str] = _QUERIES["attributes"]
 WRAPPERS: dict[str, str] = _QUERIES["wrappers"]
+MEANINGS: dict[str, str] = {f"CL_{name}": text for name, text in _load("meanings.toml").items()}

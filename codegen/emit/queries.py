@@ -1,5 +1,6 @@
 """A class of typed properties per `clGet*Info` function, and the structs that they give."""
 
+import textwrap
 from collections.abc import Iterator
 
 from codegen import facts
@@ -37,7 +38,10 @@ def module(model: Model) -> Iterator[str]:
             options = [f"{flag}=True" for flag in ("many", "varies") if getattr(query, flag)]
             options += [f'group="{query.ctype}"'] if query.form == "enum" else []
             call = ", ".join([literal(constant.value), *(f'"{a}"' for a in arguments), *options])
-            yield f"    {query.attribute}: Query[{_result(query)}] = Query({call})"
+            # `help()` reads the argument. Editors and the reference read the string below it.
+            doc = _docstring(query)
+            yield f"    {query.attribute}: Query[{_result(query)}] = Query({call}, doc={doc!r})"
+            yield '    """{}"""'.format(doc.replace("\n", "\n    ").replace("    \n", "\n"))
 
 
 def structs(model: Model) -> Iterator[str]:
@@ -61,6 +65,17 @@ def structs(model: Model) -> Iterator[str]:
     yield "\n\nBY_CTYPE: dict[str, tuple[type, tuple[str, ...]]] = {"
     yield from table
     yield "}"
+
+
+def _docstring(query: Query) -> str:
+    name, needs = query.constant.name, query.constant.needs
+    since = f"OpenCL {needs}" if needs[0].isdigit() else f"`{needs}`"
+    meaning = facts.MEANINGS.get(name) or facts.MEANINGS.get(name.removesuffix("_KHR"))
+    if not meaning:
+        result = _result(query).replace("structs.", "")
+        return textwrap.fill(f"The `{result}` that the driver gives for `{name}`, of {since}.", 88)
+    origin = f"The query is `{name}`" + ("." if needs == "1.0" else f", of {since}.")
+    return f"{textwrap.fill(meaning, 88, break_on_hyphens=False)}\n\n{origin}"
 
 
 def _storage(model: Model, query: Query) -> str:

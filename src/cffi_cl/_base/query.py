@@ -49,10 +49,12 @@ class Query(Generic[_Result_co]):
         many: bool = False,
         varies: bool = False,
         group: str = "",
+        doc: str = "",
     ) -> None:
         self.code = code
         self.getter = getter
-        self.name = self.__doc__ = name
+        self.name = name
+        self.__doc__ = doc
         self.needs = needs
         self.ctype = ctype
         self.form = form
@@ -60,6 +62,9 @@ class Query(Generic[_Result_co]):
         # Each answer that is a counted object is the caller's own reference, to close.
         self.is_fixed = not varies and (form != "handle" or ctype.endswith("_id"))
         self.group = group
+
+    def __repr__(self) -> str:
+        return f"<query {self.name}>"
 
     def __set_name__(self, owner: type, attribute: str) -> None:
         self.attribute = attribute

@@ -22,544 +22,1707 @@ if TYPE_CHECKING:
 class PlatformQueries(Queryable):
     """What clGetPlatformInfo answers."""
 
-    profile: Query[str] = Query(0x900, "clGetPlatformInfo", "CL_PLATFORM_PROFILE", "1.0", "char", "text")
-    version: Query[str] = Query(0x901, "clGetPlatformInfo", "CL_PLATFORM_VERSION", "1.0", "char", "text")
-    name: Query[str] = Query(0x902, "clGetPlatformInfo", "CL_PLATFORM_NAME", "1.0", "char", "text")
-    vendor: Query[str] = Query(0x903, "clGetPlatformInfo", "CL_PLATFORM_VENDOR", "1.0", "char", "text")
-    extensions: Query[frozenset[str]] = Query(0x904, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS", "1.0", "char", "words")
-    host_timer_resolution: Query[int] = Query(0x905, "clGetPlatformInfo", "CL_PLATFORM_HOST_TIMER_RESOLUTION", "2.1", "cl_ulong", "int")
-    numeric_version: Query[Version] = Query(0x906, "clGetPlatformInfo", "CL_PLATFORM_NUMERIC_VERSION", "3.0", "cl_uint", "version")
-    extensions_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x907, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True)
-    command_buffer_capabilities_khr: Query[enums.PlatformCommandBufferCapabilitiesKhr] = Query(0x908, "clGetPlatformInfo", "CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR", "cl_khr_command_buffer_multi_device", "cl_platform_command_buffer_capabilities_khr", "enum", group="cl_platform_command_buffer_capabilities_khr")
-    icd_suffix_khr: Query[str] = Query(0x920, "clGetPlatformInfo", "CL_PLATFORM_ICD_SUFFIX_KHR", "cl_khr_icd", "char", "text")
-    unloadable_khr: Query[bool] = Query(0x921, "clGetPlatformInfo", "CL_PLATFORM_UNLOADABLE_KHR", "cl_khr_icd_unloadable", "cl_bool", "bool")
-    numeric_version_khr: Query[Version] = Query(0x906, "clGetPlatformInfo", "CL_PLATFORM_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version")
-    extensions_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x907, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True)
-    external_memory_import_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x2044, "clGetPlatformInfo", "CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr")
-    semaphore_import_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x2037, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr")
-    semaphore_export_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x2038, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr")
-    semaphore_types_khr: Query[tuple[enums.SemaphoreTypeKhr, ...]] = Query(0x2036, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_TYPES_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", many=True, group="cl_semaphore_type_khr")
-    svm_type_capabilities_khr: Query[tuple[enums.SvmCapabilitiesKhr, ...]] = Query(0x909, "clGetPlatformInfo", "CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", many=True, group="cl_svm_capabilities_khr")
+    profile: Query[str] = Query(0x900, "clGetPlatformInfo", "CL_PLATFORM_PROFILE", "1.0", "char", "text", doc='`"FULL_PROFILE"`, or `"EMBEDDED_PROFILE"` for the reduced form of OpenCL.\n\nThe query is `CL_PLATFORM_PROFILE`.')
+    """`"FULL_PROFILE"`, or `"EMBEDDED_PROFILE"` for the reduced form of OpenCL.
+
+    The query is `CL_PLATFORM_PROFILE`."""
+    version: Query[str] = Query(0x901, "clGetPlatformInfo", "CL_PLATFORM_VERSION", "1.0", "char", "text", doc='Text such as `"OpenCL 3.0 PoCL 3.1"`. `opencl_version` gives the number in it.\n\nThe query is `CL_PLATFORM_VERSION`.')
+    """Text such as `"OpenCL 3.0 PoCL 3.1"`. `opencl_version` gives the number in it.
+
+    The query is `CL_PLATFORM_VERSION`."""
+    name: Query[str] = Query(0x902, "clGetPlatformInfo", "CL_PLATFORM_NAME", "1.0", "char", "text", doc="The driver's name.\n\nThe query is `CL_PLATFORM_NAME`.")
+    """The driver's name.
+
+    The query is `CL_PLATFORM_NAME`."""
+    vendor: Query[str] = Query(0x903, "clGetPlatformInfo", "CL_PLATFORM_VENDOR", "1.0", "char", "text", doc="The name of the driver's maker.\n\nThe query is `CL_PLATFORM_VENDOR`.")
+    """The name of the driver's maker.
+
+    The query is `CL_PLATFORM_VENDOR`."""
+    extensions: Query[frozenset[str]] = Query(0x904, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS", "1.0", "char", "words", doc='The names of the extensions that every device of the platform has.\n\nThe query is `CL_PLATFORM_EXTENSIONS`.')
+    """The names of the extensions that every device of the platform has.
+
+    The query is `CL_PLATFORM_EXTENSIONS`."""
+    host_timer_resolution: Query[int] = Query(0x905, "clGetPlatformInfo", "CL_PLATFORM_HOST_TIMER_RESOLUTION", "2.1", "cl_ulong", "int", doc='The step of `Device.host_timer()`, in nanoseconds. It is 0 if the platform has no such\nclock.\n\nThe query is `CL_PLATFORM_HOST_TIMER_RESOLUTION`, of OpenCL 2.1.')
+    """The step of `Device.host_timer()`, in nanoseconds. It is 0 if the platform has no such
+    clock.
+
+    The query is `CL_PLATFORM_HOST_TIMER_RESOLUTION`, of OpenCL 2.1."""
+    numeric_version: Query[Version] = Query(0x906, "clGetPlatformInfo", "CL_PLATFORM_NUMERIC_VERSION", "3.0", "cl_uint", "version", doc='The version of OpenCL that the platform implements, with its patch number.\n\nThe query is `CL_PLATFORM_NUMERIC_VERSION`, of OpenCL 3.0.')
+    """The version of OpenCL that the platform implements, with its patch number.
+
+    The query is `CL_PLATFORM_NUMERIC_VERSION`, of OpenCL 3.0."""
+    extensions_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x907, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True, doc="The name and version of each of the platform's extensions.\n\nThe query is `CL_PLATFORM_EXTENSIONS_WITH_VERSION`, of OpenCL 3.0.")
+    """The name and version of each of the platform's extensions.
+
+    The query is `CL_PLATFORM_EXTENSIONS_WITH_VERSION`, of OpenCL 3.0."""
+    command_buffer_capabilities_khr: Query[enums.PlatformCommandBufferCapabilitiesKhr] = Query(0x908, "clGetPlatformInfo", "CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR", "cl_khr_command_buffer_multi_device", "cl_platform_command_buffer_capabilities_khr", "enum", group="cl_platform_command_buffer_capabilities_khr", doc='What a command buffer that spans several devices can do.\n\nThe query is `CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR`, of `cl_khr_command_buffer_multi_device`.')
+    """What a command buffer that spans several devices can do.
+
+    The query is `CL_PLATFORM_COMMAND_BUFFER_CAPABILITIES_KHR`, of `cl_khr_command_buffer_multi_device`."""
+    icd_suffix_khr: Query[str] = Query(0x920, "clGetPlatformInfo", "CL_PLATFORM_ICD_SUFFIX_KHR", "cl_khr_icd", "char", "text", doc="The suffix by which the loader tells this driver's extension functions from others.\n\nThe query is `CL_PLATFORM_ICD_SUFFIX_KHR`, of `cl_khr_icd`.")
+    """The suffix by which the loader tells this driver's extension functions from others.
+
+    The query is `CL_PLATFORM_ICD_SUFFIX_KHR`, of `cl_khr_icd`."""
+    unloadable_khr: Query[bool] = Query(0x921, "clGetPlatformInfo", "CL_PLATFORM_UNLOADABLE_KHR", "cl_khr_icd_unloadable", "cl_bool", "bool", doc="Whether the loader may unload the driver's library.\n\nThe query is `CL_PLATFORM_UNLOADABLE_KHR`, of `cl_khr_icd_unloadable`.")
+    """Whether the loader may unload the driver's library.
+
+    The query is `CL_PLATFORM_UNLOADABLE_KHR`, of `cl_khr_icd_unloadable`."""
+    numeric_version_khr: Query[Version] = Query(0x906, "clGetPlatformInfo", "CL_PLATFORM_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version", doc='The version of OpenCL that the platform implements, with its patch number.\n\nThe query is `CL_PLATFORM_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The version of OpenCL that the platform implements, with its patch number.
+
+    The query is `CL_PLATFORM_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    extensions_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x907, "clGetPlatformInfo", "CL_PLATFORM_EXTENSIONS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True, doc="The name and version of each of the platform's extensions.\n\nThe query is `CL_PLATFORM_EXTENSIONS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`.")
+    """The name and version of each of the platform's extensions.
+
+    The query is `CL_PLATFORM_EXTENSIONS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    external_memory_import_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x2044, "clGetPlatformInfo", "CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr", doc="The kinds of handle through which all of its devices can use another API's memory.\n\nThe query is `CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`.")
+    """The kinds of handle through which all of its devices can use another API's memory.
+
+    The query is `CL_PLATFORM_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`."""
+    semaphore_import_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x2037, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr", doc="The kinds of handle through which all of its devices can use another API's semaphores.\n\nThe query is `CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`.")
+    """The kinds of handle through which all of its devices can use another API's semaphores.
+
+    The query is `CL_PLATFORM_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`."""
+    semaphore_export_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x2038, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr", doc='The kinds of handle through which all of its devices can give semaphores to another API.\n\nThe query is `CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`.')
+    """The kinds of handle through which all of its devices can give semaphores to another API.
+
+    The query is `CL_PLATFORM_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`."""
+    semaphore_types_khr: Query[tuple[enums.SemaphoreTypeKhr, ...]] = Query(0x2036, "clGetPlatformInfo", "CL_PLATFORM_SEMAPHORE_TYPES_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", many=True, group="cl_semaphore_type_khr", doc='The kinds of semaphore that all of its devices have.\n\nThe query is `CL_PLATFORM_SEMAPHORE_TYPES_KHR`, of `cl_khr_semaphore`.')
+    """The kinds of semaphore that all of its devices have.
+
+    The query is `CL_PLATFORM_SEMAPHORE_TYPES_KHR`, of `cl_khr_semaphore`."""
+    svm_type_capabilities_khr: Query[tuple[enums.SvmCapabilitiesKhr, ...]] = Query(0x909, "clGetPlatformInfo", "CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", many=True, group="cl_svm_capabilities_khr", doc="What each of the platform's kinds of shared virtual memory can do.\n\nThe query is `CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR`, of `cl_khr_unified_svm`.")
+    """What each of the platform's kinds of shared virtual memory can do.
+
+    The query is `CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR`, of `cl_khr_unified_svm`."""
 
 
 class DeviceQueries(Queryable):
     """What clGetDeviceInfo answers."""
 
-    type: Query[enums.DeviceType] = Query(0x1000, "clGetDeviceInfo", "CL_DEVICE_TYPE", "1.0", "cl_device_type", "enum", group="cl_device_type")
-    vendor_id: Query[int] = Query(0x1001, "clGetDeviceInfo", "CL_DEVICE_VENDOR_ID", "1.0", "cl_uint", "int")
-    max_compute_units: Query[int] = Query(0x1002, "clGetDeviceInfo", "CL_DEVICE_MAX_COMPUTE_UNITS", "1.0", "cl_uint", "int")
-    max_work_item_dimensions: Query[int] = Query(0x1003, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS", "1.0", "cl_uint", "int")
-    max_work_group_size: Query[int] = Query(0x1004, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZE", "1.0", "size_t", "int")
-    max_work_group_sizes: Query[tuple[int, ...]] = Query(0x1005, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZES", "3.1", "size_t", "int", many=True)
-    preferred_vector_width_char: Query[int] = Query(0x1006, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR", "1.0", "cl_uint", "int")
-    preferred_vector_width_short: Query[int] = Query(0x1007, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT", "1.0", "cl_uint", "int")
-    preferred_vector_width_int: Query[int] = Query(0x1008, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT", "1.0", "cl_uint", "int")
-    preferred_vector_width_long: Query[int] = Query(0x1009, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG", "1.0", "cl_uint", "int")
-    preferred_vector_width_float: Query[int] = Query(0x100A, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT", "1.0", "cl_uint", "int")
-    preferred_vector_width_double: Query[int] = Query(0x100B, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE", "1.0", "cl_uint", "int")
-    max_clock_frequency: Query[int] = Query(0x100C, "clGetDeviceInfo", "CL_DEVICE_MAX_CLOCK_FREQUENCY", "1.0", "cl_uint", "int")
-    address_bits: Query[int] = Query(0x100D, "clGetDeviceInfo", "CL_DEVICE_ADDRESS_BITS", "1.0", "cl_uint", "int")
-    max_read_image_args: Query[int] = Query(0x100E, "clGetDeviceInfo", "CL_DEVICE_MAX_READ_IMAGE_ARGS", "1.0", "cl_uint", "int")
-    max_write_image_args: Query[int] = Query(0x100F, "clGetDeviceInfo", "CL_DEVICE_MAX_WRITE_IMAGE_ARGS", "1.0", "cl_uint", "int")
-    max_mem_alloc_size: Query[int] = Query(0x1010, "clGetDeviceInfo", "CL_DEVICE_MAX_MEM_ALLOC_SIZE", "1.0", "cl_ulong", "int")
-    image2d_max_width: Query[int] = Query(0x1011, "clGetDeviceInfo", "CL_DEVICE_IMAGE2D_MAX_WIDTH", "1.0", "size_t", "int")
-    image2d_max_height: Query[int] = Query(0x1012, "clGetDeviceInfo", "CL_DEVICE_IMAGE2D_MAX_HEIGHT", "1.0", "size_t", "int")
-    image3d_max_width: Query[int] = Query(0x1013, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_WIDTH", "1.0", "size_t", "int")
-    image3d_max_height: Query[int] = Query(0x1014, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_HEIGHT", "1.0", "size_t", "int")
-    image3d_max_depth: Query[int] = Query(0x1015, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_DEPTH", "1.0", "size_t", "int")
-    image_support: Query[bool] = Query(0x1016, "clGetDeviceInfo", "CL_DEVICE_IMAGE_SUPPORT", "1.0", "cl_bool", "bool")
-    max_parameter_size: Query[int] = Query(0x1017, "clGetDeviceInfo", "CL_DEVICE_MAX_PARAMETER_SIZE", "1.0", "size_t", "int")
-    max_samplers: Query[int] = Query(0x1018, "clGetDeviceInfo", "CL_DEVICE_MAX_SAMPLERS", "1.0", "cl_uint", "int")
-    mem_base_addr_align: Query[int] = Query(0x1019, "clGetDeviceInfo", "CL_DEVICE_MEM_BASE_ADDR_ALIGN", "1.0", "cl_uint", "int")
-    min_data_type_align_size: Query[int] = Query(0x101A, "clGetDeviceInfo", "CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE", "1.0", "cl_uint", "int")
-    single_fp_config: Query[enums.DeviceFpConfig] = Query(0x101B, "clGetDeviceInfo", "CL_DEVICE_SINGLE_FP_CONFIG", "1.0", "cl_device_fp_config", "enum", group="cl_device_fp_config")
-    global_mem_cache_type: Query[enums.DeviceMemCacheType] = Query(0x101C, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHE_TYPE", "1.0", "cl_device_mem_cache_type", "enum", group="cl_device_mem_cache_type")
-    global_mem_cacheline_size: Query[int] = Query(0x101D, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE", "1.0", "cl_uint", "int")
-    global_mem_cache_size: Query[int] = Query(0x101E, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE", "1.0", "cl_ulong", "int")
-    global_mem_size: Query[int] = Query(0x101F, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_SIZE", "1.0", "cl_ulong", "int")
-    max_constant_buffer_size: Query[int] = Query(0x1020, "clGetDeviceInfo", "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE", "1.0", "cl_ulong", "int")
-    max_constant_args: Query[int] = Query(0x1021, "clGetDeviceInfo", "CL_DEVICE_MAX_CONSTANT_ARGS", "1.0", "cl_uint", "int")
-    local_mem_type: Query[enums.DeviceLocalMemType] = Query(0x1022, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_TYPE", "1.0", "cl_device_local_mem_type", "enum", group="cl_device_local_mem_type")
-    local_mem_size: Query[int] = Query(0x1023, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_SIZE", "1.0", "cl_ulong", "int")
-    error_correction_support: Query[bool] = Query(0x1024, "clGetDeviceInfo", "CL_DEVICE_ERROR_CORRECTION_SUPPORT", "1.0", "cl_bool", "bool")
-    profiling_timer_resolution: Query[int] = Query(0x1025, "clGetDeviceInfo", "CL_DEVICE_PROFILING_TIMER_RESOLUTION", "1.0", "size_t", "int")
-    endian_little: Query[bool] = Query(0x1026, "clGetDeviceInfo", "CL_DEVICE_ENDIAN_LITTLE", "1.0", "cl_bool", "bool")
-    available: Query[bool] = Query(0x1027, "clGetDeviceInfo", "CL_DEVICE_AVAILABLE", "1.0", "cl_bool", "bool", varies=True)
-    compiler_available: Query[bool] = Query(0x1028, "clGetDeviceInfo", "CL_DEVICE_COMPILER_AVAILABLE", "1.0", "cl_bool", "bool")
-    execution_capabilities: Query[enums.DeviceExecCapabilities] = Query(0x1029, "clGetDeviceInfo", "CL_DEVICE_EXECUTION_CAPABILITIES", "1.0", "cl_device_exec_capabilities", "enum", group="cl_device_exec_capabilities")
-    queue_on_host_properties: Query[enums.CommandQueueProperties] = Query(0x102A, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_HOST_PROPERTIES", "2.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
-    name: Query[str] = Query(0x102B, "clGetDeviceInfo", "CL_DEVICE_NAME", "1.0", "char", "text")
-    vendor: Query[str] = Query(0x102C, "clGetDeviceInfo", "CL_DEVICE_VENDOR", "1.0", "char", "text")
-    driver_version: Query[str] = Query(0x102D, "clGetDeviceInfo", "CL_DRIVER_VERSION", "1.0", "char", "text")
-    profile: Query[str] = Query(0x102E, "clGetDeviceInfo", "CL_DEVICE_PROFILE", "1.0", "char", "text")
-    version: Query[str] = Query(0x102F, "clGetDeviceInfo", "CL_DEVICE_VERSION", "1.0", "char", "text")
-    extensions: Query[frozenset[str]] = Query(0x1030, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS", "1.0", "char", "words")
-    platform: Query[Platform] = Query(0x1031, "clGetDeviceInfo", "CL_DEVICE_PLATFORM", "1.0", "cl_platform_id", "handle")
-    double_fp_config: Query[enums.DeviceFpConfig] = Query(0x1032, "clGetDeviceInfo", "CL_DEVICE_DOUBLE_FP_CONFIG", "1.2", "cl_device_fp_config", "enum", group="cl_device_fp_config")
-    preferred_vector_width_half: Query[int] = Query(0x1034, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF", "1.1", "cl_uint", "int")
-    host_unified_memory: Query[bool] = Query(0x1035, "clGetDeviceInfo", "CL_DEVICE_HOST_UNIFIED_MEMORY", "1.1", "cl_bool", "bool")
-    native_vector_width_char: Query[int] = Query(0x1036, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR", "1.1", "cl_uint", "int")
-    native_vector_width_short: Query[int] = Query(0x1037, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT", "1.1", "cl_uint", "int")
-    native_vector_width_int: Query[int] = Query(0x1038, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_INT", "1.1", "cl_uint", "int")
-    native_vector_width_long: Query[int] = Query(0x1039, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG", "1.1", "cl_uint", "int")
-    native_vector_width_float: Query[int] = Query(0x103A, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT", "1.1", "cl_uint", "int")
-    native_vector_width_double: Query[int] = Query(0x103B, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE", "1.1", "cl_uint", "int")
-    native_vector_width_half: Query[int] = Query(0x103C, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF", "1.1", "cl_uint", "int")
-    opencl_c_version: Query[str] = Query(0x103D, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_VERSION", "1.1", "char", "text")
-    linker_available: Query[bool] = Query(0x103E, "clGetDeviceInfo", "CL_DEVICE_LINKER_AVAILABLE", "1.2", "cl_bool", "bool")
-    built_in_kernels: Query[str] = Query(0x103F, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS", "1.2", "char", "text")
-    image_max_buffer_size: Query[int] = Query(0x1040, "clGetDeviceInfo", "CL_DEVICE_IMAGE_MAX_BUFFER_SIZE", "1.2", "size_t", "int")
-    image_max_array_size: Query[int] = Query(0x1041, "clGetDeviceInfo", "CL_DEVICE_IMAGE_MAX_ARRAY_SIZE", "1.2", "size_t", "int")
-    parent_device: Query[Device | None] = Query(0x1042, "clGetDeviceInfo", "CL_DEVICE_PARENT_DEVICE", "1.2", "cl_device_id", "handle")
-    partition_max_sub_devices: Query[int] = Query(0x1043, "clGetDeviceInfo", "CL_DEVICE_PARTITION_MAX_SUB_DEVICES", "1.2", "cl_uint", "int")
-    partition_properties: Query[tuple[enums.DevicePartitionProperty, ...]] = Query(0x1044, "clGetDeviceInfo", "CL_DEVICE_PARTITION_PROPERTIES", "1.2", "cl_device_partition_property", "enum", many=True, group="cl_device_partition_property")
-    partition_affinity_domain: Query[enums.DeviceAffinityDomain] = Query(0x1045, "clGetDeviceInfo", "CL_DEVICE_PARTITION_AFFINITY_DOMAIN", "1.2", "cl_device_affinity_domain", "enum", group="cl_device_affinity_domain")
-    partition_type: Query[tuple[int, ...]] = Query(0x1046, "clGetDeviceInfo", "CL_DEVICE_PARTITION_TYPE", "1.2", "intptr_t", "int", many=True)
-    reference_count: Query[int] = Query(0x1047, "clGetDeviceInfo", "CL_DEVICE_REFERENCE_COUNT", "1.2", "cl_uint", "int", varies=True)
-    preferred_interop_user_sync: Query[bool] = Query(0x1048, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_INTEROP_USER_SYNC", "1.2", "cl_bool", "bool")
-    printf_buffer_size: Query[int] = Query(0x1049, "clGetDeviceInfo", "CL_DEVICE_PRINTF_BUFFER_SIZE", "1.2", "size_t", "int")
-    image_pitch_alignment: Query[int] = Query(0x104A, "clGetDeviceInfo", "CL_DEVICE_IMAGE_PITCH_ALIGNMENT", "2.0", "cl_uint", "int")
-    image_base_address_alignment: Query[int] = Query(0x104B, "clGetDeviceInfo", "CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT", "2.0", "cl_uint", "int")
-    max_read_write_image_args: Query[int] = Query(0x104C, "clGetDeviceInfo", "CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS", "2.0", "cl_uint", "int")
-    max_global_variable_size: Query[int] = Query(0x104D, "clGetDeviceInfo", "CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE", "2.0", "size_t", "int")
-    queue_on_device_properties: Query[enums.CommandQueueProperties] = Query(0x104E, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES", "2.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
-    queue_on_device_preferred_size: Query[int] = Query(0x104F, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE", "2.0", "cl_uint", "int")
-    queue_on_device_max_size: Query[int] = Query(0x1050, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE", "2.0", "cl_uint", "int")
-    max_on_device_queues: Query[int] = Query(0x1051, "clGetDeviceInfo", "CL_DEVICE_MAX_ON_DEVICE_QUEUES", "2.0", "cl_uint", "int")
-    max_on_device_events: Query[int] = Query(0x1052, "clGetDeviceInfo", "CL_DEVICE_MAX_ON_DEVICE_EVENTS", "2.0", "cl_uint", "int")
-    svm_capabilities: Query[enums.DeviceSvmCapabilities] = Query(0x1053, "clGetDeviceInfo", "CL_DEVICE_SVM_CAPABILITIES", "2.0", "cl_device_svm_capabilities", "enum", group="cl_device_svm_capabilities")
-    global_variable_preferred_total_size: Query[int] = Query(0x1054, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE", "2.0", "size_t", "int")
-    max_pipe_args: Query[int] = Query(0x1055, "clGetDeviceInfo", "CL_DEVICE_MAX_PIPE_ARGS", "2.0", "cl_uint", "int")
-    pipe_max_active_reservations: Query[int] = Query(0x1056, "clGetDeviceInfo", "CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS", "2.0", "cl_uint", "int")
-    pipe_max_packet_size: Query[int] = Query(0x1057, "clGetDeviceInfo", "CL_DEVICE_PIPE_MAX_PACKET_SIZE", "2.0", "cl_uint", "int")
-    preferred_platform_atomic_alignment: Query[int] = Query(0x1058, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int")
-    preferred_global_atomic_alignment: Query[int] = Query(0x1059, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int")
-    preferred_local_atomic_alignment: Query[int] = Query(0x105A, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int")
-    il_version: Query[str] = Query(0x105B, "clGetDeviceInfo", "CL_DEVICE_IL_VERSION", "2.1", "char", "text")
-    max_num_sub_groups: Query[int] = Query(0x105C, "clGetDeviceInfo", "CL_DEVICE_MAX_NUM_SUB_GROUPS", "2.1", "cl_uint", "int")
-    sub_group_independent_forward_progress: Query[bool] = Query(0x105D, "clGetDeviceInfo", "CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS", "2.1", "cl_bool", "bool")
-    numeric_version: Query[Version] = Query(0x105E, "clGetDeviceInfo", "CL_DEVICE_NUMERIC_VERSION", "3.0", "cl_uint", "version")
-    extensions_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1060, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True)
-    ils_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1061, "clGetDeviceInfo", "CL_DEVICE_ILS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True)
-    built_in_kernels_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1062, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True)
-    atomic_memory_capabilities: Query[enums.DeviceAtomicCapabilities] = Query(0x1063, "clGetDeviceInfo", "CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES", "3.0", "cl_device_atomic_capabilities", "enum", group="cl_device_atomic_capabilities")
-    atomic_fence_capabilities: Query[enums.DeviceAtomicCapabilities] = Query(0x1064, "clGetDeviceInfo", "CL_DEVICE_ATOMIC_FENCE_CAPABILITIES", "3.0", "cl_device_atomic_capabilities", "enum", group="cl_device_atomic_capabilities")
-    non_uniform_work_group_support: Query[bool] = Query(0x1065, "clGetDeviceInfo", "CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT", "3.0", "cl_bool", "bool")
-    opencl_c_all_versions: Query[tuple[structs.NameVersion, ...]] = Query(0x1066, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_ALL_VERSIONS", "3.0", "cl_name_version", "struct", many=True)
-    preferred_work_group_size_multiple: Query[int] = Query(0x1067, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", "3.0", "size_t", "int")
-    work_group_collective_functions_support: Query[bool] = Query(0x1068, "clGetDeviceInfo", "CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT", "3.0", "cl_bool", "bool")
-    generic_address_space_support: Query[bool] = Query(0x1069, "clGetDeviceInfo", "CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT", "3.0", "cl_bool", "bool")
-    uuid: Query[bytes] = Query(0x106A, "clGetDeviceInfo", "CL_DEVICE_UUID", "3.1", "char", "bytes")
-    driver_uuid: Query[bytes] = Query(0x106B, "clGetDeviceInfo", "CL_DRIVER_UUID", "3.1", "char", "bytes")
-    luid_valid: Query[bool] = Query(0x106C, "clGetDeviceInfo", "CL_DEVICE_LUID_VALID", "3.1", "cl_bool", "bool")
-    luid: Query[bytes] = Query(0x106D, "clGetDeviceInfo", "CL_DEVICE_LUID", "3.1", "char", "bytes")
-    node_mask: Query[int] = Query(0x106E, "clGetDeviceInfo", "CL_DEVICE_NODE_MASK", "3.1", "cl_uint", "int")
-    opencl_c_features: Query[tuple[structs.NameVersion, ...]] = Query(0x106F, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_FEATURES", "3.0", "cl_name_version", "struct", many=True)
-    device_enqueue_capabilities: Query[enums.DeviceDeviceEnqueueCapabilities] = Query(0x1070, "clGetDeviceInfo", "CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES", "3.0", "cl_device_device_enqueue_capabilities", "enum", group="cl_device_device_enqueue_capabilities")
-    pipe_support: Query[bool] = Query(0x1071, "clGetDeviceInfo", "CL_DEVICE_PIPE_SUPPORT", "3.0", "cl_bool", "bool")
-    latest_conformance_version_passed: Query[str] = Query(0x1072, "clGetDeviceInfo", "CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED", "3.0", "char", "text")
-    integer_dot_product_capabilities: Query[enums.DeviceIntegerDotProductCapabilities] = Query(0x1073, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES", "3.1", "cl_device_integer_dot_product_capabilities", "enum", group="cl_device_integer_dot_product_capabilities")
-    integer_dot_product_acceleration_properties_8bit: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1074, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT", "3.1", "cl_device_integer_dot_product_acceleration_properties", "struct")
-    integer_dot_product_acceleration_properties_4x8bit_packed: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1075, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED", "3.1", "cl_device_integer_dot_product_acceleration_properties", "struct")
-    spirv_extended_instruction_sets: Query[tuple[str, ...]] = Query(0x12B9, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS", "3.1", "char *", "string", many=True)
-    spirv_extensions: Query[tuple[str, ...]] = Query(0x12BA, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENSIONS", "3.1", "char *", "string", many=True)
-    spirv_capabilities: Query[tuple[int, ...]] = Query(0x12BB, "clGetDeviceInfo", "CL_DEVICE_SPIRV_CAPABILITIES", "3.1", "cl_uint", "int", many=True)
-    command_buffer_capabilities_khr: Query[enums.DeviceCommandBufferCapabilitiesKhr] = Query(0x12A9, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR", "cl_khr_command_buffer", "cl_device_command_buffer_capabilities_khr", "enum", group="cl_device_command_buffer_capabilities_khr")
-    command_buffer_supported_queue_properties_khr: Query[enums.CommandQueueProperties] = Query(0x129A, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR", "cl_khr_command_buffer", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
-    command_buffer_required_queue_properties_khr: Query[enums.CommandQueueProperties] = Query(0x12AA, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR", "cl_khr_command_buffer", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
-    command_buffer_num_sync_devices_khr: Query[int] = Query(0x12AB, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR", "cl_khr_command_buffer_multi_device", "cl_uint", "int")
-    command_buffer_sync_devices_khr: Query[tuple[Device, ...]] = Query(0x12AC, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR", "cl_khr_command_buffer_multi_device", "cl_device_id", "handle", many=True)
-    mutable_dispatch_capabilities_khr: Query[enums.MutableDispatchFieldsKhr] = Query(0x12B0, "clGetDeviceInfo", "CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_mutable_dispatch_fields_khr", "enum", group="cl_mutable_dispatch_fields_khr")
-    half_fp_config: Query[enums.DeviceFpConfig] = Query(0x1033, "clGetDeviceInfo", "CL_DEVICE_HALF_FP_CONFIG", "cl_khr_fp16", "cl_device_fp_config", "enum", group="cl_device_fp_config")
-    il_version_khr: Query[str] = Query(0x105B, "clGetDeviceInfo", "CL_DEVICE_IL_VERSION_KHR", "cl_khr_il_program", "char", "text")
-    image_pitch_alignment_khr: Query[int] = Query(0x104A, "clGetDeviceInfo", "CL_DEVICE_IMAGE_PITCH_ALIGNMENT_KHR", "cl_khr_image2d_from_buffer", "cl_uint", "int")
-    image_base_address_alignment_khr: Query[int] = Query(0x104B, "clGetDeviceInfo", "CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT_KHR", "cl_khr_image2d_from_buffer", "cl_uint", "int")
-    terminate_capability_khr: Query[enums.DeviceTerminateCapabilityKhr] = Query(0x2031, "clGetDeviceInfo", "CL_DEVICE_TERMINATE_CAPABILITY_KHR", "cl_khr_terminate_context", "cl_device_terminate_capability_khr", "enum", group="cl_device_terminate_capability_khr")
-    spir_versions: Query[str] = Query(0x40E0, "clGetDeviceInfo", "CL_DEVICE_SPIR_VERSIONS", "cl_khr_spir", "char", "text")
-    compute_capability_major_nv: Query[int] = Query(0x4000, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", "cl_nv_device_attribute_query", "cl_uint", "int")
-    compute_capability_minor_nv: Query[int] = Query(0x4001, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV", "cl_nv_device_attribute_query", "cl_uint", "int")
-    registers_per_block_nv: Query[int] = Query(0x4002, "clGetDeviceInfo", "CL_DEVICE_REGISTERS_PER_BLOCK_NV", "cl_nv_device_attribute_query", "cl_uint", "int")
-    warp_size_nv: Query[int] = Query(0x4003, "clGetDeviceInfo", "CL_DEVICE_WARP_SIZE_NV", "cl_nv_device_attribute_query", "cl_uint", "int")
-    gpu_overlap_nv: Query[bool] = Query(0x4004, "clGetDeviceInfo", "CL_DEVICE_GPU_OVERLAP_NV", "cl_nv_device_attribute_query", "cl_bool", "bool")
-    kernel_exec_timeout_nv: Query[bool] = Query(0x4005, "clGetDeviceInfo", "CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV", "cl_nv_device_attribute_query", "cl_bool", "bool")
-    integrated_memory_nv: Query[bool] = Query(0x4006, "clGetDeviceInfo", "CL_DEVICE_INTEGRATED_MEMORY_NV", "cl_nv_device_attribute_query", "cl_bool", "bool")
-    profiling_timer_offset_amd: Query[int] = Query(0x4036, "clGetDeviceInfo", "CL_DEVICE_PROFILING_TIMER_OFFSET_AMD", "cl_amd_device_attribute_query", "cl_ulong", "int")
-    topology_amd: Query[bytes] = Query(0x4037, "clGetDeviceInfo", "CL_DEVICE_TOPOLOGY_AMD", "cl_amd_device_attribute_query", "char", "bytes")
-    board_name_amd: Query[str] = Query(0x4038, "clGetDeviceInfo", "CL_DEVICE_BOARD_NAME_AMD", "cl_amd_device_attribute_query", "char", "text")
-    global_free_memory_amd: Query[tuple[int, ...]] = Query(0x4039, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_FREE_MEMORY_AMD", "cl_amd_device_attribute_query", "size_t", "int", many=True, varies=True)
-    simd_per_compute_unit_amd: Query[int] = Query(0x4040, "clGetDeviceInfo", "CL_DEVICE_SIMD_PER_COMPUTE_UNIT_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    simd_width_amd: Query[int] = Query(0x4041, "clGetDeviceInfo", "CL_DEVICE_SIMD_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    simd_instruction_width_amd: Query[int] = Query(0x4042, "clGetDeviceInfo", "CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    wavefront_width_amd: Query[int] = Query(0x4043, "clGetDeviceInfo", "CL_DEVICE_WAVEFRONT_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    global_mem_channels_amd: Query[int] = Query(0x4044, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    global_mem_channel_banks_amd: Query[int] = Query(0x4045, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    global_mem_channel_bank_width_amd: Query[int] = Query(0x4046, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    local_mem_size_per_compute_unit_amd: Query[int] = Query(0x4047, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    local_mem_banks_amd: Query[int] = Query(0x4048, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_BANKS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    thread_trace_supported_amd: Query[bool] = Query(0x4049, "clGetDeviceInfo", "CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD", "cl_amd_device_attribute_query", "cl_bool", "bool")
-    gfxip_major_amd: Query[int] = Query(0x404A, "clGetDeviceInfo", "CL_DEVICE_GFXIP_MAJOR_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    gfxip_minor_amd: Query[int] = Query(0x404B, "clGetDeviceInfo", "CL_DEVICE_GFXIP_MINOR_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    available_async_queues_amd: Query[int] = Query(0x404C, "clGetDeviceInfo", "CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    preferred_work_group_size_amd: Query[int] = Query(0x4030, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int")
-    max_work_group_size_amd: Query[int] = Query(0x4031, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int")
-    preferred_constant_buffer_size_amd: Query[int] = Query(0x4033, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int")
-    pcie_id_amd: Query[int] = Query(0x4034, "clGetDeviceInfo", "CL_DEVICE_PCIE_ID_AMD", "cl_amd_device_attribute_query", "cl_uint", "int")
-    parent_device_ext: Query[Device | None] = Query(0x4054, "clGetDeviceInfo", "CL_DEVICE_PARENT_DEVICE_EXT", "cl_ext_device_fission", "cl_device_id", "handle")
-    partition_types_ext: Query[tuple[int, ...]] = Query(0x4055, "clGetDeviceInfo", "CL_DEVICE_PARTITION_TYPES_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True)
-    affinity_domains_ext: Query[tuple[int, ...]] = Query(0x4056, "clGetDeviceInfo", "CL_DEVICE_AFFINITY_DOMAINS_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True)
-    reference_count_ext: Query[int] = Query(0x4057, "clGetDeviceInfo", "CL_DEVICE_REFERENCE_COUNT_EXT", "cl_ext_device_fission", "cl_uint", "int", varies=True)
-    partition_style_ext: Query[tuple[int, ...]] = Query(0x4058, "clGetDeviceInfo", "CL_DEVICE_PARTITION_STYLE_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True)
-    cxx_for_opencl_numeric_version_ext: Query[Version] = Query(0x4230, "clGetDeviceInfo", "CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT", "cl_ext_cxx_for_opencl", "cl_uint", "version")
-    ext_mem_padding_in_bytes_qcom: Query[int] = Query(0x40A0, "clGetDeviceInfo", "CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM", "cl_qcom_ext_host_ptr", "size_t", "int")
-    page_size_qcom: Query[int] = Query(0x40A1, "clGetDeviceInfo", "CL_DEVICE_PAGE_SIZE_QCOM", "cl_qcom_ext_host_ptr", "size_t", "int")
-    memory_capabilities_img: Query[enums.MemAllocFlagsImg] = Query(0x40D8, "clGetDeviceInfo", "CL_DEVICE_MEMORY_CAPABILITIES_IMG", "cl_img_mem_properties", "cl_ulong", "enum", group="cl_mem_alloc_flags_img")
-    max_named_barrier_count_khr: Query[int] = Query(0x2035, "clGetDeviceInfo", "CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR", "cl_khr_subgroup_named_barrier", "cl_uint", "int")
-    numeric_version_khr: Query[Version] = Query(0x105E, "clGetDeviceInfo", "CL_DEVICE_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version")
-    opencl_c_numeric_version_khr: Query[Version] = Query(0x105F, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version")
-    extensions_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1060, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True)
-    ils_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1061, "clGetDeviceInfo", "CL_DEVICE_ILS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True)
-    built_in_kernels_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1062, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True)
-    uuid_khr: Query[bytes] = Query(0x106A, "clGetDeviceInfo", "CL_DEVICE_UUID_KHR", "cl_khr_device_uuid", "char", "bytes")
-    driver_uuid_khr: Query[bytes] = Query(0x106B, "clGetDeviceInfo", "CL_DRIVER_UUID_KHR", "cl_khr_device_uuid", "char", "bytes")
-    luid_valid_khr: Query[bool] = Query(0x106C, "clGetDeviceInfo", "CL_DEVICE_LUID_VALID_KHR", "cl_khr_device_uuid", "cl_bool", "bool")
-    luid_khr: Query[bytes] = Query(0x106D, "clGetDeviceInfo", "CL_DEVICE_LUID_KHR", "cl_khr_device_uuid", "char", "bytes")
-    node_mask_khr: Query[int] = Query(0x106E, "clGetDeviceInfo", "CL_DEVICE_NODE_MASK_KHR", "cl_khr_device_uuid", "cl_uint", "int")
-    pci_bus_info_khr: Query[structs.DevicePciBusInfoKhr] = Query(0x410F, "clGetDeviceInfo", "CL_DEVICE_PCI_BUS_INFO_KHR", "cl_khr_pci_bus_info", "cl_device_pci_bus_info_khr", "struct")
-    integer_dot_product_capabilities_khr: Query[enums.DeviceIntegerDotProductCapabilities] = Query(0x1073, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_capabilities", "enum", group="cl_device_integer_dot_product_capabilities")
-    integer_dot_product_acceleration_properties_8bit_khr: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1074, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_acceleration_properties", "struct")
-    integer_dot_product_acceleration_properties_4x8bit_packed_khr: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1075, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_acceleration_properties", "struct")
-    external_memory_import_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x204F, "clGetDeviceInfo", "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr")
-    external_memory_import_assume_linear_images_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x2052, "clGetDeviceInfo", "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr")
-    semaphore_import_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x204D, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr")
-    semaphore_export_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x204E, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr")
-    semaphore_types_khr: Query[tuple[enums.SemaphoreTypeKhr, ...]] = Query(0x204C, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_TYPES_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", many=True, group="cl_semaphore_type_khr")
-    svm_capabilities_arm: Query[enums.DeviceSvmCapabilitiesArm] = Query(0x40B6, "clGetDeviceInfo", "CL_DEVICE_SVM_CAPABILITIES_ARM", "cl_arm_shared_virtual_memory", "cl_device_svm_capabilities_arm", "enum", group="cl_device_svm_capabilities_arm")
-    compute_units_bitfield_arm: Query[int] = Query(0x40BF, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM", "cl_arm_get_core_id", "cl_ulong", "int")
-    job_slots_arm: Query[int] = Query(0x41E0, "clGetDeviceInfo", "CL_DEVICE_JOB_SLOTS_ARM", "cl_arm_job_slot_selection", "cl_uint", "int")
-    scheduling_controls_capabilities_arm: Query[enums.DeviceSchedulingControlsCapabilitiesArm] = Query(0x41E4, "clGetDeviceInfo", "CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM", "cl_arm_scheduling_controls", "cl_device_scheduling_controls_capabilities_arm", "enum", group="cl_device_scheduling_controls_capabilities_arm")
-    supported_register_allocations_arm: Query[tuple[int, ...]] = Query(0x41EB, "clGetDeviceInfo", "CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM", "cl_arm_scheduling_controls", "cl_int", "int", many=True)
-    max_warp_count_arm: Query[int] = Query(0x41EA, "clGetDeviceInfo", "CL_DEVICE_MAX_WARP_COUNT_ARM", "cl_arm_scheduling_controls", "cl_uint", "int")
-    controlled_termination_capabilities_arm: Query[enums.DeviceControlledTerminationCapabilitiesArm] = Query(0x41EE, "clGetDeviceInfo", "CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM", "cl_arm_controlled_kernel_termination", "cl_device_controlled_termination_capabilities_arm", "enum", group="cl_device_controlled_termination_capabilities_arm")
-    ip_version_intel: Query[Version] = Query(0x4250, "clGetDeviceInfo", "CL_DEVICE_IP_VERSION_INTEL", "cl_intel_device_attribute_query", "cl_uint", "version")
-    id_intel: Query[int] = Query(0x4251, "clGetDeviceInfo", "CL_DEVICE_ID_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int")
-    num_slices_intel: Query[int] = Query(0x4252, "clGetDeviceInfo", "CL_DEVICE_NUM_SLICES_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int")
-    num_sub_slices_per_slice_intel: Query[int] = Query(0x4253, "clGetDeviceInfo", "CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int")
-    num_eus_per_sub_slice_intel: Query[int] = Query(0x4254, "clGetDeviceInfo", "CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int")
-    num_threads_per_eu_intel: Query[int] = Query(0x4255, "clGetDeviceInfo", "CL_DEVICE_NUM_THREADS_PER_EU_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int")
-    feature_capabilities_intel: Query[enums.DeviceFeatureCapabilitiesIntel] = Query(0x4256, "clGetDeviceInfo", "CL_DEVICE_FEATURE_CAPABILITIES_INTEL", "cl_intel_device_attribute_query", "cl_device_feature_capabilities_intel", "enum", group="cl_device_feature_capabilities_intel")
-    me_version_intel: Query[int] = Query(0x407E, "clGetDeviceInfo", "CL_DEVICE_ME_VERSION_INTEL", "cl_intel_advanced_motion_estimation", "cl_uint", "int")
-    simultaneous_interops_intel: Query[tuple[int, ...]] = Query(0x4104, "clGetDeviceInfo", "CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL", "cl_intel_simultaneous_sharing", "cl_uint", "int", many=True)
-    num_simultaneous_interops_intel: Query[int] = Query(0x4105, "clGetDeviceInfo", "CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL", "cl_intel_simultaneous_sharing", "cl_uint", "int")
-    sub_group_sizes_intel: Query[tuple[int, ...]] = Query(0x4108, "clGetDeviceInfo", "CL_DEVICE_SUB_GROUP_SIZES_INTEL", "cl_intel_required_subgroup_size", "size_t", "int", many=True)
-    planar_yuv_max_width_intel: Query[int] = Query(0x417E, "clGetDeviceInfo", "CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL", "cl_intel_planar_yuv", "size_t", "int")
-    planar_yuv_max_height_intel: Query[int] = Query(0x417F, "clGetDeviceInfo", "CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL", "cl_intel_planar_yuv", "size_t", "int")
-    avc_me_version_intel: Query[int] = Query(0x410B, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_VERSION_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_uint", "int")
-    avc_me_supports_texture_sampler_use_intel: Query[bool] = Query(0x410C, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_bool", "bool")
-    avc_me_supports_preemption_intel: Query[bool] = Query(0x410D, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_bool", "bool")
-    host_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4190, "clGetDeviceInfo", "CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel")
-    device_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4191, "clGetDeviceInfo", "CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel")
-    single_device_shared_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4192, "clGetDeviceInfo", "CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel")
-    cross_device_shared_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4193, "clGetDeviceInfo", "CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel")
-    shared_system_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4194, "clGetDeviceInfo", "CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel")
-    queue_family_properties_intel: Query[tuple[structs.QueueFamilyPropertiesIntel, ...]] = Query(0x418B, "clGetDeviceInfo", "CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL", "cl_intel_command_queue_families", "cl_queue_family_properties_intel", "struct", many=True)
-    single_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4231, "clGetDeviceInfo", "CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext")
-    double_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4232, "clGetDeviceInfo", "CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext")
-    half_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4233, "clGetDeviceInfo", "CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext")
-    kernel_clock_capabilities_khr: Query[enums.DeviceKernelClockCapabilitiesKhr] = Query(0x1076, "clGetDeviceInfo", "CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR", "cl_khr_kernel_clock", "cl_device_kernel_clock_capabilities_khr", "enum", group="cl_device_kernel_clock_capabilities_khr")
-    spirv_extended_instruction_sets_khr: Query[tuple[str, ...]] = Query(0x12B9, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR", "cl_khr_spirv_queries", "char *", "string", many=True)
-    spirv_extensions_khr: Query[tuple[str, ...]] = Query(0x12BA, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENSIONS_KHR", "cl_khr_spirv_queries", "char *", "string", many=True)
-    spirv_capabilities_khr: Query[tuple[int, ...]] = Query(0x12BB, "clGetDeviceInfo", "CL_DEVICE_SPIRV_CAPABILITIES_KHR", "cl_khr_spirv_queries", "cl_uint", "int", many=True)
-    svm_type_capabilities_khr: Query[tuple[enums.SvmCapabilitiesKhr, ...]] = Query(0x1077, "clGetDeviceInfo", "CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", many=True, group="cl_svm_capabilities_khr")
-    workgroup_protection_svm_capabilities_img: Query[enums.DeviceSvmCapabilities] = Query(0x40DA, "clGetDeviceInfo", "CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG", "cl_img_safety_mechanisms", "cl_device_svm_capabilities", "enum", group="cl_device_svm_capabilities")
-    workgroup_protection_device_enqueue_capabilities_img: Query[enums.DeviceDeviceEnqueueCapabilities] = Query(0x40DB, "clGetDeviceInfo", "CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG", "cl_img_safety_mechanisms", "cl_device_device_enqueue_capabilities", "enum", group="cl_device_device_enqueue_capabilities")
-    safety_mem_size_img: Query[int] = Query(0x40DC, "clGetDeviceInfo", "CL_DEVICE_SAFETY_MEM_SIZE_IMG", "cl_img_safety_mechanisms", "cl_ulong", "int")
-    max_work_item_sizes: Query[tuple[int, ...]] = Query(0x1005, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_ITEM_SIZES", "1.0", "size_t", "int", many=True)
-    queue_properties: Query[enums.CommandQueueProperties] = Query(0x102A, "clGetDeviceInfo", "CL_DEVICE_QUEUE_PROPERTIES", "1.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
+    type: Query[enums.DeviceType] = Query(0x1000, "clGetDeviceInfo", "CL_DEVICE_TYPE", "1.0", "cl_device_type", "enum", group="cl_device_type", doc='Whether it is a CPU, a GPU or an accelerator, as bits. `kind` gives a word.\n\nThe query is `CL_DEVICE_TYPE`.')
+    """Whether it is a CPU, a GPU or an accelerator, as bits. `kind` gives a word.
+
+    The query is `CL_DEVICE_TYPE`."""
+    vendor_id: Query[int] = Query(0x1001, "clGetDeviceInfo", "CL_DEVICE_VENDOR_ID", "1.0", "cl_uint", "int", doc="The number of the device's maker: its PCI vendor id, or one that Khronos gave it.\n\nThe query is `CL_DEVICE_VENDOR_ID`.")
+    """The number of the device's maker: its PCI vendor id, or one that Khronos gave it.
+
+    The query is `CL_DEVICE_VENDOR_ID`."""
+    max_compute_units: Query[int] = Query(0x1002, "clGetDeviceInfo", "CL_DEVICE_MAX_COMPUTE_UNITS", "1.0", "cl_uint", "int", doc="The number of compute units, such as a CPU's threads or a GPU's multiprocessors. A\nwork-group runs on one.\n\nThe query is `CL_DEVICE_MAX_COMPUTE_UNITS`.")
+    """The number of compute units, such as a CPU's threads or a GPU's multiprocessors. A
+    work-group runs on one.
+
+    The query is `CL_DEVICE_MAX_COMPUTE_UNITS`."""
+    max_work_item_dimensions: Query[int] = Query(0x1003, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS", "1.0", "cl_uint", "int", doc="The most dimensions that a launch's global size can have.\n\nThe query is `CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS`.")
+    """The most dimensions that a launch's global size can have.
+
+    The query is `CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS`."""
+    max_work_group_size: Query[int] = Query(0x1004, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZE", "1.0", "size_t", "int", doc="The most work-items in one work-group, over all dimensions. A kernel's own limit may be\nlower.\n\nThe query is `CL_DEVICE_MAX_WORK_GROUP_SIZE`.")
+    """The most work-items in one work-group, over all dimensions. A kernel's own limit may be
+    lower.
+
+    The query is `CL_DEVICE_MAX_WORK_GROUP_SIZE`."""
+    max_work_group_sizes: Query[tuple[int, ...]] = Query(0x1005, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZES", "3.1", "size_t", "int", many=True, doc='The newer name of `max_work_item_sizes`: the largest local size in each dimension, in\nwork-items.\n\nThe query is `CL_DEVICE_MAX_WORK_GROUP_SIZES`, of OpenCL 3.1.')
+    """The newer name of `max_work_item_sizes`: the largest local size in each dimension, in
+    work-items.
+
+    The query is `CL_DEVICE_MAX_WORK_GROUP_SIZES`, of OpenCL 3.1."""
+    preferred_vector_width_char: Query[int] = Query(0x1006, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR", "1.0", "cl_uint", "int", doc='The best length for a vector of `char`, in elements.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR`.')
+    """The best length for a vector of `char`, in elements.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR`."""
+    preferred_vector_width_short: Query[int] = Query(0x1007, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT", "1.0", "cl_uint", "int", doc='The best length for a vector of `short`, in elements.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT`.')
+    """The best length for a vector of `short`, in elements.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT`."""
+    preferred_vector_width_int: Query[int] = Query(0x1008, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT", "1.0", "cl_uint", "int", doc='The best length for a vector of `int`, in elements.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT`.')
+    """The best length for a vector of `int`, in elements.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT`."""
+    preferred_vector_width_long: Query[int] = Query(0x1009, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG", "1.0", "cl_uint", "int", doc='The best length for a vector of `long`, in elements.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG`.')
+    """The best length for a vector of `long`, in elements.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG`."""
+    preferred_vector_width_float: Query[int] = Query(0x100A, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT", "1.0", "cl_uint", "int", doc='The best length for a vector of `float`, in elements.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT`.')
+    """The best length for a vector of `float`, in elements.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT`."""
+    preferred_vector_width_double: Query[int] = Query(0x100B, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE", "1.0", "cl_uint", "int", doc='The best length for a vector of `double`, in elements. It is 0 if the device lacks that\ntype.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE`.')
+    """The best length for a vector of `double`, in elements. It is 0 if the device lacks that
+    type.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE`."""
+    max_clock_frequency: Query[int] = Query(0x100C, "clGetDeviceInfo", "CL_DEVICE_MAX_CLOCK_FREQUENCY", "1.0", "cl_uint", "int", doc="The device's highest clock rate, in MHz.\n\nThe query is `CL_DEVICE_MAX_CLOCK_FREQUENCY`.")
+    """The device's highest clock rate, in MHz.
+
+    The query is `CL_DEVICE_MAX_CLOCK_FREQUENCY`."""
+    address_bits: Query[int] = Query(0x100D, "clGetDeviceInfo", "CL_DEVICE_ADDRESS_BITS", "1.0", "cl_uint", "int", doc='The width of a pointer, and of `size_t`, in a kernel: 32 or 64 bits.\n\nThe query is `CL_DEVICE_ADDRESS_BITS`.')
+    """The width of a pointer, and of `size_t`, in a kernel: 32 or 64 bits.
+
+    The query is `CL_DEVICE_ADDRESS_BITS`."""
+    max_read_image_args: Query[int] = Query(0x100E, "clGetDeviceInfo", "CL_DEVICE_MAX_READ_IMAGE_ARGS", "1.0", "cl_uint", "int", doc='The most `read_only` images that a kernel can take.\n\nThe query is `CL_DEVICE_MAX_READ_IMAGE_ARGS`.')
+    """The most `read_only` images that a kernel can take.
+
+    The query is `CL_DEVICE_MAX_READ_IMAGE_ARGS`."""
+    max_write_image_args: Query[int] = Query(0x100F, "clGetDeviceInfo", "CL_DEVICE_MAX_WRITE_IMAGE_ARGS", "1.0", "cl_uint", "int", doc='The most `write_only` images that a kernel can take.\n\nThe query is `CL_DEVICE_MAX_WRITE_IMAGE_ARGS`.')
+    """The most `write_only` images that a kernel can take.
+
+    The query is `CL_DEVICE_MAX_WRITE_IMAGE_ARGS`."""
+    max_mem_alloc_size: Query[int] = Query(0x1010, "clGetDeviceInfo", "CL_DEVICE_MAX_MEM_ALLOC_SIZE", "1.0", "cl_ulong", "int", doc='The largest single buffer or image, in bytes.\n\nThe query is `CL_DEVICE_MAX_MEM_ALLOC_SIZE`.')
+    """The largest single buffer or image, in bytes.
+
+    The query is `CL_DEVICE_MAX_MEM_ALLOC_SIZE`."""
+    image2d_max_width: Query[int] = Query(0x1011, "clGetDeviceInfo", "CL_DEVICE_IMAGE2D_MAX_WIDTH", "1.0", "size_t", "int", doc='The widest 1D or 2D image, in pixels.\n\nThe query is `CL_DEVICE_IMAGE2D_MAX_WIDTH`.')
+    """The widest 1D or 2D image, in pixels.
+
+    The query is `CL_DEVICE_IMAGE2D_MAX_WIDTH`."""
+    image2d_max_height: Query[int] = Query(0x1012, "clGetDeviceInfo", "CL_DEVICE_IMAGE2D_MAX_HEIGHT", "1.0", "size_t", "int", doc='The tallest 2D image, in pixels.\n\nThe query is `CL_DEVICE_IMAGE2D_MAX_HEIGHT`.')
+    """The tallest 2D image, in pixels.
+
+    The query is `CL_DEVICE_IMAGE2D_MAX_HEIGHT`."""
+    image3d_max_width: Query[int] = Query(0x1013, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_WIDTH", "1.0", "size_t", "int", doc='The widest 3D image, in pixels.\n\nThe query is `CL_DEVICE_IMAGE3D_MAX_WIDTH`.')
+    """The widest 3D image, in pixels.
+
+    The query is `CL_DEVICE_IMAGE3D_MAX_WIDTH`."""
+    image3d_max_height: Query[int] = Query(0x1014, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_HEIGHT", "1.0", "size_t", "int", doc='The tallest 3D image, in pixels.\n\nThe query is `CL_DEVICE_IMAGE3D_MAX_HEIGHT`.')
+    """The tallest 3D image, in pixels.
+
+    The query is `CL_DEVICE_IMAGE3D_MAX_HEIGHT`."""
+    image3d_max_depth: Query[int] = Query(0x1015, "clGetDeviceInfo", "CL_DEVICE_IMAGE3D_MAX_DEPTH", "1.0", "size_t", "int", doc='The deepest 3D image, in pixels.\n\nThe query is `CL_DEVICE_IMAGE3D_MAX_DEPTH`.')
+    """The deepest 3D image, in pixels.
+
+    The query is `CL_DEVICE_IMAGE3D_MAX_DEPTH`."""
+    image_support: Query[bool] = Query(0x1016, "clGetDeviceInfo", "CL_DEVICE_IMAGE_SUPPORT", "1.0", "cl_bool", "bool", doc='Whether the device has images and samplers.\n\nThe query is `CL_DEVICE_IMAGE_SUPPORT`.')
+    """Whether the device has images and samplers.
+
+    The query is `CL_DEVICE_IMAGE_SUPPORT`."""
+    max_parameter_size: Query[int] = Query(0x1017, "clGetDeviceInfo", "CL_DEVICE_MAX_PARAMETER_SIZE", "1.0", "size_t", "int", doc="The limit on a kernel's arguments together, in bytes. A buffer counts as a pointer.\n\nThe query is `CL_DEVICE_MAX_PARAMETER_SIZE`.")
+    """The limit on a kernel's arguments together, in bytes. A buffer counts as a pointer.
+
+    The query is `CL_DEVICE_MAX_PARAMETER_SIZE`."""
+    max_samplers: Query[int] = Query(0x1018, "clGetDeviceInfo", "CL_DEVICE_MAX_SAMPLERS", "1.0", "cl_uint", "int", doc='The most samplers that a kernel can use.\n\nThe query is `CL_DEVICE_MAX_SAMPLERS`.')
+    """The most samplers that a kernel can use.
+
+    The query is `CL_DEVICE_MAX_SAMPLERS`."""
+    mem_base_addr_align: Query[int] = Query(0x1019, "clGetDeviceInfo", "CL_DEVICE_MEM_BASE_ADDR_ALIGN", "1.0", "cl_uint", "int", doc='A sub-buffer must start at a multiple of this many bits (not bytes).\n\nThe query is `CL_DEVICE_MEM_BASE_ADDR_ALIGN`.')
+    """A sub-buffer must start at a multiple of this many bits (not bytes).
+
+    The query is `CL_DEVICE_MEM_BASE_ADDR_ALIGN`."""
+    min_data_type_align_size: Query[int] = Query(0x101A, "clGetDeviceInfo", "CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE", "1.0", "cl_uint", "int", doc='An alignment that suits every built-in type, in bytes. OpenCL 1.2 deprecated it.\n\nThe query is `CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE`.')
+    """An alignment that suits every built-in type, in bytes. OpenCL 1.2 deprecated it.
+
+    The query is `CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE`."""
+    single_fp_config: Query[enums.DeviceFpConfig] = Query(0x101B, "clGetDeviceInfo", "CL_DEVICE_SINGLE_FP_CONFIG", "1.0", "cl_device_fp_config", "enum", group="cl_device_fp_config", doc='What `float` arithmetic has: denormals, infinities and NaN, rounding modes and fused\nmultiply-add.\n\nThe query is `CL_DEVICE_SINGLE_FP_CONFIG`.')
+    """What `float` arithmetic has: denormals, infinities and NaN, rounding modes and fused
+    multiply-add.
+
+    The query is `CL_DEVICE_SINGLE_FP_CONFIG`."""
+    global_mem_cache_type: Query[enums.DeviceMemCacheType] = Query(0x101C, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHE_TYPE", "1.0", "cl_device_mem_cache_type", "enum", group="cl_device_mem_cache_type", doc='Whether global memory has no cache, a cache for reads, or one for reads and writes.\n\nThe query is `CL_DEVICE_GLOBAL_MEM_CACHE_TYPE`.')
+    """Whether global memory has no cache, a cache for reads, or one for reads and writes.
+
+    The query is `CL_DEVICE_GLOBAL_MEM_CACHE_TYPE`."""
+    global_mem_cacheline_size: Query[int] = Query(0x101D, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE", "1.0", "cl_uint", "int", doc='The length of a line in the cache of global memory, in bytes.\n\nThe query is `CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE`.')
+    """The length of a line in the cache of global memory, in bytes.
+
+    The query is `CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE`."""
+    global_mem_cache_size: Query[int] = Query(0x101E, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CACHE_SIZE", "1.0", "cl_ulong", "int", doc='The capacity of the cache of global memory, in bytes.\n\nThe query is `CL_DEVICE_GLOBAL_MEM_CACHE_SIZE`.')
+    """The capacity of the cache of global memory, in bytes.
+
+    The query is `CL_DEVICE_GLOBAL_MEM_CACHE_SIZE`."""
+    global_mem_size: Query[int] = Query(0x101F, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_SIZE", "1.0", "cl_ulong", "int", doc="All of the device's global memory, used or free, in bytes.\n\nThe query is `CL_DEVICE_GLOBAL_MEM_SIZE`.")
+    """All of the device's global memory, used or free, in bytes.
+
+    The query is `CL_DEVICE_GLOBAL_MEM_SIZE`."""
+    max_constant_buffer_size: Query[int] = Query(0x1020, "clGetDeviceInfo", "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE", "1.0", "cl_ulong", "int", doc='The largest buffer for a `constant` parameter, in bytes.\n\nThe query is `CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE`.')
+    """The largest buffer for a `constant` parameter, in bytes.
+
+    The query is `CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE`."""
+    max_constant_args: Query[int] = Query(0x1021, "clGetDeviceInfo", "CL_DEVICE_MAX_CONSTANT_ARGS", "1.0", "cl_uint", "int", doc='The most `constant` parameters that a kernel can have.\n\nThe query is `CL_DEVICE_MAX_CONSTANT_ARGS`.')
+    """The most `constant` parameters that a kernel can have.
+
+    The query is `CL_DEVICE_MAX_CONSTANT_ARGS`."""
+    local_mem_type: Query[enums.DeviceLocalMemType] = Query(0x1022, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_TYPE", "1.0", "cl_device_local_mem_type", "enum", group="cl_device_local_mem_type", doc='`LOCAL` if local memory is hardware of its own, and `GLOBAL` if it is part of global\nmemory.\n\nThe query is `CL_DEVICE_LOCAL_MEM_TYPE`.')
+    """`LOCAL` if local memory is hardware of its own, and `GLOBAL` if it is part of global
+    memory.
+
+    The query is `CL_DEVICE_LOCAL_MEM_TYPE`."""
+    local_mem_size: Query[int] = Query(0x1023, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_SIZE", "1.0", "cl_ulong", "int", doc='The local memory that one work-group can use, in bytes.\n\nThe query is `CL_DEVICE_LOCAL_MEM_SIZE`.')
+    """The local memory that one work-group can use, in bytes.
+
+    The query is `CL_DEVICE_LOCAL_MEM_SIZE`."""
+    error_correction_support: Query[bool] = Query(0x1024, "clGetDeviceInfo", "CL_DEVICE_ERROR_CORRECTION_SUPPORT", "1.0", "cl_bool", "bool", doc="Whether the device's memory corrects bit errors (ECC).\n\nThe query is `CL_DEVICE_ERROR_CORRECTION_SUPPORT`.")
+    """Whether the device's memory corrects bit errors (ECC).
+
+    The query is `CL_DEVICE_ERROR_CORRECTION_SUPPORT`."""
+    profiling_timer_resolution: Query[int] = Query(0x1025, "clGetDeviceInfo", "CL_DEVICE_PROFILING_TIMER_RESOLUTION", "1.0", "size_t", "int", doc='The step of the clock that times commands, in nanoseconds.\n\nThe query is `CL_DEVICE_PROFILING_TIMER_RESOLUTION`.')
+    """The step of the clock that times commands, in nanoseconds.
+
+    The query is `CL_DEVICE_PROFILING_TIMER_RESOLUTION`."""
+    endian_little: Query[bool] = Query(0x1026, "clGetDeviceInfo", "CL_DEVICE_ENDIAN_LITTLE", "1.0", "cl_bool", "bool", doc="Whether the device stores a number's lowest byte first.\n\nThe query is `CL_DEVICE_ENDIAN_LITTLE`.")
+    """Whether the device stores a number's lowest byte first.
+
+    The query is `CL_DEVICE_ENDIAN_LITTLE`."""
+    available: Query[bool] = Query(0x1027, "clGetDeviceInfo", "CL_DEVICE_AVAILABLE", "1.0", "cl_bool", "bool", varies=True, doc='Whether the device can run commands now.\n\nThe query is `CL_DEVICE_AVAILABLE`.')
+    """Whether the device can run commands now.
+
+    The query is `CL_DEVICE_AVAILABLE`."""
+    compiler_available: Query[bool] = Query(0x1028, "clGetDeviceInfo", "CL_DEVICE_COMPILER_AVAILABLE", "1.0", "cl_bool", "bool", doc='Whether programs can be built from source for this device.\n\nThe query is `CL_DEVICE_COMPILER_AVAILABLE`.')
+    """Whether programs can be built from source for this device.
+
+    The query is `CL_DEVICE_COMPILER_AVAILABLE`."""
+    execution_capabilities: Query[enums.DeviceExecCapabilities] = Query(0x1029, "clGetDeviceInfo", "CL_DEVICE_EXECUTION_CAPABILITIES", "1.0", "cl_device_exec_capabilities", "enum", group="cl_device_exec_capabilities", doc="Whether it runs only OpenCL kernels, or also the host's functions (`enqueue_native`).\n\nThe query is `CL_DEVICE_EXECUTION_CAPABILITIES`.")
+    """Whether it runs only OpenCL kernels, or also the host's functions (`enqueue_native`).
+
+    The query is `CL_DEVICE_EXECUTION_CAPABILITIES`."""
+    queue_on_host_properties: Query[enums.CommandQueueProperties] = Query(0x102A, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_HOST_PROPERTIES", "2.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='The newer name of `queue_properties`: what a `Queue` on this device can do.\n\nThe query is `CL_DEVICE_QUEUE_ON_HOST_PROPERTIES`, of OpenCL 2.0.')
+    """The newer name of `queue_properties`: what a `Queue` on this device can do.
+
+    The query is `CL_DEVICE_QUEUE_ON_HOST_PROPERTIES`, of OpenCL 2.0."""
+    name: Query[str] = Query(0x102B, "clGetDeviceInfo", "CL_DEVICE_NAME", "1.0", "char", "text", doc="The device's name.\n\nThe query is `CL_DEVICE_NAME`.")
+    """The device's name.
+
+    The query is `CL_DEVICE_NAME`."""
+    vendor: Query[str] = Query(0x102C, "clGetDeviceInfo", "CL_DEVICE_VENDOR", "1.0", "char", "text", doc="The name of the device's maker.\n\nThe query is `CL_DEVICE_VENDOR`.")
+    """The name of the device's maker.
+
+    The query is `CL_DEVICE_VENDOR`."""
+    driver_version: Query[str] = Query(0x102D, "clGetDeviceInfo", "CL_DRIVER_VERSION", "1.0", "char", "text", doc="The driver's own version, as text in a form that its maker chooses.\n\nThe query is `CL_DRIVER_VERSION`.")
+    """The driver's own version, as text in a form that its maker chooses.
+
+    The query is `CL_DRIVER_VERSION`."""
+    profile: Query[str] = Query(0x102E, "clGetDeviceInfo", "CL_DEVICE_PROFILE", "1.0", "char", "text", doc='`"FULL_PROFILE"`, or `"EMBEDDED_PROFILE"` for the reduced form of OpenCL.\n\nThe query is `CL_DEVICE_PROFILE`.')
+    """`"FULL_PROFILE"`, or `"EMBEDDED_PROFILE"` for the reduced form of OpenCL.
+
+    The query is `CL_DEVICE_PROFILE`."""
+    version: Query[str] = Query(0x102F, "clGetDeviceInfo", "CL_DEVICE_VERSION", "1.0", "char", "text", doc='Text such as `"OpenCL 3.0 CUDA"`. `opencl_version` gives the number in it.\n\nThe query is `CL_DEVICE_VERSION`.')
+    """Text such as `"OpenCL 3.0 CUDA"`. `opencl_version` gives the number in it.
+
+    The query is `CL_DEVICE_VERSION`."""
+    extensions: Query[frozenset[str]] = Query(0x1030, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS", "1.0", "char", "words", doc='The names of its extensions, such as `"cl_khr_fp64"` for double precision.\n\nThe query is `CL_DEVICE_EXTENSIONS`.')
+    """The names of its extensions, such as `"cl_khr_fp64"` for double precision.
+
+    The query is `CL_DEVICE_EXTENSIONS`."""
+    platform: Query[Platform] = Query(0x1031, "clGetDeviceInfo", "CL_DEVICE_PLATFORM", "1.0", "cl_platform_id", "handle", doc='The platform that the device belongs to.\n\nThe query is `CL_DEVICE_PLATFORM`.')
+    """The platform that the device belongs to.
+
+    The query is `CL_DEVICE_PLATFORM`."""
+    double_fp_config: Query[enums.DeviceFpConfig] = Query(0x1032, "clGetDeviceInfo", "CL_DEVICE_DOUBLE_FP_CONFIG", "1.2", "cl_device_fp_config", "enum", group="cl_device_fp_config", doc='What `double` arithmetic has, as in `single_fp_config`. It is 0 if the device lacks\n`double`.\n\nThe query is `CL_DEVICE_DOUBLE_FP_CONFIG`, of OpenCL 1.2.')
+    """What `double` arithmetic has, as in `single_fp_config`. It is 0 if the device lacks
+    `double`.
+
+    The query is `CL_DEVICE_DOUBLE_FP_CONFIG`, of OpenCL 1.2."""
+    preferred_vector_width_half: Query[int] = Query(0x1034, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF", "1.1", "cl_uint", "int", doc='The best length for a vector of `half`, in elements. It is 0 if the device lacks that\ntype.\n\nThe query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF`, of OpenCL 1.1.')
+    """The best length for a vector of `half`, in elements. It is 0 if the device lacks that
+    type.
+
+    The query is `CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF`, of OpenCL 1.1."""
+    host_unified_memory: Query[bool] = Query(0x1035, "clGetDeviceInfo", "CL_DEVICE_HOST_UNIFIED_MEMORY", "1.1", "cl_bool", "bool", doc="Whether the device uses the host's memory, as CPUs and integrated GPUs do. See also\n`shares_host_memory`.\n\nThe query is `CL_DEVICE_HOST_UNIFIED_MEMORY`, of OpenCL 1.1.")
+    """Whether the device uses the host's memory, as CPUs and integrated GPUs do. See also
+    `shares_host_memory`.
+
+    The query is `CL_DEVICE_HOST_UNIFIED_MEMORY`, of OpenCL 1.1."""
+    native_vector_width_char: Query[int] = Query(0x1036, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR", "1.1", "cl_uint", "int", doc="How many `char` elements one of the hardware's instructions works on.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR`, of OpenCL 1.1.")
+    """How many `char` elements one of the hardware's instructions works on.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR`, of OpenCL 1.1."""
+    native_vector_width_short: Query[int] = Query(0x1037, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT", "1.1", "cl_uint", "int", doc="How many `short` elements one of the hardware's instructions works on.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT`, of OpenCL 1.1.")
+    """How many `short` elements one of the hardware's instructions works on.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT`, of OpenCL 1.1."""
+    native_vector_width_int: Query[int] = Query(0x1038, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_INT", "1.1", "cl_uint", "int", doc="How many `int` elements one of the hardware's instructions works on.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_INT`, of OpenCL 1.1.")
+    """How many `int` elements one of the hardware's instructions works on.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_INT`, of OpenCL 1.1."""
+    native_vector_width_long: Query[int] = Query(0x1039, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG", "1.1", "cl_uint", "int", doc="How many `long` elements one of the hardware's instructions works on.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG`, of OpenCL 1.1.")
+    """How many `long` elements one of the hardware's instructions works on.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG`, of OpenCL 1.1."""
+    native_vector_width_float: Query[int] = Query(0x103A, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT", "1.1", "cl_uint", "int", doc="How many `float` elements one of the hardware's instructions works on.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT`, of OpenCL 1.1.")
+    """How many `float` elements one of the hardware's instructions works on.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT`, of OpenCL 1.1."""
+    native_vector_width_double: Query[int] = Query(0x103B, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE", "1.1", "cl_uint", "int", doc="How many `double` elements one of the hardware's instructions works on, or 0 without\nthat type.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE`, of OpenCL 1.1.")
+    """How many `double` elements one of the hardware's instructions works on, or 0 without
+    that type.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE`, of OpenCL 1.1."""
+    native_vector_width_half: Query[int] = Query(0x103C, "clGetDeviceInfo", "CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF", "1.1", "cl_uint", "int", doc="How many `half` elements one of the hardware's instructions works on, or 0 without that\ntype.\n\nThe query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF`, of OpenCL 1.1.")
+    """How many `half` elements one of the hardware's instructions works on, or 0 without that
+    type.
+
+    The query is `CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF`, of OpenCL 1.1."""
+    opencl_c_version: Query[str] = Query(0x103D, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_VERSION", "1.1", "char", "text", doc='Text such as `"OpenCL C 1.2"`: the newest language version that includes all older ones.\nSee also `opencl_c_all_versions`.\n\nThe query is `CL_DEVICE_OPENCL_C_VERSION`, of OpenCL 1.1.')
+    """Text such as `"OpenCL C 1.2"`: the newest language version that includes all older ones.
+    See also `opencl_c_all_versions`.
+
+    The query is `CL_DEVICE_OPENCL_C_VERSION`, of OpenCL 1.1."""
+    linker_available: Query[bool] = Query(0x103E, "clGetDeviceInfo", "CL_DEVICE_LINKER_AVAILABLE", "1.2", "cl_bool", "bool", doc='Whether separately compiled programs can be linked for this device.\n\nThe query is `CL_DEVICE_LINKER_AVAILABLE`, of OpenCL 1.2.')
+    """Whether separately compiled programs can be linked for this device.
+
+    The query is `CL_DEVICE_LINKER_AVAILABLE`, of OpenCL 1.2."""
+    built_in_kernels: Query[str] = Query(0x103F, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS", "1.2", "char", "text", doc='The names of the kernels that come with the device, with semicolons between.\n\nThe query is `CL_DEVICE_BUILT_IN_KERNELS`, of OpenCL 1.2.')
+    """The names of the kernels that come with the device, with semicolons between.
+
+    The query is `CL_DEVICE_BUILT_IN_KERNELS`, of OpenCL 1.2."""
+    image_max_buffer_size: Query[int] = Query(0x1040, "clGetDeviceInfo", "CL_DEVICE_IMAGE_MAX_BUFFER_SIZE", "1.2", "size_t", "int", doc='The longest 1D image over a buffer, in pixels.\n\nThe query is `CL_DEVICE_IMAGE_MAX_BUFFER_SIZE`, of OpenCL 1.2.')
+    """The longest 1D image over a buffer, in pixels.
+
+    The query is `CL_DEVICE_IMAGE_MAX_BUFFER_SIZE`, of OpenCL 1.2."""
+    image_max_array_size: Query[int] = Query(0x1041, "clGetDeviceInfo", "CL_DEVICE_IMAGE_MAX_ARRAY_SIZE", "1.2", "size_t", "int", doc='The most images in an image array.\n\nThe query is `CL_DEVICE_IMAGE_MAX_ARRAY_SIZE`, of OpenCL 1.2.')
+    """The most images in an image array.
+
+    The query is `CL_DEVICE_IMAGE_MAX_ARRAY_SIZE`, of OpenCL 1.2."""
+    parent_device: Query[Device | None] = Query(0x1042, "clGetDeviceInfo", "CL_DEVICE_PARENT_DEVICE", "1.2", "cl_device_id", "handle", doc='The device that this one was split from, or None for a whole device.\n\nThe query is `CL_DEVICE_PARENT_DEVICE`, of OpenCL 1.2.')
+    """The device that this one was split from, or None for a whole device.
+
+    The query is `CL_DEVICE_PARENT_DEVICE`, of OpenCL 1.2."""
+    partition_max_sub_devices: Query[int] = Query(0x1043, "clGetDeviceInfo", "CL_DEVICE_PARTITION_MAX_SUB_DEVICES", "1.2", "cl_uint", "int", doc='The most sub-devices that `partition` can make.\n\nThe query is `CL_DEVICE_PARTITION_MAX_SUB_DEVICES`, of OpenCL 1.2.')
+    """The most sub-devices that `partition` can make.
+
+    The query is `CL_DEVICE_PARTITION_MAX_SUB_DEVICES`, of OpenCL 1.2."""
+    partition_properties: Query[tuple[enums.DevicePartitionProperty, ...]] = Query(0x1044, "clGetDeviceInfo", "CL_DEVICE_PARTITION_PROPERTIES", "1.2", "cl_device_partition_property", "enum", many=True, group="cl_device_partition_property", doc='The ways in which `partition` can split it. A device that cannot be split gives nothing,\nor a single 0.\n\nThe query is `CL_DEVICE_PARTITION_PROPERTIES`, of OpenCL 1.2.')
+    """The ways in which `partition` can split it. A device that cannot be split gives nothing,
+    or a single 0.
+
+    The query is `CL_DEVICE_PARTITION_PROPERTIES`, of OpenCL 1.2."""
+    partition_affinity_domain: Query[enums.DeviceAffinityDomain] = Query(0x1045, "clGetDeviceInfo", "CL_DEVICE_PARTITION_AFFINITY_DOMAIN", "1.2", "cl_device_affinity_domain", "enum", group="cl_device_affinity_domain", doc='The caches and NUMA nodes that `partition(affinity=...)` can split it along.\n\nThe query is `CL_DEVICE_PARTITION_AFFINITY_DOMAIN`, of OpenCL 1.2.')
+    """The caches and NUMA nodes that `partition(affinity=...)` can split it along.
+
+    The query is `CL_DEVICE_PARTITION_AFFINITY_DOMAIN`, of OpenCL 1.2."""
+    partition_type: Query[tuple[int, ...]] = Query(0x1046, "clGetDeviceInfo", "CL_DEVICE_PARTITION_TYPE", "1.2", "intptr_t", "int", many=True, doc='The C property list that made this sub-device. A whole device gives nothing, or a single\n0.\n\nThe query is `CL_DEVICE_PARTITION_TYPE`, of OpenCL 1.2.')
+    """The C property list that made this sub-device. A whole device gives nothing, or a single
+    0.
+
+    The query is `CL_DEVICE_PARTITION_TYPE`, of OpenCL 1.2."""
+    reference_count: Query[int] = Query(0x1047, "clGetDeviceInfo", "CL_DEVICE_REFERENCE_COUNT", "1.2", "cl_uint", "int", varies=True, doc="The driver's count of references to a sub-device, for finding leaks. It is 1 for a whole\ndevice.\n\nThe query is `CL_DEVICE_REFERENCE_COUNT`, of OpenCL 1.2.")
+    """The driver's count of references to a sub-device, for finding leaks. It is 1 for a whole
+    device.
+
+    The query is `CL_DEVICE_REFERENCE_COUNT`, of OpenCL 1.2."""
+    preferred_interop_user_sync: Query[bool] = Query(0x1048, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_INTEROP_USER_SYNC", "1.2", "cl_bool", "bool", doc='Whether the driver would rather have you synchronise memory that is shared with a\ngraphics API.\n\nThe query is `CL_DEVICE_PREFERRED_INTEROP_USER_SYNC`, of OpenCL 1.2.')
+    """Whether the driver would rather have you synchronise memory that is shared with a
+    graphics API.
+
+    The query is `CL_DEVICE_PREFERRED_INTEROP_USER_SYNC`, of OpenCL 1.2."""
+    printf_buffer_size: Query[int] = Query(0x1049, "clGetDeviceInfo", "CL_DEVICE_PRINTF_BUFFER_SIZE", "1.2", "size_t", "int", doc='The room for what one launch prints with `printf`, in bytes.\n\nThe query is `CL_DEVICE_PRINTF_BUFFER_SIZE`, of OpenCL 1.2.')
+    """The room for what one launch prints with `printf`, in bytes.
+
+    The query is `CL_DEVICE_PRINTF_BUFFER_SIZE`, of OpenCL 1.2."""
+    image_pitch_alignment: Query[int] = Query(0x104A, "clGetDeviceInfo", "CL_DEVICE_IMAGE_PITCH_ALIGNMENT", "2.0", "cl_uint", "int", doc='The rows of a 2D image over a buffer must be a multiple of this many pixels apart. It is\n0 without such images.\n\nThe query is `CL_DEVICE_IMAGE_PITCH_ALIGNMENT`, of OpenCL 2.0.')
+    """The rows of a 2D image over a buffer must be a multiple of this many pixels apart. It is
+    0 without such images.
+
+    The query is `CL_DEVICE_IMAGE_PITCH_ALIGNMENT`, of OpenCL 2.0."""
+    image_base_address_alignment: Query[int] = Query(0x104B, "clGetDeviceInfo", "CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT", "2.0", "cl_uint", "int", doc='The alignment, in pixels, that host memory needs when a 2D image is made over a buffer\nthat wraps it.\n\nThe query is `CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT`, of OpenCL 2.0.')
+    """The alignment, in pixels, that host memory needs when a 2D image is made over a buffer
+    that wraps it.
+
+    The query is `CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT`, of OpenCL 2.0."""
+    max_read_write_image_args: Query[int] = Query(0x104C, "clGetDeviceInfo", "CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS", "2.0", "cl_uint", "int", doc='The most `write_only` and `read_write` images that a kernel can take. It is 0 without\n`read_write` images.\n\nThe query is `CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS`, of OpenCL 2.0.')
+    """The most `write_only` and `read_write` images that a kernel can take. It is 0 without
+    `read_write` images.
+
+    The query is `CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS`, of OpenCL 2.0."""
+    max_global_variable_size: Query[int] = Query(0x104D, "clGetDeviceInfo", "CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE", "2.0", "size_t", "int", doc='The largest `global` variable that a program can declare, in bytes. It is 0 if it can\ndeclare none.\n\nThe query is `CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE`, of OpenCL 2.0.')
+    """The largest `global` variable that a program can declare, in bytes. It is 0 if it can
+    declare none.
+
+    The query is `CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE`, of OpenCL 2.0."""
+    queue_on_device_properties: Query[enums.CommandQueueProperties] = Query(0x104E, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES", "2.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='What a device-side queue can do. It is 0 if the device has no such queues.\n\nThe query is `CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES`, of OpenCL 2.0.')
+    """What a device-side queue can do. It is 0 if the device has no such queues.
+
+    The query is `CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES`, of OpenCL 2.0."""
+    queue_on_device_preferred_size: Query[int] = Query(0x104F, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE", "2.0", "cl_uint", "int", doc='The best size for a device-side queue, in bytes, which is also the default.\n\nThe query is `CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE`, of OpenCL 2.0.')
+    """The best size for a device-side queue, in bytes, which is also the default.
+
+    The query is `CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE`, of OpenCL 2.0."""
+    queue_on_device_max_size: Query[int] = Query(0x1050, "clGetDeviceInfo", "CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE", "2.0", "cl_uint", "int", doc='The largest device-side queue, in bytes.\n\nThe query is `CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE`, of OpenCL 2.0.')
+    """The largest device-side queue, in bytes.
+
+    The query is `CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE`, of OpenCL 2.0."""
+    max_on_device_queues: Query[int] = Query(0x1051, "clGetDeviceInfo", "CL_DEVICE_MAX_ON_DEVICE_QUEUES", "2.0", "cl_uint", "int", doc='The most device-side queues that it can have in one context.\n\nThe query is `CL_DEVICE_MAX_ON_DEVICE_QUEUES`, of OpenCL 2.0.')
+    """The most device-side queues that it can have in one context.
+
+    The query is `CL_DEVICE_MAX_ON_DEVICE_QUEUES`, of OpenCL 2.0."""
+    max_on_device_events: Query[int] = Query(0x1052, "clGetDeviceInfo", "CL_DEVICE_MAX_ON_DEVICE_EVENTS", "2.0", "cl_uint", "int", doc='The most events that kernels can hold at a time on a device-side queue.\n\nThe query is `CL_DEVICE_MAX_ON_DEVICE_EVENTS`, of OpenCL 2.0.')
+    """The most events that kernels can hold at a time on a device-side queue.
+
+    The query is `CL_DEVICE_MAX_ON_DEVICE_EVENTS`, of OpenCL 2.0."""
+    svm_capabilities: Query[enums.DeviceSvmCapabilities] = Query(0x1053, "clGetDeviceInfo", "CL_DEVICE_SVM_CAPABILITIES", "2.0", "cl_device_svm_capabilities", "enum", group="cl_device_svm_capabilities", doc='The kinds of shared virtual memory that it has, for `svm_empty`. It is 0 if it has none.\n\nThe query is `CL_DEVICE_SVM_CAPABILITIES`, of OpenCL 2.0.')
+    """The kinds of shared virtual memory that it has, for `svm_empty`. It is 0 if it has none.
+
+    The query is `CL_DEVICE_SVM_CAPABILITIES`, of OpenCL 2.0."""
+    global_variable_preferred_total_size: Query[int] = Query(0x1054, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE", "2.0", "size_t", "int", doc="How many bytes of a program's `global` variables fit in the device's faster storage for\nthem.\n\nThe query is `CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE`, of OpenCL 2.0.")
+    """How many bytes of a program's `global` variables fit in the device's faster storage for
+    them.
+
+    The query is `CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE`, of OpenCL 2.0."""
+    max_pipe_args: Query[int] = Query(0x1055, "clGetDeviceInfo", "CL_DEVICE_MAX_PIPE_ARGS", "2.0", "cl_uint", "int", doc='The most pipes that a kernel can take.\n\nThe query is `CL_DEVICE_MAX_PIPE_ARGS`, of OpenCL 2.0.')
+    """The most pipes that a kernel can take.
+
+    The query is `CL_DEVICE_MAX_PIPE_ARGS`, of OpenCL 2.0."""
+    pipe_max_active_reservations: Query[int] = Query(0x1056, "clGetDeviceInfo", "CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS", "2.0", "cl_uint", "int", doc='How many reservations a work-item can hold on one pipe at a time.\n\nThe query is `CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS`, of OpenCL 2.0.')
+    """How many reservations a work-item can hold on one pipe at a time.
+
+    The query is `CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS`, of OpenCL 2.0."""
+    pipe_max_packet_size: Query[int] = Query(0x1057, "clGetDeviceInfo", "CL_DEVICE_PIPE_MAX_PACKET_SIZE", "2.0", "cl_uint", "int", doc='The largest packet of a pipe, in bytes.\n\nThe query is `CL_DEVICE_PIPE_MAX_PACKET_SIZE`, of OpenCL 2.0.')
+    """The largest packet of a pipe, in bytes.
+
+    The query is `CL_DEVICE_PIPE_MAX_PACKET_SIZE`, of OpenCL 2.0."""
+    preferred_platform_atomic_alignment: Query[int] = Query(0x1058, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int", doc="The best alignment of an atomic variable in fine-grained SVM, in bytes. 0 means the\ntype's own size.\n\nThe query is `CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT`, of OpenCL 2.0.")
+    """The best alignment of an atomic variable in fine-grained SVM, in bytes. 0 means the
+    type's own size.
+
+    The query is `CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT`, of OpenCL 2.0."""
+    preferred_global_atomic_alignment: Query[int] = Query(0x1059, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int", doc="The best alignment of an atomic variable in global memory, in bytes. 0 means the type's\nown size.\n\nThe query is `CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT`, of OpenCL 2.0.")
+    """The best alignment of an atomic variable in global memory, in bytes. 0 means the type's
+    own size.
+
+    The query is `CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT`, of OpenCL 2.0."""
+    preferred_local_atomic_alignment: Query[int] = Query(0x105A, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT", "2.0", "cl_uint", "int", doc="The best alignment of an atomic variable in local memory, in bytes. 0 means the type's\nown size.\n\nThe query is `CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT`, of OpenCL 2.0.")
+    """The best alignment of an atomic variable in local memory, in bytes. 0 means the type's
+    own size.
+
+    The query is `CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT`, of OpenCL 2.0."""
+    il_version: Query[str] = Query(0x105B, "clGetDeviceInfo", "CL_DEVICE_IL_VERSION", "2.1", "char", "text", doc='The intermediate languages that it takes, such as `"SPIR-V_1.2"`, with spaces between.\nIt is empty if it takes none.\n\nThe query is `CL_DEVICE_IL_VERSION`, of OpenCL 2.1.')
+    """The intermediate languages that it takes, such as `"SPIR-V_1.2"`, with spaces between.
+    It is empty if it takes none.
+
+    The query is `CL_DEVICE_IL_VERSION`, of OpenCL 2.1."""
+    max_num_sub_groups: Query[int] = Query(0x105C, "clGetDeviceInfo", "CL_DEVICE_MAX_NUM_SUB_GROUPS", "2.1", "cl_uint", "int", doc='The most sub-groups in one work-group. It is 0 if the device has no sub-groups.\n\nThe query is `CL_DEVICE_MAX_NUM_SUB_GROUPS`, of OpenCL 2.1.')
+    """The most sub-groups in one work-group. It is 0 if the device has no sub-groups.
+
+    The query is `CL_DEVICE_MAX_NUM_SUB_GROUPS`, of OpenCL 2.1."""
+    sub_group_independent_forward_progress: Query[bool] = Query(0x105D, "clGetDeviceInfo", "CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS", "2.1", "cl_bool", "bool", doc='Whether a sub-group goes on running while another in its work-group waits for it.\n\nThe query is `CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS`, of OpenCL 2.1.')
+    """Whether a sub-group goes on running while another in its work-group waits for it.
+
+    The query is `CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS`, of OpenCL 2.1."""
+    numeric_version: Query[Version] = Query(0x105E, "clGetDeviceInfo", "CL_DEVICE_NUMERIC_VERSION", "3.0", "cl_uint", "version", doc='The version of OpenCL that the device implements, with its patch number.\n\nThe query is `CL_DEVICE_NUMERIC_VERSION`, of OpenCL 3.0.')
+    """The version of OpenCL that the device implements, with its patch number.
+
+    The query is `CL_DEVICE_NUMERIC_VERSION`, of OpenCL 3.0."""
+    extensions_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1060, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True, doc='The name and version of each of its extensions.\n\nThe query is `CL_DEVICE_EXTENSIONS_WITH_VERSION`, of OpenCL 3.0.')
+    """The name and version of each of its extensions.
+
+    The query is `CL_DEVICE_EXTENSIONS_WITH_VERSION`, of OpenCL 3.0."""
+    ils_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1061, "clGetDeviceInfo", "CL_DEVICE_ILS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True, doc='The name and version of each intermediate language that it takes.\n\nThe query is `CL_DEVICE_ILS_WITH_VERSION`, of OpenCL 3.0.')
+    """The name and version of each intermediate language that it takes.
+
+    The query is `CL_DEVICE_ILS_WITH_VERSION`, of OpenCL 3.0."""
+    built_in_kernels_with_version: Query[tuple[structs.NameVersion, ...]] = Query(0x1062, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION", "3.0", "cl_name_version", "struct", many=True, doc='The name and version of each kernel that comes with the device.\n\nThe query is `CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION`, of OpenCL 3.0.')
+    """The name and version of each kernel that comes with the device.
+
+    The query is `CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION`, of OpenCL 3.0."""
+    atomic_memory_capabilities: Query[enums.DeviceAtomicCapabilities] = Query(0x1063, "clGetDeviceInfo", "CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES", "3.0", "cl_device_atomic_capabilities", "enum", group="cl_device_atomic_capabilities", doc='The memory orders and scopes that atomic operations can have.\n\nThe query is `CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES`, of OpenCL 3.0.')
+    """The memory orders and scopes that atomic operations can have.
+
+    The query is `CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES`, of OpenCL 3.0."""
+    atomic_fence_capabilities: Query[enums.DeviceAtomicCapabilities] = Query(0x1064, "clGetDeviceInfo", "CL_DEVICE_ATOMIC_FENCE_CAPABILITIES", "3.0", "cl_device_atomic_capabilities", "enum", group="cl_device_atomic_capabilities", doc='The memory orders and scopes that fences can have.\n\nThe query is `CL_DEVICE_ATOMIC_FENCE_CAPABILITIES`, of OpenCL 3.0.')
+    """The memory orders and scopes that fences can have.
+
+    The query is `CL_DEVICE_ATOMIC_FENCE_CAPABILITIES`, of OpenCL 3.0."""
+    non_uniform_work_group_support: Query[bool] = Query(0x1065, "clGetDeviceInfo", "CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT", "3.0", "cl_bool", "bool", doc='Whether OpenCL C 2.0 or later can use a local size that does not divide the global size.\n\nThe query is `CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT`, of OpenCL 3.0.')
+    """Whether OpenCL C 2.0 or later can use a local size that does not divide the global size.
+
+    The query is `CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT`, of OpenCL 3.0."""
+    opencl_c_all_versions: Query[tuple[structs.NameVersion, ...]] = Query(0x1066, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_ALL_VERSIONS", "3.0", "cl_name_version", "struct", many=True, doc='Every version of OpenCL C that its compiler takes, for `-cl-std`.\n\nThe query is `CL_DEVICE_OPENCL_C_ALL_VERSIONS`, of OpenCL 3.0.')
+    """Every version of OpenCL C that its compiler takes, for `-cl-std`.
+
+    The query is `CL_DEVICE_OPENCL_C_ALL_VERSIONS`, of OpenCL 3.0."""
+    preferred_work_group_size_multiple: Query[int] = Query(0x1067, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", "3.0", "size_t", "int", doc='Work-groups tend to run best at a multiple of this many work-items.\n\nThe query is `CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`, of OpenCL 3.0.')
+    """Work-groups tend to run best at a multiple of this many work-items.
+
+    The query is `CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`, of OpenCL 3.0."""
+    work_group_collective_functions_support: Query[bool] = Query(0x1068, "clGetDeviceInfo", "CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT", "3.0", "cl_bool", "bool", doc='Whether kernels can call `work_group_reduce_add` and its relatives.\n\nThe query is `CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT`, of OpenCL 3.0.')
+    """Whether kernels can call `work_group_reduce_add` and its relatives.
+
+    The query is `CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT`, of OpenCL 3.0."""
+    generic_address_space_support: Query[bool] = Query(0x1069, "clGetDeviceInfo", "CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT", "3.0", "cl_bool", "bool", doc='Whether one pointer type can point into global, local and private memory alike.\n\nThe query is `CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT`, of OpenCL 3.0.')
+    """Whether one pointer type can point into global, local and private memory alike.
+
+    The query is `CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT`, of OpenCL 3.0."""
+    uuid: Query[bytes] = Query(0x106A, "clGetDeviceInfo", "CL_DEVICE_UUID", "3.1", "char", "bytes", doc='16 bytes that identify the device, and stay the same in other processes and APIs and\nafter a restart.\n\nThe query is `CL_DEVICE_UUID`, of OpenCL 3.1.')
+    """16 bytes that identify the device, and stay the same in other processes and APIs and
+    after a restart.
+
+    The query is `CL_DEVICE_UUID`, of OpenCL 3.1."""
+    driver_uuid: Query[bytes] = Query(0x106B, "clGetDeviceInfo", "CL_DRIVER_UUID", "3.1", "char", "bytes", doc='16 bytes that identify the driver.\n\nThe query is `CL_DRIVER_UUID`, of OpenCL 3.1.')
+    """16 bytes that identify the driver.
+
+    The query is `CL_DRIVER_UUID`, of OpenCL 3.1."""
+    luid_valid: Query[bool] = Query(0x106C, "clGetDeviceInfo", "CL_DEVICE_LUID_VALID", "3.1", "cl_bool", "bool", doc='Whether `luid` and `node_mask` mean anything on this system.\n\nThe query is `CL_DEVICE_LUID_VALID`, of OpenCL 3.1.')
+    """Whether `luid` and `node_mask` mean anything on this system.
+
+    The query is `CL_DEVICE_LUID_VALID`, of OpenCL 3.1."""
+    luid: Query[bytes] = Query(0x106D, "clGetDeviceInfo", "CL_DEVICE_LUID", "3.1", "char", "bytes", doc='8 bytes that identify the device on this computer, as Direct3D does. See `luid_valid`.\n\nThe query is `CL_DEVICE_LUID`, of OpenCL 3.1.')
+    """8 bytes that identify the device on this computer, as Direct3D does. See `luid_valid`.
+
+    The query is `CL_DEVICE_LUID`, of OpenCL 3.1."""
+    node_mask: Query[int] = Query(0x106E, "clGetDeviceInfo", "CL_DEVICE_NODE_MASK", "3.1", "cl_uint", "int", doc='One bit that tells the device from others in a linked Direct3D 12 adapter. See\n`luid_valid`.\n\nThe query is `CL_DEVICE_NODE_MASK`, of OpenCL 3.1.')
+    """One bit that tells the device from others in a linked Direct3D 12 adapter. See
+    `luid_valid`.
+
+    The query is `CL_DEVICE_NODE_MASK`, of OpenCL 3.1."""
+    opencl_c_features: Query[tuple[structs.NameVersion, ...]] = Query(0x106F, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_FEATURES", "3.0", "cl_name_version", "struct", many=True, doc='The optional parts of OpenCL C that it has, each by the name of its macro, such as\n`__opencl_c_fp64`.\n\nThe query is `CL_DEVICE_OPENCL_C_FEATURES`, of OpenCL 3.0.')
+    """The optional parts of OpenCL C that it has, each by the name of its macro, such as
+    `__opencl_c_fp64`.
+
+    The query is `CL_DEVICE_OPENCL_C_FEATURES`, of OpenCL 3.0."""
+    device_enqueue_capabilities: Query[enums.DeviceDeviceEnqueueCapabilities] = Query(0x1070, "clGetDeviceInfo", "CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES", "3.0", "cl_device_device_enqueue_capabilities", "enum", group="cl_device_device_enqueue_capabilities", doc='Whether kernels can enqueue kernels, and whether their default queue can be replaced.\n\nThe query is `CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES`, of OpenCL 3.0.')
+    """Whether kernels can enqueue kernels, and whether their default queue can be replaced.
+
+    The query is `CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES`, of OpenCL 3.0."""
+    pipe_support: Query[bool] = Query(0x1071, "clGetDeviceInfo", "CL_DEVICE_PIPE_SUPPORT", "3.0", "cl_bool", "bool", doc='Whether the device has pipes.\n\nThe query is `CL_DEVICE_PIPE_SUPPORT`, of OpenCL 3.0.')
+    """Whether the device has pipes.
+
+    The query is `CL_DEVICE_PIPE_SUPPORT`, of OpenCL 3.0."""
+    latest_conformance_version_passed: Query[str] = Query(0x1072, "clGetDeviceInfo", "CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED", "3.0", "char", "text", doc="The newest release of Khronos's conformance tests that the device has passed.\n\nThe query is `CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED`, of OpenCL 3.0.")
+    """The newest release of Khronos's conformance tests that the device has passed.
+
+    The query is `CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED`, of OpenCL 3.0."""
+    integer_dot_product_capabilities: Query[enums.DeviceIntegerDotProductCapabilities] = Query(0x1073, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES", "3.1", "cl_device_integer_dot_product_capabilities", "enum", group="cl_device_integer_dot_product_capabilities", doc='Which forms of four 8-bit integers its dot product functions take: vectors, or packed in\n32 bits.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES`, of OpenCL 3.1.')
+    """Which forms of four 8-bit integers its dot product functions take: vectors, or packed in
+    32 bits.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES`, of OpenCL 3.1."""
+    integer_dot_product_acceleration_properties_8bit: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1074, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT", "3.1", "cl_device_integer_dot_product_acceleration_properties", "struct", doc='Which dot products of 8-bit vectors the hardware speeds up.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT`, of OpenCL 3.1.')
+    """Which dot products of 8-bit vectors the hardware speeds up.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT`, of OpenCL 3.1."""
+    integer_dot_product_acceleration_properties_4x8bit_packed: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1075, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED", "3.1", "cl_device_integer_dot_product_acceleration_properties", "struct", doc='Which dot products of packed 8-bit integers the hardware speeds up.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED`, of OpenCL 3.1.')
+    """Which dot products of packed 8-bit integers the hardware speeds up.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED`, of OpenCL 3.1."""
+    spirv_extended_instruction_sets: Query[tuple[str, ...]] = Query(0x12B9, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS", "3.1", "char *", "string", many=True, doc='The names of the instruction sets that a SPIR-V module may import.\n\nThe query is `CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS`, of OpenCL 3.1.')
+    """The names of the instruction sets that a SPIR-V module may import.
+
+    The query is `CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS`, of OpenCL 3.1."""
+    spirv_extensions: Query[tuple[str, ...]] = Query(0x12BA, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENSIONS", "3.1", "char *", "string", many=True, doc='The names of the extensions that a SPIR-V module may use.\n\nThe query is `CL_DEVICE_SPIRV_EXTENSIONS`, of OpenCL 3.1.')
+    """The names of the extensions that a SPIR-V module may use.
+
+    The query is `CL_DEVICE_SPIRV_EXTENSIONS`, of OpenCL 3.1."""
+    spirv_capabilities: Query[tuple[int, ...]] = Query(0x12BB, "clGetDeviceInfo", "CL_DEVICE_SPIRV_CAPABILITIES", "3.1", "cl_uint", "int", many=True, doc='The capabilities that a SPIR-V module may declare, as SPIR-V numbers them.\n\nThe query is `CL_DEVICE_SPIRV_CAPABILITIES`, of OpenCL 3.1.')
+    """The capabilities that a SPIR-V module may declare, as SPIR-V numbers them.
+
+    The query is `CL_DEVICE_SPIRV_CAPABILITIES`, of OpenCL 3.1."""
+    command_buffer_capabilities_khr: Query[enums.DeviceCommandBufferCapabilitiesKhr] = Query(0x12A9, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR", "cl_khr_command_buffer", "cl_device_command_buffer_capabilities_khr", "enum", group="cl_device_command_buffer_capabilities_khr", doc='The optional features that its command buffers have.\n\nThe query is `CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR`, of `cl_khr_command_buffer`.')
+    """The optional features that its command buffers have.
+
+    The query is `CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR`, of `cl_khr_command_buffer`."""
+    command_buffer_supported_queue_properties_khr: Query[enums.CommandQueueProperties] = Query(0x129A, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR", "cl_khr_command_buffer", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='The properties that a queue may have if it is to run command buffers.\n\nThe query is `CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR`, of `cl_khr_command_buffer`.')
+    """The properties that a queue may have if it is to run command buffers.
+
+    The query is `CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR`, of `cl_khr_command_buffer`."""
+    command_buffer_required_queue_properties_khr: Query[enums.CommandQueueProperties] = Query(0x12AA, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR", "cl_khr_command_buffer", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='The properties that a queue must have if it is to run command buffers.\n\nThe query is `CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR`, of `cl_khr_command_buffer`.')
+    """The properties that a queue must have if it is to run command buffers.
+
+    The query is `CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR`, of `cl_khr_command_buffer`."""
+    command_buffer_num_sync_devices_khr: Query[int] = Query(0x12AB, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR", "cl_khr_command_buffer_multi_device", "cl_uint", "int", doc='The number of devices in `command_buffer_sync_devices_khr`.\n\nThe query is `CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR`, of `cl_khr_command_buffer_multi_device`.')
+    """The number of devices in `command_buffer_sync_devices_khr`.
+
+    The query is `CL_DEVICE_COMMAND_BUFFER_NUM_SYNC_DEVICES_KHR`, of `cl_khr_command_buffer_multi_device`."""
+    command_buffer_sync_devices_khr: Query[tuple[Device, ...]] = Query(0x12AC, "clGetDeviceInfo", "CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR", "cl_khr_command_buffer_multi_device", "cl_device_id", "handle", many=True, doc="The devices that its command buffers can synchronise with, without the host's help.\n\nThe query is `CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR`, of `cl_khr_command_buffer_multi_device`.")
+    """The devices that its command buffers can synchronise with, without the host's help.
+
+    The query is `CL_DEVICE_COMMAND_BUFFER_SYNC_DEVICES_KHR`, of `cl_khr_command_buffer_multi_device`."""
+    mutable_dispatch_capabilities_khr: Query[enums.MutableDispatchFieldsKhr] = Query(0x12B0, "clGetDeviceInfo", "CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_mutable_dispatch_fields_khr", "enum", group="cl_mutable_dispatch_fields_khr", doc='Which parts of a launch can be changed after it is recorded in a command buffer.\n\nThe query is `CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR`, of `cl_khr_command_buffer_mutable_dispatch`.')
+    """Which parts of a launch can be changed after it is recorded in a command buffer.
+
+    The query is `CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR`, of `cl_khr_command_buffer_mutable_dispatch`."""
+    half_fp_config: Query[enums.DeviceFpConfig] = Query(0x1033, "clGetDeviceInfo", "CL_DEVICE_HALF_FP_CONFIG", "cl_khr_fp16", "cl_device_fp_config", "enum", group="cl_device_fp_config", doc='What `half` arithmetic has, as in `single_fp_config`.\n\nThe query is `CL_DEVICE_HALF_FP_CONFIG`, of `cl_khr_fp16`.')
+    """What `half` arithmetic has, as in `single_fp_config`.
+
+    The query is `CL_DEVICE_HALF_FP_CONFIG`, of `cl_khr_fp16`."""
+    il_version_khr: Query[str] = Query(0x105B, "clGetDeviceInfo", "CL_DEVICE_IL_VERSION_KHR", "cl_khr_il_program", "char", "text", doc='The intermediate languages that it takes, such as `"SPIR-V_1.2"`, with spaces between.\nIt is empty if it takes none.\n\nThe query is `CL_DEVICE_IL_VERSION_KHR`, of `cl_khr_il_program`.')
+    """The intermediate languages that it takes, such as `"SPIR-V_1.2"`, with spaces between.
+    It is empty if it takes none.
+
+    The query is `CL_DEVICE_IL_VERSION_KHR`, of `cl_khr_il_program`."""
+    image_pitch_alignment_khr: Query[int] = Query(0x104A, "clGetDeviceInfo", "CL_DEVICE_IMAGE_PITCH_ALIGNMENT_KHR", "cl_khr_image2d_from_buffer", "cl_uint", "int", doc='The rows of a 2D image over a buffer must be a multiple of this many pixels apart. It is\n0 without such images.\n\nThe query is `CL_DEVICE_IMAGE_PITCH_ALIGNMENT_KHR`, of `cl_khr_image2d_from_buffer`.')
+    """The rows of a 2D image over a buffer must be a multiple of this many pixels apart. It is
+    0 without such images.
+
+    The query is `CL_DEVICE_IMAGE_PITCH_ALIGNMENT_KHR`, of `cl_khr_image2d_from_buffer`."""
+    image_base_address_alignment_khr: Query[int] = Query(0x104B, "clGetDeviceInfo", "CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT_KHR", "cl_khr_image2d_from_buffer", "cl_uint", "int", doc='The alignment, in pixels, that host memory needs when a 2D image is made over a buffer\nthat wraps it.\n\nThe query is `CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT_KHR`, of `cl_khr_image2d_from_buffer`.')
+    """The alignment, in pixels, that host memory needs when a 2D image is made over a buffer
+    that wraps it.
+
+    The query is `CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT_KHR`, of `cl_khr_image2d_from_buffer`."""
+    terminate_capability_khr: Query[enums.DeviceTerminateCapabilityKhr] = Query(0x2031, "clGetDeviceInfo", "CL_DEVICE_TERMINATE_CAPABILITY_KHR", "cl_khr_terminate_context", "cl_device_terminate_capability_khr", "enum", group="cl_device_terminate_capability_khr", doc='Whether a context on this device can be stopped with its commands unfinished.\n\nThe query is `CL_DEVICE_TERMINATE_CAPABILITY_KHR`, of `cl_khr_terminate_context`.')
+    """Whether a context on this device can be stopped with its commands unfinished.
+
+    The query is `CL_DEVICE_TERMINATE_CAPABILITY_KHR`, of `cl_khr_terminate_context`."""
+    spir_versions: Query[str] = Query(0x40E0, "clGetDeviceInfo", "CL_DEVICE_SPIR_VERSIONS", "cl_khr_spir", "char", "text", doc='The versions of SPIR, the forerunner of SPIR-V, that it takes, with spaces between.\n\nThe query is `CL_DEVICE_SPIR_VERSIONS`, of `cl_khr_spir`.')
+    """The versions of SPIR, the forerunner of SPIR-V, that it takes, with spaces between.
+
+    The query is `CL_DEVICE_SPIR_VERSIONS`, of `cl_khr_spir`."""
+    compute_capability_major_nv: Query[int] = Query(0x4000, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", "cl_nv_device_attribute_query", "cl_uint", "int", doc="The first number of the GPU's CUDA compute capability.\n\nThe query is `CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV`, of `cl_nv_device_attribute_query`.")
+    """The first number of the GPU's CUDA compute capability.
+
+    The query is `CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV`, of `cl_nv_device_attribute_query`."""
+    compute_capability_minor_nv: Query[int] = Query(0x4001, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV", "cl_nv_device_attribute_query", "cl_uint", "int", doc="The second number of the GPU's CUDA compute capability.\n\nThe query is `CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV`, of `cl_nv_device_attribute_query`.")
+    """The second number of the GPU's CUDA compute capability.
+
+    The query is `CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV`, of `cl_nv_device_attribute_query`."""
+    registers_per_block_nv: Query[int] = Query(0x4002, "clGetDeviceInfo", "CL_DEVICE_REGISTERS_PER_BLOCK_NV", "cl_nv_device_attribute_query", "cl_uint", "int", doc='How many 32-bit registers one work-group can use.\n\nThe query is `CL_DEVICE_REGISTERS_PER_BLOCK_NV`, of `cl_nv_device_attribute_query`.')
+    """How many 32-bit registers one work-group can use.
+
+    The query is `CL_DEVICE_REGISTERS_PER_BLOCK_NV`, of `cl_nv_device_attribute_query`."""
+    warp_size_nv: Query[int] = Query(0x4003, "clGetDeviceInfo", "CL_DEVICE_WARP_SIZE_NV", "cl_nv_device_attribute_query", "cl_uint", "int", doc='The number of work-items in a warp.\n\nThe query is `CL_DEVICE_WARP_SIZE_NV`, of `cl_nv_device_attribute_query`.')
+    """The number of work-items in a warp.
+
+    The query is `CL_DEVICE_WARP_SIZE_NV`, of `cl_nv_device_attribute_query`."""
+    gpu_overlap_nv: Query[bool] = Query(0x4004, "clGetDeviceInfo", "CL_DEVICE_GPU_OVERLAP_NV", "cl_nv_device_attribute_query", "cl_bool", "bool", doc='Whether the GPU can copy to or from the host while it runs a kernel.\n\nThe query is `CL_DEVICE_GPU_OVERLAP_NV`, of `cl_nv_device_attribute_query`.')
+    """Whether the GPU can copy to or from the host while it runs a kernel.
+
+    The query is `CL_DEVICE_GPU_OVERLAP_NV`, of `cl_nv_device_attribute_query`."""
+    kernel_exec_timeout_nv: Query[bool] = Query(0x4005, "clGetDeviceInfo", "CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV", "cl_nv_device_attribute_query", "cl_bool", "bool", doc='Whether the system stops a kernel that runs for too long.\n\nThe query is `CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV`, of `cl_nv_device_attribute_query`.')
+    """Whether the system stops a kernel that runs for too long.
+
+    The query is `CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV`, of `cl_nv_device_attribute_query`."""
+    integrated_memory_nv: Query[bool] = Query(0x4006, "clGetDeviceInfo", "CL_DEVICE_INTEGRATED_MEMORY_NV", "cl_nv_device_attribute_query", "cl_bool", "bool", doc="Whether the GPU uses the host's memory.\n\nThe query is `CL_DEVICE_INTEGRATED_MEMORY_NV`, of `cl_nv_device_attribute_query`.")
+    """Whether the GPU uses the host's memory.
+
+    The query is `CL_DEVICE_INTEGRATED_MEMORY_NV`, of `cl_nv_device_attribute_query`."""
+    profiling_timer_offset_amd: Query[int] = Query(0x4036, "clGetDeviceInfo", "CL_DEVICE_PROFILING_TIMER_OFFSET_AMD", "cl_amd_device_attribute_query", "cl_ulong", "int", doc='The `int` that the driver gives for `CL_DEVICE_PROFILING_TIMER_OFFSET_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_PROFILING_TIMER_OFFSET_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    topology_amd: Query[bytes] = Query(0x4037, "clGetDeviceInfo", "CL_DEVICE_TOPOLOGY_AMD", "cl_amd_device_attribute_query", "char", "bytes", doc='The `bytes` that the driver gives for `CL_DEVICE_TOPOLOGY_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `bytes` that the driver gives for `CL_DEVICE_TOPOLOGY_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    board_name_amd: Query[str] = Query(0x4038, "clGetDeviceInfo", "CL_DEVICE_BOARD_NAME_AMD", "cl_amd_device_attribute_query", "char", "text", doc='The name under which the graphics card is sold.\n\nThe query is `CL_DEVICE_BOARD_NAME_AMD`, of `cl_amd_device_attribute_query`.')
+    """The name under which the graphics card is sold.
+
+    The query is `CL_DEVICE_BOARD_NAME_AMD`, of `cl_amd_device_attribute_query`."""
+    global_free_memory_amd: Query[tuple[int, ...]] = Query(0x4039, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_FREE_MEMORY_AMD", "cl_amd_device_attribute_query", "size_t", "int", many=True, varies=True, doc='The `tuple[int, ...]` that the driver gives for `CL_DEVICE_GLOBAL_FREE_MEMORY_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_DEVICE_GLOBAL_FREE_MEMORY_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    simd_per_compute_unit_amd: Query[int] = Query(0x4040, "clGetDeviceInfo", "CL_DEVICE_SIMD_PER_COMPUTE_UNIT_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_SIMD_PER_COMPUTE_UNIT_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_SIMD_PER_COMPUTE_UNIT_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    simd_width_amd: Query[int] = Query(0x4041, "clGetDeviceInfo", "CL_DEVICE_SIMD_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_SIMD_WIDTH_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_SIMD_WIDTH_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    simd_instruction_width_amd: Query[int] = Query(0x4042, "clGetDeviceInfo", "CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    wavefront_width_amd: Query[int] = Query(0x4043, "clGetDeviceInfo", "CL_DEVICE_WAVEFRONT_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The number of work-items in a wavefront.\n\nThe query is `CL_DEVICE_WAVEFRONT_WIDTH_AMD`, of `cl_amd_device_attribute_query`.')
+    """The number of work-items in a wavefront.
+
+    The query is `CL_DEVICE_WAVEFRONT_WIDTH_AMD`, of `cl_amd_device_attribute_query`."""
+    global_mem_channels_amd: Query[int] = Query(0x4044, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    global_mem_channel_banks_amd: Query[int] = Query(0x4045, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    global_mem_channel_bank_width_amd: Query[int] = Query(0x4046, "clGetDeviceInfo", "CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    local_mem_size_per_compute_unit_amd: Query[int] = Query(0x4047, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    local_mem_banks_amd: Query[int] = Query(0x4048, "clGetDeviceInfo", "CL_DEVICE_LOCAL_MEM_BANKS_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_LOCAL_MEM_BANKS_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_LOCAL_MEM_BANKS_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    thread_trace_supported_amd: Query[bool] = Query(0x4049, "clGetDeviceInfo", "CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD", "cl_amd_device_attribute_query", "cl_bool", "bool", doc='The `bool` that the driver gives for `CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `bool` that the driver gives for `CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    gfxip_major_amd: Query[int] = Query(0x404A, "clGetDeviceInfo", "CL_DEVICE_GFXIP_MAJOR_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_GFXIP_MAJOR_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_GFXIP_MAJOR_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    gfxip_minor_amd: Query[int] = Query(0x404B, "clGetDeviceInfo", "CL_DEVICE_GFXIP_MINOR_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_GFXIP_MINOR_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_GFXIP_MINOR_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    available_async_queues_amd: Query[int] = Query(0x404C, "clGetDeviceInfo", "CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    preferred_work_group_size_amd: Query[int] = Query(0x4030, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    max_work_group_size_amd: Query[int] = Query(0x4031, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    preferred_constant_buffer_size_amd: Query[int] = Query(0x4033, "clGetDeviceInfo", "CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD", "cl_amd_device_attribute_query", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    pcie_id_amd: Query[int] = Query(0x4034, "clGetDeviceInfo", "CL_DEVICE_PCIE_ID_AMD", "cl_amd_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_PCIE_ID_AMD`, of\n`cl_amd_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_PCIE_ID_AMD`, of
+    `cl_amd_device_attribute_query`."""
+    parent_device_ext: Query[Device | None] = Query(0x4054, "clGetDeviceInfo", "CL_DEVICE_PARENT_DEVICE_EXT", "cl_ext_device_fission", "cl_device_id", "handle", doc='The `Device | None` that the driver gives for `CL_DEVICE_PARENT_DEVICE_EXT`, of\n`cl_ext_device_fission`.')
+    """The `Device | None` that the driver gives for `CL_DEVICE_PARENT_DEVICE_EXT`, of
+    `cl_ext_device_fission`."""
+    partition_types_ext: Query[tuple[int, ...]] = Query(0x4055, "clGetDeviceInfo", "CL_DEVICE_PARTITION_TYPES_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_DEVICE_PARTITION_TYPES_EXT`, of\n`cl_ext_device_fission`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_DEVICE_PARTITION_TYPES_EXT`, of
+    `cl_ext_device_fission`."""
+    affinity_domains_ext: Query[tuple[int, ...]] = Query(0x4056, "clGetDeviceInfo", "CL_DEVICE_AFFINITY_DOMAINS_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_DEVICE_AFFINITY_DOMAINS_EXT`, of\n`cl_ext_device_fission`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_DEVICE_AFFINITY_DOMAINS_EXT`, of
+    `cl_ext_device_fission`."""
+    reference_count_ext: Query[int] = Query(0x4057, "clGetDeviceInfo", "CL_DEVICE_REFERENCE_COUNT_EXT", "cl_ext_device_fission", "cl_uint", "int", varies=True, doc='The `int` that the driver gives for `CL_DEVICE_REFERENCE_COUNT_EXT`, of\n`cl_ext_device_fission`.')
+    """The `int` that the driver gives for `CL_DEVICE_REFERENCE_COUNT_EXT`, of
+    `cl_ext_device_fission`."""
+    partition_style_ext: Query[tuple[int, ...]] = Query(0x4058, "clGetDeviceInfo", "CL_DEVICE_PARTITION_STYLE_EXT", "cl_ext_device_fission", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_DEVICE_PARTITION_STYLE_EXT`, of\n`cl_ext_device_fission`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_DEVICE_PARTITION_STYLE_EXT`, of
+    `cl_ext_device_fission`."""
+    cxx_for_opencl_numeric_version_ext: Query[Version] = Query(0x4230, "clGetDeviceInfo", "CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT", "cl_ext_cxx_for_opencl", "cl_uint", "version", doc='The version of C++ for OpenCL that its compiler takes.\n\nThe query is `CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT`, of `cl_ext_cxx_for_opencl`.')
+    """The version of C++ for OpenCL that its compiler takes.
+
+    The query is `CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT`, of `cl_ext_cxx_for_opencl`."""
+    ext_mem_padding_in_bytes_qcom: Query[int] = Query(0x40A0, "clGetDeviceInfo", "CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM", "cl_qcom_ext_host_ptr", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM`, of\n`cl_qcom_ext_host_ptr`.')
+    """The `int` that the driver gives for `CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM`, of
+    `cl_qcom_ext_host_ptr`."""
+    page_size_qcom: Query[int] = Query(0x40A1, "clGetDeviceInfo", "CL_DEVICE_PAGE_SIZE_QCOM", "cl_qcom_ext_host_ptr", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_PAGE_SIZE_QCOM`, of\n`cl_qcom_ext_host_ptr`.')
+    """The `int` that the driver gives for `CL_DEVICE_PAGE_SIZE_QCOM`, of
+    `cl_qcom_ext_host_ptr`."""
+    memory_capabilities_img: Query[enums.MemAllocFlagsImg] = Query(0x40D8, "clGetDeviceInfo", "CL_DEVICE_MEMORY_CAPABILITIES_IMG", "cl_img_mem_properties", "cl_ulong", "enum", group="cl_mem_alloc_flags_img", doc='The `enums.MemAllocFlagsImg` that the driver gives for\n`CL_DEVICE_MEMORY_CAPABILITIES_IMG`, of `cl_img_mem_properties`.')
+    """The `enums.MemAllocFlagsImg` that the driver gives for
+    `CL_DEVICE_MEMORY_CAPABILITIES_IMG`, of `cl_img_mem_properties`."""
+    max_named_barrier_count_khr: Query[int] = Query(0x2035, "clGetDeviceInfo", "CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR", "cl_khr_subgroup_named_barrier", "cl_uint", "int", doc='The most named barriers that one work-group can have.\n\nThe query is `CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR`, of `cl_khr_subgroup_named_barrier`.')
+    """The most named barriers that one work-group can have.
+
+    The query is `CL_DEVICE_MAX_NAMED_BARRIER_COUNT_KHR`, of `cl_khr_subgroup_named_barrier`."""
+    numeric_version_khr: Query[Version] = Query(0x105E, "clGetDeviceInfo", "CL_DEVICE_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version", doc='The version of OpenCL that the device implements, with its patch number.\n\nThe query is `CL_DEVICE_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The version of OpenCL that the device implements, with its patch number.
+
+    The query is `CL_DEVICE_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    opencl_c_numeric_version_khr: Query[Version] = Query(0x105F, "clGetDeviceInfo", "CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR", "cl_khr_extended_versioning", "cl_uint", "version", doc='The number in `opencl_c_version`.\n\nThe query is `CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The number in `opencl_c_version`.
+
+    The query is `CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    extensions_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1060, "clGetDeviceInfo", "CL_DEVICE_EXTENSIONS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True, doc='The name and version of each of its extensions.\n\nThe query is `CL_DEVICE_EXTENSIONS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The name and version of each of its extensions.
+
+    The query is `CL_DEVICE_EXTENSIONS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    ils_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1061, "clGetDeviceInfo", "CL_DEVICE_ILS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True, doc='The name and version of each intermediate language that it takes.\n\nThe query is `CL_DEVICE_ILS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The name and version of each intermediate language that it takes.
+
+    The query is `CL_DEVICE_ILS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    built_in_kernels_with_version_khr: Query[tuple[structs.NameVersion, ...]] = Query(0x1062, "clGetDeviceInfo", "CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION_KHR", "cl_khr_extended_versioning", "cl_name_version", "struct", many=True, doc='The name and version of each kernel that comes with the device.\n\nThe query is `CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`.')
+    """The name and version of each kernel that comes with the device.
+
+    The query is `CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION_KHR`, of `cl_khr_extended_versioning`."""
+    uuid_khr: Query[bytes] = Query(0x106A, "clGetDeviceInfo", "CL_DEVICE_UUID_KHR", "cl_khr_device_uuid", "char", "bytes", doc='16 bytes that identify the device, and stay the same in other processes and APIs and\nafter a restart.\n\nThe query is `CL_DEVICE_UUID_KHR`, of `cl_khr_device_uuid`.')
+    """16 bytes that identify the device, and stay the same in other processes and APIs and
+    after a restart.
+
+    The query is `CL_DEVICE_UUID_KHR`, of `cl_khr_device_uuid`."""
+    driver_uuid_khr: Query[bytes] = Query(0x106B, "clGetDeviceInfo", "CL_DRIVER_UUID_KHR", "cl_khr_device_uuid", "char", "bytes", doc='16 bytes that identify the driver.\n\nThe query is `CL_DRIVER_UUID_KHR`, of `cl_khr_device_uuid`.')
+    """16 bytes that identify the driver.
+
+    The query is `CL_DRIVER_UUID_KHR`, of `cl_khr_device_uuid`."""
+    luid_valid_khr: Query[bool] = Query(0x106C, "clGetDeviceInfo", "CL_DEVICE_LUID_VALID_KHR", "cl_khr_device_uuid", "cl_bool", "bool", doc='Whether `luid` and `node_mask` mean anything on this system.\n\nThe query is `CL_DEVICE_LUID_VALID_KHR`, of `cl_khr_device_uuid`.')
+    """Whether `luid` and `node_mask` mean anything on this system.
+
+    The query is `CL_DEVICE_LUID_VALID_KHR`, of `cl_khr_device_uuid`."""
+    luid_khr: Query[bytes] = Query(0x106D, "clGetDeviceInfo", "CL_DEVICE_LUID_KHR", "cl_khr_device_uuid", "char", "bytes", doc='8 bytes that identify the device on this computer, as Direct3D does. See `luid_valid`.\n\nThe query is `CL_DEVICE_LUID_KHR`, of `cl_khr_device_uuid`.')
+    """8 bytes that identify the device on this computer, as Direct3D does. See `luid_valid`.
+
+    The query is `CL_DEVICE_LUID_KHR`, of `cl_khr_device_uuid`."""
+    node_mask_khr: Query[int] = Query(0x106E, "clGetDeviceInfo", "CL_DEVICE_NODE_MASK_KHR", "cl_khr_device_uuid", "cl_uint", "int", doc='One bit that tells the device from others in a linked Direct3D 12 adapter. See\n`luid_valid`.\n\nThe query is `CL_DEVICE_NODE_MASK_KHR`, of `cl_khr_device_uuid`.')
+    """One bit that tells the device from others in a linked Direct3D 12 adapter. See
+    `luid_valid`.
+
+    The query is `CL_DEVICE_NODE_MASK_KHR`, of `cl_khr_device_uuid`."""
+    pci_bus_info_khr: Query[structs.DevicePciBusInfoKhr] = Query(0x410F, "clGetDeviceInfo", "CL_DEVICE_PCI_BUS_INFO_KHR", "cl_khr_pci_bus_info", "cl_device_pci_bus_info_khr", "struct", doc="The device's PCI address: domain, bus, device and function.\n\nThe query is `CL_DEVICE_PCI_BUS_INFO_KHR`, of `cl_khr_pci_bus_info`.")
+    """The device's PCI address: domain, bus, device and function.
+
+    The query is `CL_DEVICE_PCI_BUS_INFO_KHR`, of `cl_khr_pci_bus_info`."""
+    integer_dot_product_capabilities_khr: Query[enums.DeviceIntegerDotProductCapabilities] = Query(0x1073, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_capabilities", "enum", group="cl_device_integer_dot_product_capabilities", doc='Which forms of four 8-bit integers its dot product functions take: vectors, or packed in\n32 bits.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR`, of `cl_khr_integer_dot_product`.')
+    """Which forms of four 8-bit integers its dot product functions take: vectors, or packed in
+    32 bits.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR`, of `cl_khr_integer_dot_product`."""
+    integer_dot_product_acceleration_properties_8bit_khr: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1074, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_acceleration_properties", "struct", doc='Which dot products of 8-bit vectors the hardware speeds up.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR`, of `cl_khr_integer_dot_product`.')
+    """Which dot products of 8-bit vectors the hardware speeds up.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR`, of `cl_khr_integer_dot_product`."""
+    integer_dot_product_acceleration_properties_4x8bit_packed_khr: Query[structs.DeviceIntegerDotProductAccelerationProperties] = Query(0x1075, "clGetDeviceInfo", "CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR", "cl_khr_integer_dot_product", "cl_device_integer_dot_product_acceleration_properties", "struct", doc='Which dot products of packed 8-bit integers the hardware speeds up.\n\nThe query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR`, of `cl_khr_integer_dot_product`.')
+    """Which dot products of packed 8-bit integers the hardware speeds up.
+
+    The query is `CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR`, of `cl_khr_integer_dot_product`."""
+    external_memory_import_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x204F, "clGetDeviceInfo", "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr", doc="The kinds of handle through which it can use another API's memory.\n\nThe query is `CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`.")
+    """The kinds of handle through which it can use another API's memory.
+
+    The query is `CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`."""
+    external_memory_import_assume_linear_images_handle_types_khr: Query[tuple[enums.ExternalMemoryHandleTypeKhr, ...]] = Query(0x2052, "clGetDeviceInfo", "CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR", "cl_khr_external_memory", "cl_external_memory_handle_type_khr", "enum", many=True, group="cl_external_memory_handle_type_khr", doc='The kinds of handle whose imported images it takes to be stored row by row, unless told\notherwise.\n\nThe query is `CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`.')
+    """The kinds of handle whose imported images it takes to be stored row by row, unless told
+    otherwise.
+
+    The query is `CL_DEVICE_EXTERNAL_MEMORY_IMPORT_ASSUME_LINEAR_IMAGES_HANDLE_TYPES_KHR`, of `cl_khr_external_memory`."""
+    semaphore_import_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x204D, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr", doc="The kinds of handle through which it can use another API's semaphores.\n\nThe query is `CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`.")
+    """The kinds of handle through which it can use another API's semaphores.
+
+    The query is `CL_DEVICE_SEMAPHORE_IMPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`."""
+    semaphore_export_handle_types_khr: Query[tuple[enums.ExternalSemaphoreHandleTypeKhr, ...]] = Query(0x204E, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR", "cl_khr_external_semaphore", "cl_external_semaphore_handle_type_khr", "enum", many=True, group="cl_external_semaphore_handle_type_khr", doc='The kinds of handle through which it can give semaphores to another API.\n\nThe query is `CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`.')
+    """The kinds of handle through which it can give semaphores to another API.
+
+    The query is `CL_DEVICE_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR`, of `cl_khr_external_semaphore`."""
+    semaphore_types_khr: Query[tuple[enums.SemaphoreTypeKhr, ...]] = Query(0x204C, "clGetDeviceInfo", "CL_DEVICE_SEMAPHORE_TYPES_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", many=True, group="cl_semaphore_type_khr", doc='The kinds of semaphore that it has.\n\nThe query is `CL_DEVICE_SEMAPHORE_TYPES_KHR`, of `cl_khr_semaphore`.')
+    """The kinds of semaphore that it has.
+
+    The query is `CL_DEVICE_SEMAPHORE_TYPES_KHR`, of `cl_khr_semaphore`."""
+    svm_capabilities_arm: Query[enums.DeviceSvmCapabilitiesArm] = Query(0x40B6, "clGetDeviceInfo", "CL_DEVICE_SVM_CAPABILITIES_ARM", "cl_arm_shared_virtual_memory", "cl_device_svm_capabilities_arm", "enum", group="cl_device_svm_capabilities_arm", doc='The `enums.DeviceSvmCapabilitiesArm` that the driver gives for\n`CL_DEVICE_SVM_CAPABILITIES_ARM`, of `cl_arm_shared_virtual_memory`.')
+    """The `enums.DeviceSvmCapabilitiesArm` that the driver gives for
+    `CL_DEVICE_SVM_CAPABILITIES_ARM`, of `cl_arm_shared_virtual_memory`."""
+    compute_units_bitfield_arm: Query[int] = Query(0x40BF, "clGetDeviceInfo", "CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM", "cl_arm_get_core_id", "cl_ulong", "int", doc='The `int` that the driver gives for `CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM`, of\n`cl_arm_get_core_id`.')
+    """The `int` that the driver gives for `CL_DEVICE_COMPUTE_UNITS_BITFIELD_ARM`, of
+    `cl_arm_get_core_id`."""
+    job_slots_arm: Query[int] = Query(0x41E0, "clGetDeviceInfo", "CL_DEVICE_JOB_SLOTS_ARM", "cl_arm_job_slot_selection", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_JOB_SLOTS_ARM`, of\n`cl_arm_job_slot_selection`.')
+    """The `int` that the driver gives for `CL_DEVICE_JOB_SLOTS_ARM`, of
+    `cl_arm_job_slot_selection`."""
+    scheduling_controls_capabilities_arm: Query[enums.DeviceSchedulingControlsCapabilitiesArm] = Query(0x41E4, "clGetDeviceInfo", "CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM", "cl_arm_scheduling_controls", "cl_device_scheduling_controls_capabilities_arm", "enum", group="cl_device_scheduling_controls_capabilities_arm", doc='The `enums.DeviceSchedulingControlsCapabilitiesArm` that the driver gives for\n`CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM`, of `cl_arm_scheduling_controls`.')
+    """The `enums.DeviceSchedulingControlsCapabilitiesArm` that the driver gives for
+    `CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM`, of `cl_arm_scheduling_controls`."""
+    supported_register_allocations_arm: Query[tuple[int, ...]] = Query(0x41EB, "clGetDeviceInfo", "CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM", "cl_arm_scheduling_controls", "cl_int", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM`, of `cl_arm_scheduling_controls`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_DEVICE_SUPPORTED_REGISTER_ALLOCATIONS_ARM`, of `cl_arm_scheduling_controls`."""
+    max_warp_count_arm: Query[int] = Query(0x41EA, "clGetDeviceInfo", "CL_DEVICE_MAX_WARP_COUNT_ARM", "cl_arm_scheduling_controls", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_MAX_WARP_COUNT_ARM`, of\n`cl_arm_scheduling_controls`.')
+    """The `int` that the driver gives for `CL_DEVICE_MAX_WARP_COUNT_ARM`, of
+    `cl_arm_scheduling_controls`."""
+    controlled_termination_capabilities_arm: Query[enums.DeviceControlledTerminationCapabilitiesArm] = Query(0x41EE, "clGetDeviceInfo", "CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM", "cl_arm_controlled_kernel_termination", "cl_device_controlled_termination_capabilities_arm", "enum", group="cl_device_controlled_termination_capabilities_arm", doc='The `enums.DeviceControlledTerminationCapabilitiesArm` that the driver gives for\n`CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM`, of\n`cl_arm_controlled_kernel_termination`.')
+    """The `enums.DeviceControlledTerminationCapabilitiesArm` that the driver gives for
+    `CL_DEVICE_CONTROLLED_TERMINATION_CAPABILITIES_ARM`, of
+    `cl_arm_controlled_kernel_termination`."""
+    ip_version_intel: Query[Version] = Query(0x4250, "clGetDeviceInfo", "CL_DEVICE_IP_VERSION_INTEL", "cl_intel_device_attribute_query", "cl_uint", "version", doc='The `Version` that the driver gives for `CL_DEVICE_IP_VERSION_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `Version` that the driver gives for `CL_DEVICE_IP_VERSION_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    id_intel: Query[int] = Query(0x4251, "clGetDeviceInfo", "CL_DEVICE_ID_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_ID_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_ID_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    num_slices_intel: Query[int] = Query(0x4252, "clGetDeviceInfo", "CL_DEVICE_NUM_SLICES_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_NUM_SLICES_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_NUM_SLICES_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    num_sub_slices_per_slice_intel: Query[int] = Query(0x4253, "clGetDeviceInfo", "CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    num_eus_per_sub_slice_intel: Query[int] = Query(0x4254, "clGetDeviceInfo", "CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    num_threads_per_eu_intel: Query[int] = Query(0x4255, "clGetDeviceInfo", "CL_DEVICE_NUM_THREADS_PER_EU_INTEL", "cl_intel_device_attribute_query", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_NUM_THREADS_PER_EU_INTEL`, of\n`cl_intel_device_attribute_query`.')
+    """The `int` that the driver gives for `CL_DEVICE_NUM_THREADS_PER_EU_INTEL`, of
+    `cl_intel_device_attribute_query`."""
+    feature_capabilities_intel: Query[enums.DeviceFeatureCapabilitiesIntel] = Query(0x4256, "clGetDeviceInfo", "CL_DEVICE_FEATURE_CAPABILITIES_INTEL", "cl_intel_device_attribute_query", "cl_device_feature_capabilities_intel", "enum", group="cl_device_feature_capabilities_intel", doc='The `enums.DeviceFeatureCapabilitiesIntel` that the driver gives for\n`CL_DEVICE_FEATURE_CAPABILITIES_INTEL`, of `cl_intel_device_attribute_query`.')
+    """The `enums.DeviceFeatureCapabilitiesIntel` that the driver gives for
+    `CL_DEVICE_FEATURE_CAPABILITIES_INTEL`, of `cl_intel_device_attribute_query`."""
+    me_version_intel: Query[int] = Query(0x407E, "clGetDeviceInfo", "CL_DEVICE_ME_VERSION_INTEL", "cl_intel_advanced_motion_estimation", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_ME_VERSION_INTEL`, of\n`cl_intel_advanced_motion_estimation`.')
+    """The `int` that the driver gives for `CL_DEVICE_ME_VERSION_INTEL`, of
+    `cl_intel_advanced_motion_estimation`."""
+    simultaneous_interops_intel: Query[tuple[int, ...]] = Query(0x4104, "clGetDeviceInfo", "CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL", "cl_intel_simultaneous_sharing", "cl_uint", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL`,\nof `cl_intel_simultaneous_sharing`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_DEVICE_SIMULTANEOUS_INTEROPS_INTEL`,
+    of `cl_intel_simultaneous_sharing`."""
+    num_simultaneous_interops_intel: Query[int] = Query(0x4105, "clGetDeviceInfo", "CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL", "cl_intel_simultaneous_sharing", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL`, of\n`cl_intel_simultaneous_sharing`.')
+    """The `int` that the driver gives for `CL_DEVICE_NUM_SIMULTANEOUS_INTEROPS_INTEL`, of
+    `cl_intel_simultaneous_sharing`."""
+    sub_group_sizes_intel: Query[tuple[int, ...]] = Query(0x4108, "clGetDeviceInfo", "CL_DEVICE_SUB_GROUP_SIZES_INTEL", "cl_intel_required_subgroup_size", "size_t", "int", many=True, doc='The sub-group sizes that a kernel can ask for, in work-items.\n\nThe query is `CL_DEVICE_SUB_GROUP_SIZES_INTEL`, of `cl_intel_required_subgroup_size`.')
+    """The sub-group sizes that a kernel can ask for, in work-items.
+
+    The query is `CL_DEVICE_SUB_GROUP_SIZES_INTEL`, of `cl_intel_required_subgroup_size`."""
+    planar_yuv_max_width_intel: Query[int] = Query(0x417E, "clGetDeviceInfo", "CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL", "cl_intel_planar_yuv", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL`, of\n`cl_intel_planar_yuv`.')
+    """The `int` that the driver gives for `CL_DEVICE_PLANAR_YUV_MAX_WIDTH_INTEL`, of
+    `cl_intel_planar_yuv`."""
+    planar_yuv_max_height_intel: Query[int] = Query(0x417F, "clGetDeviceInfo", "CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL", "cl_intel_planar_yuv", "size_t", "int", doc='The `int` that the driver gives for `CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL`, of\n`cl_intel_planar_yuv`.')
+    """The `int` that the driver gives for `CL_DEVICE_PLANAR_YUV_MAX_HEIGHT_INTEL`, of
+    `cl_intel_planar_yuv`."""
+    avc_me_version_intel: Query[int] = Query(0x410B, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_VERSION_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_uint", "int", doc='The `int` that the driver gives for `CL_DEVICE_AVC_ME_VERSION_INTEL`, of\n`cl_intel_device_side_avc_motion_estimation`.')
+    """The `int` that the driver gives for `CL_DEVICE_AVC_ME_VERSION_INTEL`, of
+    `cl_intel_device_side_avc_motion_estimation`."""
+    avc_me_supports_texture_sampler_use_intel: Query[bool] = Query(0x410C, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_bool", "bool", doc='The `bool` that the driver gives for\n`CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL`, of\n`cl_intel_device_side_avc_motion_estimation`.')
+    """The `bool` that the driver gives for
+    `CL_DEVICE_AVC_ME_SUPPORTS_TEXTURE_SAMPLER_USE_INTEL`, of
+    `cl_intel_device_side_avc_motion_estimation`."""
+    avc_me_supports_preemption_intel: Query[bool] = Query(0x410D, "clGetDeviceInfo", "CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL", "cl_intel_device_side_avc_motion_estimation", "cl_bool", "bool", doc='The `bool` that the driver gives for `CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL`, of\n`cl_intel_device_side_avc_motion_estimation`.')
+    """The `bool` that the driver gives for `CL_DEVICE_AVC_ME_SUPPORTS_PREEMPTION_INTEL`, of
+    `cl_intel_device_side_avc_motion_estimation`."""
+    host_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4190, "clGetDeviceInfo", "CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel", doc='How the device can access unified shared memory that lives on the host. 0 means not at\nall.\n\nThe query is `CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`.')
+    """How the device can access unified shared memory that lives on the host. 0 means not at
+    all.
+
+    The query is `CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`."""
+    device_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4191, "clGetDeviceInfo", "CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel", doc='How the device can access unified shared memory of its own. 0 means not at all.\n\nThe query is `CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`.')
+    """How the device can access unified shared memory of its own. 0 means not at all.
+
+    The query is `CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`."""
+    single_device_shared_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4192, "clGetDeviceInfo", "CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel", doc='How the device can access unified shared memory that moves between it and the host. 0\nmeans not at all.\n\nThe query is `CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`.')
+    """How the device can access unified shared memory that moves between it and the host. 0
+    means not at all.
+
+    The query is `CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`."""
+    cross_device_shared_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4193, "clGetDeviceInfo", "CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel", doc='The `enums.DeviceUnifiedSharedMemoryCapabilitiesIntel` that the driver gives for\n`CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL`, of\n`cl_intel_unified_shared_memory`.')
+    """The `enums.DeviceUnifiedSharedMemoryCapabilitiesIntel` that the driver gives for
+    `CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL`, of
+    `cl_intel_unified_shared_memory`."""
+    shared_system_mem_capabilities_intel: Query[enums.DeviceUnifiedSharedMemoryCapabilitiesIntel] = Query(0x4194, "clGetDeviceInfo", "CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL", "cl_intel_unified_shared_memory", "cl_device_unified_shared_memory_capabilities_intel", "enum", group="cl_device_unified_shared_memory_capabilities_intel", doc='The `enums.DeviceUnifiedSharedMemoryCapabilitiesIntel` that the driver gives for\n`CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`.')
+    """The `enums.DeviceUnifiedSharedMemoryCapabilitiesIntel` that the driver gives for
+    `CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL`, of `cl_intel_unified_shared_memory`."""
+    queue_family_properties_intel: Query[tuple[structs.QueueFamilyPropertiesIntel, ...]] = Query(0x418B, "clGetDeviceInfo", "CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL", "cl_intel_command_queue_families", "cl_queue_family_properties_intel", "struct", many=True, doc='The `tuple[QueueFamilyPropertiesIntel, ...]` that the driver gives for\n`CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL`, of `cl_intel_command_queue_families`.')
+    """The `tuple[QueueFamilyPropertiesIntel, ...]` that the driver gives for
+    `CL_DEVICE_QUEUE_FAMILY_PROPERTIES_INTEL`, of `cl_intel_command_queue_families`."""
+    single_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4231, "clGetDeviceInfo", "CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext", doc='Which atomic operations it has on `float`, in global and in local memory.\n\nThe query is `CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`.')
+    """Which atomic operations it has on `float`, in global and in local memory.
+
+    The query is `CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`."""
+    double_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4232, "clGetDeviceInfo", "CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext", doc='Which atomic operations it has on `double`, in global and in local memory.\n\nThe query is `CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`.')
+    """Which atomic operations it has on `double`, in global and in local memory.
+
+    The query is `CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`."""
+    half_fp_atomic_capabilities_ext: Query[enums.DeviceFpAtomicCapabilitiesExt] = Query(0x4233, "clGetDeviceInfo", "CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT", "cl_ext_float_atomics", "cl_device_fp_atomic_capabilities_ext", "enum", group="cl_device_fp_atomic_capabilities_ext", doc='Which atomic operations it has on `half`, in global and in local memory.\n\nThe query is `CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`.')
+    """Which atomic operations it has on `half`, in global and in local memory.
+
+    The query is `CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT`, of `cl_ext_float_atomics`."""
+    kernel_clock_capabilities_khr: Query[enums.DeviceKernelClockCapabilitiesKhr] = Query(0x1076, "clGetDeviceInfo", "CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR", "cl_khr_kernel_clock", "cl_device_kernel_clock_capabilities_khr", "enum", group="cl_device_kernel_clock_capabilities_khr", doc="Which clocks a kernel can read: the device's, its work-group's or its sub-group's.\n\nThe query is `CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR`, of `cl_khr_kernel_clock`.")
+    """Which clocks a kernel can read: the device's, its work-group's or its sub-group's.
+
+    The query is `CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR`, of `cl_khr_kernel_clock`."""
+    spirv_extended_instruction_sets_khr: Query[tuple[str, ...]] = Query(0x12B9, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR", "cl_khr_spirv_queries", "char *", "string", many=True, doc='The names of the instruction sets that a SPIR-V module may import.\n\nThe query is `CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR`, of `cl_khr_spirv_queries`.')
+    """The names of the instruction sets that a SPIR-V module may import.
+
+    The query is `CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR`, of `cl_khr_spirv_queries`."""
+    spirv_extensions_khr: Query[tuple[str, ...]] = Query(0x12BA, "clGetDeviceInfo", "CL_DEVICE_SPIRV_EXTENSIONS_KHR", "cl_khr_spirv_queries", "char *", "string", many=True, doc='The names of the extensions that a SPIR-V module may use.\n\nThe query is `CL_DEVICE_SPIRV_EXTENSIONS_KHR`, of `cl_khr_spirv_queries`.')
+    """The names of the extensions that a SPIR-V module may use.
+
+    The query is `CL_DEVICE_SPIRV_EXTENSIONS_KHR`, of `cl_khr_spirv_queries`."""
+    spirv_capabilities_khr: Query[tuple[int, ...]] = Query(0x12BB, "clGetDeviceInfo", "CL_DEVICE_SPIRV_CAPABILITIES_KHR", "cl_khr_spirv_queries", "cl_uint", "int", many=True, doc='The capabilities that a SPIR-V module may declare, as SPIR-V numbers them.\n\nThe query is `CL_DEVICE_SPIRV_CAPABILITIES_KHR`, of `cl_khr_spirv_queries`.')
+    """The capabilities that a SPIR-V module may declare, as SPIR-V numbers them.
+
+    The query is `CL_DEVICE_SPIRV_CAPABILITIES_KHR`, of `cl_khr_spirv_queries`."""
+    svm_type_capabilities_khr: Query[tuple[enums.SvmCapabilitiesKhr, ...]] = Query(0x1077, "clGetDeviceInfo", "CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", many=True, group="cl_svm_capabilities_khr", doc="What this device can do with each of the platform's kinds of shared virtual memory.\n\nThe query is `CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR`, of `cl_khr_unified_svm`.")
+    """What this device can do with each of the platform's kinds of shared virtual memory.
+
+    The query is `CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR`, of `cl_khr_unified_svm`."""
+    workgroup_protection_svm_capabilities_img: Query[enums.DeviceSvmCapabilities] = Query(0x40DA, "clGetDeviceInfo", "CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG", "cl_img_safety_mechanisms", "cl_device_svm_capabilities", "enum", group="cl_device_svm_capabilities", doc='The `enums.DeviceSvmCapabilities` that the driver gives for\n`CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG`, of `cl_img_safety_mechanisms`.')
+    """The `enums.DeviceSvmCapabilities` that the driver gives for
+    `CL_DEVICE_WORKGROUP_PROTECTION_SVM_CAPABILITIES_IMG`, of `cl_img_safety_mechanisms`."""
+    workgroup_protection_device_enqueue_capabilities_img: Query[enums.DeviceDeviceEnqueueCapabilities] = Query(0x40DB, "clGetDeviceInfo", "CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG", "cl_img_safety_mechanisms", "cl_device_device_enqueue_capabilities", "enum", group="cl_device_device_enqueue_capabilities", doc='The `enums.DeviceDeviceEnqueueCapabilities` that the driver gives for\n`CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG`, of\n`cl_img_safety_mechanisms`.')
+    """The `enums.DeviceDeviceEnqueueCapabilities` that the driver gives for
+    `CL_DEVICE_WORKGROUP_PROTECTION_DEVICE_ENQUEUE_CAPABILITIES_IMG`, of
+    `cl_img_safety_mechanisms`."""
+    safety_mem_size_img: Query[int] = Query(0x40DC, "clGetDeviceInfo", "CL_DEVICE_SAFETY_MEM_SIZE_IMG", "cl_img_safety_mechanisms", "cl_ulong", "int", doc='The `int` that the driver gives for `CL_DEVICE_SAFETY_MEM_SIZE_IMG`, of\n`cl_img_safety_mechanisms`.')
+    """The `int` that the driver gives for `CL_DEVICE_SAFETY_MEM_SIZE_IMG`, of
+    `cl_img_safety_mechanisms`."""
+    max_work_item_sizes: Query[tuple[int, ...]] = Query(0x1005, "clGetDeviceInfo", "CL_DEVICE_MAX_WORK_ITEM_SIZES", "1.0", "size_t", "int", many=True, doc='The largest local size in each dimension, in work-items.\n\nThe query is `CL_DEVICE_MAX_WORK_ITEM_SIZES`.')
+    """The largest local size in each dimension, in work-items.
+
+    The query is `CL_DEVICE_MAX_WORK_ITEM_SIZES`."""
+    queue_properties: Query[enums.CommandQueueProperties] = Query(0x102A, "clGetDeviceInfo", "CL_DEVICE_QUEUE_PROPERTIES", "1.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='What a `Queue` on this device can do: profiling, and running out of order.\n\nThe query is `CL_DEVICE_QUEUE_PROPERTIES`.')
+    """What a `Queue` on this device can do: profiling, and running out of order.
+
+    The query is `CL_DEVICE_QUEUE_PROPERTIES`."""
 
 
 class ContextQueries(Queryable):
     """What clGetContextInfo answers."""
 
-    reference_count: Query[int] = Query(0x1080, "clGetContextInfo", "CL_CONTEXT_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    devices: Query[tuple[Device, ...]] = Query(0x1081, "clGetContextInfo", "CL_CONTEXT_DEVICES", "1.0", "cl_device_id", "handle", many=True)
-    properties_array: Query[tuple[int, ...]] = Query(0x1082, "clGetContextInfo", "CL_CONTEXT_PROPERTIES", "1.0", "intptr_t", "int", many=True)
-    num_devices: Query[int] = Query(0x1083, "clGetContextInfo", "CL_CONTEXT_NUM_DEVICES", "1.1", "cl_uint", "int")
-    perf_hint_qcom: Query[enums.PerfHintQcom] = Query(0x40C2, "clGetContextInfo", "CL_CONTEXT_PERF_HINT_QCOM", "cl_qcom_perf_hint", "cl_perf_hint_qcom", "enum", group="cl_perf_hint_qcom")
+    reference_count: Query[int] = Query(0x1080, "clGetContextInfo", "CL_CONTEXT_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the context, for finding leaks.\n\nThe query is `CL_CONTEXT_REFERENCE_COUNT`.")
+    """The driver's count of references to the context, for finding leaks.
+
+    The query is `CL_CONTEXT_REFERENCE_COUNT`."""
+    devices: Query[tuple[Device, ...]] = Query(0x1081, "clGetContextInfo", "CL_CONTEXT_DEVICES", "1.0", "cl_device_id", "handle", many=True, doc="The context's devices.\n\nThe query is `CL_CONTEXT_DEVICES`.")
+    """The context's devices.
+
+    The query is `CL_CONTEXT_DEVICES`."""
+    properties_array: Query[tuple[int, ...]] = Query(0x1082, "clGetContextInfo", "CL_CONTEXT_PROPERTIES", "1.0", "intptr_t", "int", many=True, doc='The C property list that the context was made with. `properties` is easier to read.\n\nThe query is `CL_CONTEXT_PROPERTIES`.')
+    """The C property list that the context was made with. `properties` is easier to read.
+
+    The query is `CL_CONTEXT_PROPERTIES`."""
+    num_devices: Query[int] = Query(0x1083, "clGetContextInfo", "CL_CONTEXT_NUM_DEVICES", "1.1", "cl_uint", "int", doc='The number of devices in the context.\n\nThe query is `CL_CONTEXT_NUM_DEVICES`, of OpenCL 1.1.')
+    """The number of devices in the context.
+
+    The query is `CL_CONTEXT_NUM_DEVICES`, of OpenCL 1.1."""
+    perf_hint_qcom: Query[enums.PerfHintQcom] = Query(0x40C2, "clGetContextInfo", "CL_CONTEXT_PERF_HINT_QCOM", "cl_qcom_perf_hint", "cl_perf_hint_qcom", "enum", group="cl_perf_hint_qcom", doc='The `enums.PerfHintQcom` that the driver gives for `CL_CONTEXT_PERF_HINT_QCOM`, of\n`cl_qcom_perf_hint`.')
+    """The `enums.PerfHintQcom` that the driver gives for `CL_CONTEXT_PERF_HINT_QCOM`, of
+    `cl_qcom_perf_hint`."""
 
 
 class CommandQueueQueries(Queryable):
     """What clGetCommandQueueInfo answers."""
 
-    context: Query[Context] = Query(0x1090, "clGetCommandQueueInfo", "CL_QUEUE_CONTEXT", "1.0", "cl_context", "handle")
-    device: Query[Device] = Query(0x1091, "clGetCommandQueueInfo", "CL_QUEUE_DEVICE", "1.0", "cl_device_id", "handle")
-    reference_count: Query[int] = Query(0x1092, "clGetCommandQueueInfo", "CL_QUEUE_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    properties: Query[enums.CommandQueueProperties] = Query(0x1093, "clGetCommandQueueInfo", "CL_QUEUE_PROPERTIES", "1.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties")
-    size: Query[int] = Query(0x1094, "clGetCommandQueueInfo", "CL_QUEUE_SIZE", "2.0", "cl_uint", "int")
-    device_default: Query[Queue | None] = Query(0x1095, "clGetCommandQueueInfo", "CL_QUEUE_DEVICE_DEFAULT", "2.1", "cl_command_queue", "handle", varies=True)
-    properties_array: Query[tuple[int, ...]] = Query(0x1098, "clGetCommandQueueInfo", "CL_QUEUE_PROPERTIES_ARRAY", "3.0", "cl_ulong", "int", many=True)
+    context: Query[Context] = Query(0x1090, "clGetCommandQueueInfo", "CL_QUEUE_CONTEXT", "1.0", "cl_context", "handle", doc='The context that the queue belongs to.\n\nThe query is `CL_QUEUE_CONTEXT`.')
+    """The context that the queue belongs to.
+
+    The query is `CL_QUEUE_CONTEXT`."""
+    device: Query[Device] = Query(0x1091, "clGetCommandQueueInfo", "CL_QUEUE_DEVICE", "1.0", "cl_device_id", "handle", doc="The device that runs the queue's commands.\n\nThe query is `CL_QUEUE_DEVICE`.")
+    """The device that runs the queue's commands.
+
+    The query is `CL_QUEUE_DEVICE`."""
+    reference_count: Query[int] = Query(0x1092, "clGetCommandQueueInfo", "CL_QUEUE_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the queue, for finding leaks.\n\nThe query is `CL_QUEUE_REFERENCE_COUNT`.")
+    """The driver's count of references to the queue, for finding leaks.
+
+    The query is `CL_QUEUE_REFERENCE_COUNT`."""
+    properties: Query[enums.CommandQueueProperties] = Query(0x1093, "clGetCommandQueueInfo", "CL_QUEUE_PROPERTIES", "1.0", "cl_command_queue_properties", "enum", group="cl_command_queue_properties", doc='Whether the queue times its commands, runs them out of order, or is device-side, as\nbits.\n\nThe query is `CL_QUEUE_PROPERTIES`.')
+    """Whether the queue times its commands, runs them out of order, or is device-side, as
+    bits.
+
+    The query is `CL_QUEUE_PROPERTIES`."""
+    size: Query[int] = Query(0x1094, "clGetCommandQueueInfo", "CL_QUEUE_SIZE", "2.0", "cl_uint", "int", doc='The size of a device-side queue, in bytes. Other queues have none.\n\nThe query is `CL_QUEUE_SIZE`, of OpenCL 2.0.')
+    """The size of a device-side queue, in bytes. Other queues have none.
+
+    The query is `CL_QUEUE_SIZE`, of OpenCL 2.0."""
+    device_default: Query[Queue | None] = Query(0x1095, "clGetCommandQueueInfo", "CL_QUEUE_DEVICE_DEFAULT", "2.1", "cl_command_queue", "handle", varies=True, doc="The default device-side queue of this queue's device, or None.\n\nThe query is `CL_QUEUE_DEVICE_DEFAULT`, of OpenCL 2.1.")
+    """The default device-side queue of this queue's device, or None.
+
+    The query is `CL_QUEUE_DEVICE_DEFAULT`, of OpenCL 2.1."""
+    properties_array: Query[tuple[int, ...]] = Query(0x1098, "clGetCommandQueueInfo", "CL_QUEUE_PROPERTIES_ARRAY", "3.0", "cl_ulong", "int", many=True, doc='The C property list that the queue was made with.\n\nThe query is `CL_QUEUE_PROPERTIES_ARRAY`, of OpenCL 3.0.')
+    """The C property list that the queue was made with.
+
+    The query is `CL_QUEUE_PROPERTIES_ARRAY`, of OpenCL 3.0."""
 
 
 class MemQueries(Queryable):
     """What clGetMemObjectInfo answers."""
 
-    type: Query[enums.MemObjectType] = Query(0x1100, "clGetMemObjectInfo", "CL_MEM_TYPE", "1.0", "cl_mem_object_type", "enum", group="cl_mem_object_type")
-    flags: Query[enums.MemFlags] = Query(0x1101, "clGetMemObjectInfo", "CL_MEM_FLAGS", "1.0", "cl_mem_flags", "enum", group="cl_mem_flags")
-    mem_size: Query[int] = Query(0x1102, "clGetMemObjectInfo", "CL_MEM_SIZE", "1.0", "size_t", "int")
-    host_ptr: Query[int] = Query(0x1103, "clGetMemObjectInfo", "CL_MEM_HOST_PTR", "1.0", "uintptr_t", "int")
-    map_count: Query[int] = Query(0x1104, "clGetMemObjectInfo", "CL_MEM_MAP_COUNT", "1.0", "cl_uint", "int", varies=True)
-    reference_count: Query[int] = Query(0x1105, "clGetMemObjectInfo", "CL_MEM_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    context: Query[Context] = Query(0x1106, "clGetMemObjectInfo", "CL_MEM_CONTEXT", "1.0", "cl_context", "handle")
-    associated_memobject: Query[MemoryObject | None] = Query(0x1107, "clGetMemObjectInfo", "CL_MEM_ASSOCIATED_MEMOBJECT", "1.1", "cl_mem", "handle")
-    offset: Query[int] = Query(0x1108, "clGetMemObjectInfo", "CL_MEM_OFFSET", "1.1", "size_t", "int")
-    uses_svm_pointer: Query[bool] = Query(0x1109, "clGetMemObjectInfo", "CL_MEM_USES_SVM_POINTER", "2.0", "cl_bool", "bool")
-    properties: Query[tuple[int, ...]] = Query(0x110A, "clGetMemObjectInfo", "CL_MEM_PROPERTIES", "3.0", "cl_ulong", "int", many=True)
-    uses_svm_pointer_arm: Query[bool] = Query(0x40B7, "clGetMemObjectInfo", "CL_MEM_USES_SVM_POINTER_ARM", "cl_arm_shared_virtual_memory", "cl_bool", "bool")
-    device_address_ext: Query[tuple[int, ...]] = Query(0x5001, "clGetMemObjectInfo", "CL_MEM_DEVICE_ADDRESS_EXT", "cl_ext_buffer_device_address", "cl_mem_device_address_ext", "int", many=True)
+    type: Query[enums.MemObjectType] = Query(0x1100, "clGetMemObjectInfo", "CL_MEM_TYPE", "1.0", "cl_mem_object_type", "enum", group="cl_mem_object_type", doc='Whether it is a buffer, a pipe or one of the kinds of image.\n\nThe query is `CL_MEM_TYPE`.')
+    """Whether it is a buffer, a pipe or one of the kinds of image.
+
+    The query is `CL_MEM_TYPE`."""
+    flags: Query[enums.MemFlags] = Query(0x1101, "clGetMemObjectInfo", "CL_MEM_FLAGS", "1.0", "cl_mem_flags", "enum", group="cl_mem_flags", doc='The flags that the driver made it with: who may read and write it, and where its memory\ncomes from.\n\nThe query is `CL_MEM_FLAGS`.')
+    """The flags that the driver made it with: who may read and write it, and where its memory
+    comes from.
+
+    The query is `CL_MEM_FLAGS`."""
+    mem_size: Query[int] = Query(0x1102, "clGetMemObjectInfo", "CL_MEM_SIZE", "1.0", "size_t", "int", doc="The size of the driver's allocation, in bytes.\n\nThe query is `CL_MEM_SIZE`.")
+    """The size of the driver's allocation, in bytes.
+
+    The query is `CL_MEM_SIZE`."""
+    host_ptr: Query[int] = Query(0x1103, "clGetMemObjectInfo", "CL_MEM_HOST_PTR", "1.0", "uintptr_t", "int", doc='The address of the host memory that the driver was told to use for it, or 0.\n\nThe query is `CL_MEM_HOST_PTR`.')
+    """The address of the host memory that the driver was told to use for it, or 0.
+
+    The query is `CL_MEM_HOST_PTR`."""
+    map_count: Query[int] = Query(0x1104, "clGetMemObjectInfo", "CL_MEM_MAP_COUNT", "1.0", "cl_uint", "int", varies=True, doc='How many mappings of it are open, for debugging.\n\nThe query is `CL_MEM_MAP_COUNT`.')
+    """How many mappings of it are open, for debugging.
+
+    The query is `CL_MEM_MAP_COUNT`."""
+    reference_count: Query[int] = Query(0x1105, "clGetMemObjectInfo", "CL_MEM_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the object, for finding leaks.\n\nThe query is `CL_MEM_REFERENCE_COUNT`.")
+    """The driver's count of references to the object, for finding leaks.
+
+    The query is `CL_MEM_REFERENCE_COUNT`."""
+    context: Query[Context] = Query(0x1106, "clGetMemObjectInfo", "CL_MEM_CONTEXT", "1.0", "cl_context", "handle", doc='The context that the object belongs to.\n\nThe query is `CL_MEM_CONTEXT`.')
+    """The context that the object belongs to.
+
+    The query is `CL_MEM_CONTEXT`."""
+    associated_memobject: Query[MemoryObject | None] = Query(0x1107, "clGetMemObjectInfo", "CL_MEM_ASSOCIATED_MEMOBJECT", "1.1", "cl_mem", "handle", doc='The object whose memory this sub-buffer or image uses, or None.\n\nThe query is `CL_MEM_ASSOCIATED_MEMOBJECT`, of OpenCL 1.1.')
+    """The object whose memory this sub-buffer or image uses, or None.
+
+    The query is `CL_MEM_ASSOCIATED_MEMOBJECT`, of OpenCL 1.1."""
+    offset: Query[int] = Query(0x1108, "clGetMemObjectInfo", "CL_MEM_OFFSET", "1.1", "size_t", "int", doc='Where a sub-buffer starts in its parent, in bytes. It is 0 for anything else.\n\nThe query is `CL_MEM_OFFSET`, of OpenCL 1.1.')
+    """Where a sub-buffer starts in its parent, in bytes. It is 0 for anything else.
+
+    The query is `CL_MEM_OFFSET`, of OpenCL 1.1."""
+    uses_svm_pointer: Query[bool] = Query(0x1109, "clGetMemObjectInfo", "CL_MEM_USES_SVM_POINTER", "2.0", "cl_bool", "bool", doc='Whether the host memory that it uses is shared virtual memory.\n\nThe query is `CL_MEM_USES_SVM_POINTER`, of OpenCL 2.0.')
+    """Whether the host memory that it uses is shared virtual memory.
+
+    The query is `CL_MEM_USES_SVM_POINTER`, of OpenCL 2.0."""
+    properties: Query[tuple[int, ...]] = Query(0x110A, "clGetMemObjectInfo", "CL_MEM_PROPERTIES", "3.0", "cl_ulong", "int", many=True, doc='The C property list that the object was made with.\n\nThe query is `CL_MEM_PROPERTIES`, of OpenCL 3.0.')
+    """The C property list that the object was made with.
+
+    The query is `CL_MEM_PROPERTIES`, of OpenCL 3.0."""
+    uses_svm_pointer_arm: Query[bool] = Query(0x40B7, "clGetMemObjectInfo", "CL_MEM_USES_SVM_POINTER_ARM", "cl_arm_shared_virtual_memory", "cl_bool", "bool", doc='The `bool` that the driver gives for `CL_MEM_USES_SVM_POINTER_ARM`, of\n`cl_arm_shared_virtual_memory`.')
+    """The `bool` that the driver gives for `CL_MEM_USES_SVM_POINTER_ARM`, of
+    `cl_arm_shared_virtual_memory`."""
+    device_address_ext: Query[tuple[int, ...]] = Query(0x5001, "clGetMemObjectInfo", "CL_MEM_DEVICE_ADDRESS_EXT", "cl_ext_buffer_device_address", "cl_mem_device_address_ext", "int", many=True, doc="The buffer's address on each device of its context, if it was made to have a fixed one.\n\nThe query is `CL_MEM_DEVICE_ADDRESS_EXT`, of `cl_ext_buffer_device_address`.")
+    """The buffer's address on each device of its context, if it was made to have a fixed one.
+
+    The query is `CL_MEM_DEVICE_ADDRESS_EXT`, of `cl_ext_buffer_device_address`."""
 
 
 class ImageQueries(Queryable):
     """What clGetImageInfo answers."""
 
-    format: Query[structs.ImageFormat] = Query(0x1110, "clGetImageInfo", "CL_IMAGE_FORMAT", "1.0", "cl_image_format", "struct")
-    element_size: Query[int] = Query(0x1111, "clGetImageInfo", "CL_IMAGE_ELEMENT_SIZE", "1.0", "size_t", "int")
-    row_pitch: Query[int] = Query(0x1112, "clGetImageInfo", "CL_IMAGE_ROW_PITCH", "1.0", "size_t", "int")
-    slice_pitch: Query[int] = Query(0x1113, "clGetImageInfo", "CL_IMAGE_SLICE_PITCH", "1.0", "size_t", "int")
-    width: Query[int] = Query(0x1114, "clGetImageInfo", "CL_IMAGE_WIDTH", "1.0", "size_t", "int")
-    height: Query[int] = Query(0x1115, "clGetImageInfo", "CL_IMAGE_HEIGHT", "1.0", "size_t", "int")
-    depth: Query[int] = Query(0x1116, "clGetImageInfo", "CL_IMAGE_DEPTH", "1.0", "size_t", "int")
-    array_size: Query[int] = Query(0x1117, "clGetImageInfo", "CL_IMAGE_ARRAY_SIZE", "1.2", "size_t", "int")
-    buffer: Query[MemoryObject | None] = Query(0x1118, "clGetImageInfo", "CL_IMAGE_BUFFER", "1.2", "cl_mem", "handle")
-    num_mip_levels: Query[int] = Query(0x1119, "clGetImageInfo", "CL_IMAGE_NUM_MIP_LEVELS", "1.2", "cl_uint", "int")
-    num_samples: Query[int] = Query(0x111A, "clGetImageInfo", "CL_IMAGE_NUM_SAMPLES", "1.2", "cl_uint", "int")
+    format: Query[structs.ImageFormat] = Query(0x1110, "clGetImageInfo", "CL_IMAGE_FORMAT", "1.0", "cl_image_format", "struct", doc="The order of a pixel's channels, and the type of each.\n\nThe query is `CL_IMAGE_FORMAT`.")
+    """The order of a pixel's channels, and the type of each.
+
+    The query is `CL_IMAGE_FORMAT`."""
+    element_size: Query[int] = Query(0x1111, "clGetImageInfo", "CL_IMAGE_ELEMENT_SIZE", "1.0", "size_t", "int", doc='The size of one pixel, in bytes.\n\nThe query is `CL_IMAGE_ELEMENT_SIZE`.')
+    """The size of one pixel, in bytes.
+
+    The query is `CL_IMAGE_ELEMENT_SIZE`."""
+    row_pitch: Query[int] = Query(0x1112, "clGetImageInfo", "CL_IMAGE_ROW_PITCH", "1.0", "size_t", "int", doc='The distance from one row to the next, in bytes.\n\nThe query is `CL_IMAGE_ROW_PITCH`.')
+    """The distance from one row to the next, in bytes.
+
+    The query is `CL_IMAGE_ROW_PITCH`."""
+    slice_pitch: Query[int] = Query(0x1113, "clGetImageInfo", "CL_IMAGE_SLICE_PITCH", "1.0", "size_t", "int", doc='The distance from one slice of a 3D image, or one image of an array, to the next, in\nbytes.\n\nThe query is `CL_IMAGE_SLICE_PITCH`.')
+    """The distance from one slice of a 3D image, or one image of an array, to the next, in
+    bytes.
+
+    The query is `CL_IMAGE_SLICE_PITCH`."""
+    width: Query[int] = Query(0x1114, "clGetImageInfo", "CL_IMAGE_WIDTH", "1.0", "size_t", "int", doc='The width, in pixels.\n\nThe query is `CL_IMAGE_WIDTH`.')
+    """The width, in pixels.
+
+    The query is `CL_IMAGE_WIDTH`."""
+    height: Query[int] = Query(0x1115, "clGetImageInfo", "CL_IMAGE_HEIGHT", "1.0", "size_t", "int", doc='The height, in pixels. It is 0 for a 1D image.\n\nThe query is `CL_IMAGE_HEIGHT`.')
+    """The height, in pixels. It is 0 for a 1D image.
+
+    The query is `CL_IMAGE_HEIGHT`."""
+    depth: Query[int] = Query(0x1116, "clGetImageInfo", "CL_IMAGE_DEPTH", "1.0", "size_t", "int", doc='The depth, in pixels. It is 0 unless the image is 3D.\n\nThe query is `CL_IMAGE_DEPTH`.')
+    """The depth, in pixels. It is 0 unless the image is 3D.
+
+    The query is `CL_IMAGE_DEPTH`."""
+    array_size: Query[int] = Query(0x1117, "clGetImageInfo", "CL_IMAGE_ARRAY_SIZE", "1.2", "size_t", "int", doc='The number of images in an image array. It is 0 for any other image.\n\nThe query is `CL_IMAGE_ARRAY_SIZE`, of OpenCL 1.2.')
+    """The number of images in an image array. It is 0 for any other image.
+
+    The query is `CL_IMAGE_ARRAY_SIZE`, of OpenCL 1.2."""
+    buffer: Query[MemoryObject | None] = Query(0x1118, "clGetImageInfo", "CL_IMAGE_BUFFER", "1.2", "cl_mem", "handle", doc="The buffer that holds the image's pixels, or None.\n\nThe query is `CL_IMAGE_BUFFER`, of OpenCL 1.2.")
+    """The buffer that holds the image's pixels, or None.
+
+    The query is `CL_IMAGE_BUFFER`, of OpenCL 1.2."""
+    num_mip_levels: Query[int] = Query(0x1119, "clGetImageInfo", "CL_IMAGE_NUM_MIP_LEVELS", "1.2", "cl_uint", "int", doc='The number of mipmap levels that the image was made with, which is usually 0.\n\nThe query is `CL_IMAGE_NUM_MIP_LEVELS`, of OpenCL 1.2.')
+    """The number of mipmap levels that the image was made with, which is usually 0.
+
+    The query is `CL_IMAGE_NUM_MIP_LEVELS`, of OpenCL 1.2."""
+    num_samples: Query[int] = Query(0x111A, "clGetImageInfo", "CL_IMAGE_NUM_SAMPLES", "1.2", "cl_uint", "int", doc='The number of samples per pixel that the image was made with, which is usually 0.\n\nThe query is `CL_IMAGE_NUM_SAMPLES`, of OpenCL 1.2.')
+    """The number of samples per pixel that the image was made with, which is usually 0.
+
+    The query is `CL_IMAGE_NUM_SAMPLES`, of OpenCL 1.2."""
 
 
 class PipeQueries(Queryable):
     """What clGetPipeInfo answers."""
 
-    packet_size: Query[int] = Query(0x1120, "clGetPipeInfo", "CL_PIPE_PACKET_SIZE", "2.0", "cl_uint", "int")
-    max_packets: Query[int] = Query(0x1121, "clGetPipeInfo", "CL_PIPE_MAX_PACKETS", "2.0", "cl_uint", "int")
-    properties: Query[tuple[int, ...]] = Query(0x1122, "clGetPipeInfo", "CL_PIPE_PROPERTIES", "3.0", "intptr_t", "int", many=True)
+    packet_size: Query[int] = Query(0x1120, "clGetPipeInfo", "CL_PIPE_PACKET_SIZE", "2.0", "cl_uint", "int", doc='The size of one packet, in bytes.\n\nThe query is `CL_PIPE_PACKET_SIZE`, of OpenCL 2.0.')
+    """The size of one packet, in bytes.
+
+    The query is `CL_PIPE_PACKET_SIZE`, of OpenCL 2.0."""
+    max_packets: Query[int] = Query(0x1121, "clGetPipeInfo", "CL_PIPE_MAX_PACKETS", "2.0", "cl_uint", "int", doc='The most packets that the pipe can hold.\n\nThe query is `CL_PIPE_MAX_PACKETS`, of OpenCL 2.0.')
+    """The most packets that the pipe can hold.
+
+    The query is `CL_PIPE_MAX_PACKETS`, of OpenCL 2.0."""
+    properties: Query[tuple[int, ...]] = Query(0x1122, "clGetPipeInfo", "CL_PIPE_PROPERTIES", "3.0", "intptr_t", "int", many=True, doc='The C property list that the pipe was made with.\n\nThe query is `CL_PIPE_PROPERTIES`, of OpenCL 3.0.')
+    """The C property list that the pipe was made with.
+
+    The query is `CL_PIPE_PROPERTIES`, of OpenCL 3.0."""
 
 
 class SamplerQueries(Queryable):
     """What clGetSamplerInfo answers."""
 
-    reference_count: Query[int] = Query(0x1150, "clGetSamplerInfo", "CL_SAMPLER_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    context: Query[Context] = Query(0x1151, "clGetSamplerInfo", "CL_SAMPLER_CONTEXT", "1.0", "cl_context", "handle")
-    normalized_coords: Query[bool] = Query(0x1152, "clGetSamplerInfo", "CL_SAMPLER_NORMALIZED_COORDS", "1.0", "cl_bool", "bool")
-    addressing_mode: Query[enums.AddressingMode] = Query(0x1153, "clGetSamplerInfo", "CL_SAMPLER_ADDRESSING_MODE", "1.0", "cl_addressing_mode", "enum", group="cl_addressing_mode")
-    filter_mode: Query[enums.FilterMode] = Query(0x1154, "clGetSamplerInfo", "CL_SAMPLER_FILTER_MODE", "1.0", "cl_filter_mode", "enum", group="cl_filter_mode")
-    mip_filter_mode: Query[enums.FilterMode] = Query(0x1155, "clGetSamplerInfo", "CL_SAMPLER_MIP_FILTER_MODE", "2.0", "cl_filter_mode", "enum", group="cl_filter_mode")
-    lod_min: Query[float] = Query(0x1156, "clGetSamplerInfo", "CL_SAMPLER_LOD_MIN", "2.0", "cl_float", "float")
-    lod_max: Query[float] = Query(0x1157, "clGetSamplerInfo", "CL_SAMPLER_LOD_MAX", "2.0", "cl_float", "float")
-    properties: Query[tuple[int, ...]] = Query(0x1158, "clGetSamplerInfo", "CL_SAMPLER_PROPERTIES", "3.0", "cl_ulong", "int", many=True)
+    reference_count: Query[int] = Query(0x1150, "clGetSamplerInfo", "CL_SAMPLER_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the sampler, for finding leaks.\n\nThe query is `CL_SAMPLER_REFERENCE_COUNT`.")
+    """The driver's count of references to the sampler, for finding leaks.
+
+    The query is `CL_SAMPLER_REFERENCE_COUNT`."""
+    context: Query[Context] = Query(0x1151, "clGetSamplerInfo", "CL_SAMPLER_CONTEXT", "1.0", "cl_context", "handle", doc='The context that the sampler belongs to.\n\nThe query is `CL_SAMPLER_CONTEXT`.')
+    """The context that the sampler belongs to.
+
+    The query is `CL_SAMPLER_CONTEXT`."""
+    normalized_coords: Query[bool] = Query(0x1152, "clGetSamplerInfo", "CL_SAMPLER_NORMALIZED_COORDS", "1.0", "cl_bool", "bool", doc='Whether coordinates run from 0 to 1 across the image, instead of counting pixels.\n\nThe query is `CL_SAMPLER_NORMALIZED_COORDS`.')
+    """Whether coordinates run from 0 to 1 across the image, instead of counting pixels.
+
+    The query is `CL_SAMPLER_NORMALIZED_COORDS`."""
+    addressing_mode: Query[enums.AddressingMode] = Query(0x1153, "clGetSamplerInfo", "CL_SAMPLER_ADDRESSING_MODE", "1.0", "cl_addressing_mode", "enum", group="cl_addressing_mode", doc='What a read outside the image gives.\n\nThe query is `CL_SAMPLER_ADDRESSING_MODE`.')
+    """What a read outside the image gives.
+
+    The query is `CL_SAMPLER_ADDRESSING_MODE`."""
+    filter_mode: Query[enums.FilterMode] = Query(0x1154, "clGetSamplerInfo", "CL_SAMPLER_FILTER_MODE", "1.0", "cl_filter_mode", "enum", group="cl_filter_mode", doc='Whether a read takes the nearest pixel, or interpolates between pixels.\n\nThe query is `CL_SAMPLER_FILTER_MODE`.')
+    """Whether a read takes the nearest pixel, or interpolates between pixels.
+
+    The query is `CL_SAMPLER_FILTER_MODE`."""
+    mip_filter_mode: Query[enums.FilterMode] = Query(0x1155, "clGetSamplerInfo", "CL_SAMPLER_MIP_FILTER_MODE", "2.0", "cl_filter_mode", "enum", group="cl_filter_mode", doc='Whether a read takes the nearest mipmap level, or interpolates between levels.\n\nThe query is `CL_SAMPLER_MIP_FILTER_MODE`, of OpenCL 2.0.')
+    """Whether a read takes the nearest mipmap level, or interpolates between levels.
+
+    The query is `CL_SAMPLER_MIP_FILTER_MODE`, of OpenCL 2.0."""
+    lod_min: Query[float] = Query(0x1156, "clGetSamplerInfo", "CL_SAMPLER_LOD_MIN", "2.0", "cl_float", "float", doc='The lowest mipmap level that a read may use.\n\nThe query is `CL_SAMPLER_LOD_MIN`, of OpenCL 2.0.')
+    """The lowest mipmap level that a read may use.
+
+    The query is `CL_SAMPLER_LOD_MIN`, of OpenCL 2.0."""
+    lod_max: Query[float] = Query(0x1157, "clGetSamplerInfo", "CL_SAMPLER_LOD_MAX", "2.0", "cl_float", "float", doc='The highest mipmap level that a read may use.\n\nThe query is `CL_SAMPLER_LOD_MAX`, of OpenCL 2.0.')
+    """The highest mipmap level that a read may use.
+
+    The query is `CL_SAMPLER_LOD_MAX`, of OpenCL 2.0."""
+    properties: Query[tuple[int, ...]] = Query(0x1158, "clGetSamplerInfo", "CL_SAMPLER_PROPERTIES", "3.0", "cl_ulong", "int", many=True, doc='The C property list that the sampler was made with.\n\nThe query is `CL_SAMPLER_PROPERTIES`, of OpenCL 3.0.')
+    """The C property list that the sampler was made with.
+
+    The query is `CL_SAMPLER_PROPERTIES`, of OpenCL 3.0."""
 
 
 class ProgramQueries(Queryable):
     """What clGetProgramInfo answers."""
 
-    reference_count: Query[int] = Query(0x1160, "clGetProgramInfo", "CL_PROGRAM_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    context: Query[Context] = Query(0x1161, "clGetProgramInfo", "CL_PROGRAM_CONTEXT", "1.0", "cl_context", "handle")
-    num_devices: Query[int] = Query(0x1162, "clGetProgramInfo", "CL_PROGRAM_NUM_DEVICES", "1.0", "cl_uint", "int")
-    devices: Query[tuple[Device, ...]] = Query(0x1163, "clGetProgramInfo", "CL_PROGRAM_DEVICES", "1.0", "cl_device_id", "handle", many=True)
-    source: Query[str] = Query(0x1164, "clGetProgramInfo", "CL_PROGRAM_SOURCE", "1.0", "char", "text")
-    binary_sizes: Query[tuple[int, ...]] = Query(0x1165, "clGetProgramInfo", "CL_PROGRAM_BINARY_SIZES", "1.0", "size_t", "int", many=True, varies=True)
-    unchecked_binaries: Query[tuple[bytes, ...]] = Query(0x1166, "clGetProgramInfo", "CL_PROGRAM_BINARIES", "1.0", "char", "binaries", varies=True)
-    num_kernels: Query[int] = Query(0x1167, "clGetProgramInfo", "CL_PROGRAM_NUM_KERNELS", "1.2", "size_t", "int")
-    kernel_names: Query[str] = Query(0x1168, "clGetProgramInfo", "CL_PROGRAM_KERNEL_NAMES", "1.2", "char", "text")
-    il: Query[bytes] = Query(0x1169, "clGetProgramInfo", "CL_PROGRAM_IL", "2.1", "char", "bytes")
-    scope_global_ctors_present: Query[bool] = Query(0x116A, "clGetProgramInfo", "CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT", "2.2", "cl_bool", "bool")
-    scope_global_dtors_present: Query[bool] = Query(0x116B, "clGetProgramInfo", "CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT", "2.2", "cl_bool", "bool")
-    il_khr: Query[bytes] = Query(0x1169, "clGetProgramInfo", "CL_PROGRAM_IL_KHR", "cl_khr_il_program", "char", "bytes")
-    num_host_pipes_intel: Query[int] = Query(0x4216, "clGetProgramInfo", "CL_PROGRAM_NUM_HOST_PIPES_INTEL", "cl_intel_program_scope_host_pipe", "size_t", "int")
-    host_pipe_names_intel: Query[str] = Query(0x4217, "clGetProgramInfo", "CL_PROGRAM_HOST_PIPE_NAMES_INTEL", "cl_intel_program_scope_host_pipe", "char", "text")
+    reference_count: Query[int] = Query(0x1160, "clGetProgramInfo", "CL_PROGRAM_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the program, for finding leaks.\n\nThe query is `CL_PROGRAM_REFERENCE_COUNT`.")
+    """The driver's count of references to the program, for finding leaks.
+
+    The query is `CL_PROGRAM_REFERENCE_COUNT`."""
+    context: Query[Context] = Query(0x1161, "clGetProgramInfo", "CL_PROGRAM_CONTEXT", "1.0", "cl_context", "handle", doc='The context that the program belongs to.\n\nThe query is `CL_PROGRAM_CONTEXT`.')
+    """The context that the program belongs to.
+
+    The query is `CL_PROGRAM_CONTEXT`."""
+    num_devices: Query[int] = Query(0x1162, "clGetProgramInfo", "CL_PROGRAM_NUM_DEVICES", "1.0", "cl_uint", "int", doc='The number of devices that the program is for.\n\nThe query is `CL_PROGRAM_NUM_DEVICES`.')
+    """The number of devices that the program is for.
+
+    The query is `CL_PROGRAM_NUM_DEVICES`."""
+    devices: Query[tuple[Device, ...]] = Query(0x1163, "clGetProgramInfo", "CL_PROGRAM_DEVICES", "1.0", "cl_device_id", "handle", many=True, doc='The devices that the program is for.\n\nThe query is `CL_PROGRAM_DEVICES`.')
+    """The devices that the program is for.
+
+    The query is `CL_PROGRAM_DEVICES`."""
+    source: Query[str] = Query(0x1164, "clGetProgramInfo", "CL_PROGRAM_SOURCE", "1.0", "char", "text", doc='The source text that the driver has. It may be empty for a program that came from a\nbinary or SPIR-V.\n\nThe query is `CL_PROGRAM_SOURCE`.')
+    """The source text that the driver has. It may be empty for a program that came from a
+    binary or SPIR-V.
+
+    The query is `CL_PROGRAM_SOURCE`."""
+    binary_sizes: Query[tuple[int, ...]] = Query(0x1165, "clGetProgramInfo", "CL_PROGRAM_BINARY_SIZES", "1.0", "size_t", "int", many=True, varies=True, doc="The size of the driver's binary for each device, in bytes. It is 0 where there is none.\n\nThe query is `CL_PROGRAM_BINARY_SIZES`.")
+    """The size of the driver's binary for each device, in bytes. It is 0 where there is none.
+
+    The query is `CL_PROGRAM_BINARY_SIZES`."""
+    unchecked_binaries: Query[tuple[bytes, ...]] = Query(0x1166, "clGetProgramInfo", "CL_PROGRAM_BINARIES", "1.0", "char", "binaries", varies=True, doc="The driver's own binary for each device, with no checksum added.\n\nThe query is `CL_PROGRAM_BINARIES`.")
+    """The driver's own binary for each device, with no checksum added.
+
+    The query is `CL_PROGRAM_BINARIES`."""
+    num_kernels: Query[int] = Query(0x1167, "clGetProgramInfo", "CL_PROGRAM_NUM_KERNELS", "1.2", "size_t", "int", doc='The number of kernels that the driver finds in the built program.\n\nThe query is `CL_PROGRAM_NUM_KERNELS`, of OpenCL 1.2.')
+    """The number of kernels that the driver finds in the built program.
+
+    The query is `CL_PROGRAM_NUM_KERNELS`, of OpenCL 1.2."""
+    kernel_names: Query[str] = Query(0x1168, "clGetProgramInfo", "CL_PROGRAM_KERNEL_NAMES", "1.2", "char", "text", doc="The driver's names for the program's kernels, with semicolons between.\n\nThe query is `CL_PROGRAM_KERNEL_NAMES`, of OpenCL 1.2.")
+    """The driver's names for the program's kernels, with semicolons between.
+
+    The query is `CL_PROGRAM_KERNEL_NAMES`, of OpenCL 1.2."""
+    il: Query[bytes] = Query(0x1169, "clGetProgramInfo", "CL_PROGRAM_IL", "2.1", "char", "bytes", doc='The SPIR-V that the driver was given. It is empty for any other program.\n\nThe query is `CL_PROGRAM_IL`, of OpenCL 2.1.')
+    """The SPIR-V that the driver was given. It is empty for any other program.
+
+    The query is `CL_PROGRAM_IL`, of OpenCL 2.1."""
+    scope_global_ctors_present: Query[bool] = Query(0x116A, "clGetProgramInfo", "CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT", "2.2", "cl_bool", "bool", doc="Whether constructors of global objects run before the program's first kernel.\n\nThe query is `CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT`, of OpenCL 2.2.")
+    """Whether constructors of global objects run before the program's first kernel.
+
+    The query is `CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT`, of OpenCL 2.2."""
+    scope_global_dtors_present: Query[bool] = Query(0x116B, "clGetProgramInfo", "CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT", "2.2", "cl_bool", "bool", doc='Whether destructors of global objects run when the program is destroyed.\n\nThe query is `CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT`, of OpenCL 2.2.')
+    """Whether destructors of global objects run when the program is destroyed.
+
+    The query is `CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT`, of OpenCL 2.2."""
+    il_khr: Query[bytes] = Query(0x1169, "clGetProgramInfo", "CL_PROGRAM_IL_KHR", "cl_khr_il_program", "char", "bytes", doc='The SPIR-V that the driver was given. It is empty for any other program.\n\nThe query is `CL_PROGRAM_IL_KHR`, of `cl_khr_il_program`.')
+    """The SPIR-V that the driver was given. It is empty for any other program.
+
+    The query is `CL_PROGRAM_IL_KHR`, of `cl_khr_il_program`."""
+    num_host_pipes_intel: Query[int] = Query(0x4216, "clGetProgramInfo", "CL_PROGRAM_NUM_HOST_PIPES_INTEL", "cl_intel_program_scope_host_pipe", "size_t", "int", doc='The `int` that the driver gives for `CL_PROGRAM_NUM_HOST_PIPES_INTEL`, of\n`cl_intel_program_scope_host_pipe`.')
+    """The `int` that the driver gives for `CL_PROGRAM_NUM_HOST_PIPES_INTEL`, of
+    `cl_intel_program_scope_host_pipe`."""
+    host_pipe_names_intel: Query[str] = Query(0x4217, "clGetProgramInfo", "CL_PROGRAM_HOST_PIPE_NAMES_INTEL", "cl_intel_program_scope_host_pipe", "char", "text", doc='The `str` that the driver gives for `CL_PROGRAM_HOST_PIPE_NAMES_INTEL`, of\n`cl_intel_program_scope_host_pipe`.')
+    """The `str` that the driver gives for `CL_PROGRAM_HOST_PIPE_NAMES_INTEL`, of
+    `cl_intel_program_scope_host_pipe`."""
 
 
 class ProgramBuildQueries(Queryable):
     """What clGetProgramBuildInfo answers."""
 
-    status: Query[enums.BuildStatus] = Query(0x1181, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_STATUS", "1.0", "cl_build_status", "enum", varies=True, group="cl_build_status")
-    options: Query[str] = Query(0x1182, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_OPTIONS", "1.0", "char", "text", varies=True)
-    log: Query[str] = Query(0x1183, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_LOG", "1.0", "char", "text", varies=True)
-    binary_type: Query[enums.ProgramBinaryType] = Query(0x1184, "clGetProgramBuildInfo", "CL_PROGRAM_BINARY_TYPE", "1.2", "cl_program_binary_type", "enum", varies=True, group="cl_program_binary_type")
-    global_variable_total_size: Query[int] = Query(0x1185, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE", "2.0", "size_t", "int", varies=True)
+    status: Query[enums.BuildStatus] = Query(0x1181, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_STATUS", "1.0", "cl_build_status", "enum", varies=True, group="cl_build_status", doc='Whether the last build for this device succeeded, failed, is running or never began.\n\nThe query is `CL_PROGRAM_BUILD_STATUS`.')
+    """Whether the last build for this device succeeded, failed, is running or never began.
+
+    The query is `CL_PROGRAM_BUILD_STATUS`."""
+    options: Query[str] = Query(0x1182, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_OPTIONS", "1.0", "char", "text", varies=True, doc='The options that the driver was given for the last build.\n\nThe query is `CL_PROGRAM_BUILD_OPTIONS`.')
+    """The options that the driver was given for the last build.
+
+    The query is `CL_PROGRAM_BUILD_OPTIONS`."""
+    log: Query[str] = Query(0x1183, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_LOG", "1.0", "char", "text", varies=True, doc="What the driver's compiler printed during the last build.\n\nThe query is `CL_PROGRAM_BUILD_LOG`.")
+    """What the driver's compiler printed during the last build.
+
+    The query is `CL_PROGRAM_BUILD_LOG`."""
+    binary_type: Query[enums.ProgramBinaryType] = Query(0x1184, "clGetProgramBuildInfo", "CL_PROGRAM_BINARY_TYPE", "1.2", "cl_program_binary_type", "enum", varies=True, group="cl_program_binary_type", doc='Whether the program is a compiled object, a library or an executable.\n\nThe query is `CL_PROGRAM_BINARY_TYPE`, of OpenCL 1.2.')
+    """Whether the program is a compiled object, a library or an executable.
+
+    The query is `CL_PROGRAM_BINARY_TYPE`, of OpenCL 1.2."""
+    global_variable_total_size: Query[int] = Query(0x1185, "clGetProgramBuildInfo", "CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE", "2.0", "size_t", "int", varies=True, doc="The memory that the program's `global` variables take, in bytes.\n\nThe query is `CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE`, of OpenCL 2.0.")
+    """The memory that the program's `global` variables take, in bytes.
+
+    The query is `CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE`, of OpenCL 2.0."""
 
 
 class KernelQueries(Queryable):
     """What clGetKernelInfo answers."""
 
-    function_name: Query[str] = Query(0x1190, "clGetKernelInfo", "CL_KERNEL_FUNCTION_NAME", "1.0", "char", "text")
-    num_args: Query[int] = Query(0x1191, "clGetKernelInfo", "CL_KERNEL_NUM_ARGS", "1.0", "cl_uint", "int")
-    reference_count: Query[int] = Query(0x1192, "clGetKernelInfo", "CL_KERNEL_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    context: Query[Context] = Query(0x1193, "clGetKernelInfo", "CL_KERNEL_CONTEXT", "1.0", "cl_context", "handle")
-    program: Query[Program] = Query(0x1194, "clGetKernelInfo", "CL_KERNEL_PROGRAM", "1.0", "cl_program", "handle")
-    attributes: Query[str] = Query(0x1195, "clGetKernelInfo", "CL_KERNEL_ATTRIBUTES", "1.2", "char", "text")
-    max_warp_count_arm: Query[int] = Query(0x41E9, "clGetKernelInfo", "CL_KERNEL_MAX_WARP_COUNT_ARM", "cl_arm_scheduling_controls", "cl_uint", "int")
+    function_name: Query[str] = Query(0x1190, "clGetKernelInfo", "CL_KERNEL_FUNCTION_NAME", "1.0", "char", "text", doc="The kernel's name, as the driver gives it.\n\nThe query is `CL_KERNEL_FUNCTION_NAME`.")
+    """The kernel's name, as the driver gives it.
+
+    The query is `CL_KERNEL_FUNCTION_NAME`."""
+    num_args: Query[int] = Query(0x1191, "clGetKernelInfo", "CL_KERNEL_NUM_ARGS", "1.0", "cl_uint", "int", doc="The number of the kernel's parameters.\n\nThe query is `CL_KERNEL_NUM_ARGS`.")
+    """The number of the kernel's parameters.
+
+    The query is `CL_KERNEL_NUM_ARGS`."""
+    reference_count: Query[int] = Query(0x1192, "clGetKernelInfo", "CL_KERNEL_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the kernel, for finding leaks.\n\nThe query is `CL_KERNEL_REFERENCE_COUNT`.")
+    """The driver's count of references to the kernel, for finding leaks.
+
+    The query is `CL_KERNEL_REFERENCE_COUNT`."""
+    context: Query[Context] = Query(0x1193, "clGetKernelInfo", "CL_KERNEL_CONTEXT", "1.0", "cl_context", "handle", doc='The context that the kernel belongs to.\n\nThe query is `CL_KERNEL_CONTEXT`.')
+    """The context that the kernel belongs to.
+
+    The query is `CL_KERNEL_CONTEXT`."""
+    program: Query[Program] = Query(0x1194, "clGetKernelInfo", "CL_KERNEL_PROGRAM", "1.0", "cl_program", "handle", doc='The program that the kernel is part of.\n\nThe query is `CL_KERNEL_PROGRAM`.')
+    """The program that the kernel is part of.
+
+    The query is `CL_KERNEL_PROGRAM`."""
+    attributes: Query[str] = Query(0x1195, "clGetKernelInfo", "CL_KERNEL_ATTRIBUTES", "1.2", "char", "text", doc="The `__attribute__` qualifiers of the kernel's declaration, with spaces between.\n\nThe query is `CL_KERNEL_ATTRIBUTES`, of OpenCL 1.2.")
+    """The `__attribute__` qualifiers of the kernel's declaration, with spaces between.
+
+    The query is `CL_KERNEL_ATTRIBUTES`, of OpenCL 1.2."""
+    max_warp_count_arm: Query[int] = Query(0x41E9, "clGetKernelInfo", "CL_KERNEL_MAX_WARP_COUNT_ARM", "cl_arm_scheduling_controls", "cl_uint", "int", doc='The `int` that the driver gives for `CL_KERNEL_MAX_WARP_COUNT_ARM`, of\n`cl_arm_scheduling_controls`.')
+    """The `int` that the driver gives for `CL_KERNEL_MAX_WARP_COUNT_ARM`, of
+    `cl_arm_scheduling_controls`."""
 
 
 class KernelArgQueries(Queryable):
     """What clGetKernelArgInfo answers."""
 
-    address_qualifier: Query[enums.KernelArgAddressQualifier] = Query(0x1196, "clGetKernelArgInfo", "CL_KERNEL_ARG_ADDRESS_QUALIFIER", "1.2", "cl_kernel_arg_address_qualifier", "enum", group="cl_kernel_arg_address_qualifier")
-    access_qualifier: Query[enums.KernelArgAccessQualifier] = Query(0x1197, "clGetKernelArgInfo", "CL_KERNEL_ARG_ACCESS_QUALIFIER", "1.2", "cl_kernel_arg_access_qualifier", "enum", group="cl_kernel_arg_access_qualifier")
-    type_name: Query[str] = Query(0x1198, "clGetKernelArgInfo", "CL_KERNEL_ARG_TYPE_NAME", "1.2", "char", "text")
-    type_qualifier: Query[enums.KernelArgTypeQualifier] = Query(0x1199, "clGetKernelArgInfo", "CL_KERNEL_ARG_TYPE_QUALIFIER", "1.2", "cl_kernel_arg_type_qualifier", "enum", group="cl_kernel_arg_type_qualifier")
-    name: Query[str] = Query(0x119A, "clGetKernelArgInfo", "CL_KERNEL_ARG_NAME", "1.2", "char", "text")
+    address_qualifier: Query[enums.KernelArgAddressQualifier] = Query(0x1196, "clGetKernelArgInfo", "CL_KERNEL_ARG_ADDRESS_QUALIFIER", "1.2", "cl_kernel_arg_address_qualifier", "enum", group="cl_kernel_arg_address_qualifier", doc="The parameter's address space: global, local, constant or private.\n\nThe query is `CL_KERNEL_ARG_ADDRESS_QUALIFIER`, of OpenCL 1.2.")
+    """The parameter's address space: global, local, constant or private.
+
+    The query is `CL_KERNEL_ARG_ADDRESS_QUALIFIER`, of OpenCL 1.2."""
+    access_qualifier: Query[enums.KernelArgAccessQualifier] = Query(0x1197, "clGetKernelArgInfo", "CL_KERNEL_ARG_ACCESS_QUALIFIER", "1.2", "cl_kernel_arg_access_qualifier", "enum", group="cl_kernel_arg_access_qualifier", doc='Whether the kernel may read or write an image or pipe. It is `NONE` for other\nparameters.\n\nThe query is `CL_KERNEL_ARG_ACCESS_QUALIFIER`, of OpenCL 1.2.')
+    """Whether the kernel may read or write an image or pipe. It is `NONE` for other
+    parameters.
+
+    The query is `CL_KERNEL_ARG_ACCESS_QUALIFIER`, of OpenCL 1.2."""
+    type_name: Query[str] = Query(0x1198, "clGetKernelArgInfo", "CL_KERNEL_ARG_TYPE_NAME", "1.2", "char", "text", doc='The type as it is declared, without qualifiers, such as `"float*"`.\n\nThe query is `CL_KERNEL_ARG_TYPE_NAME`, of OpenCL 1.2.')
+    """The type as it is declared, without qualifiers, such as `"float*"`.
+
+    The query is `CL_KERNEL_ARG_TYPE_NAME`, of OpenCL 1.2."""
+    type_qualifier: Query[enums.KernelArgTypeQualifier] = Query(0x1199, "clGetKernelArgInfo", "CL_KERNEL_ARG_TYPE_QUALIFIER", "1.2", "cl_kernel_arg_type_qualifier", "enum", group="cl_kernel_arg_type_qualifier", doc='Which of `const`, `restrict`, `volatile` and `pipe` the parameter has, as bits.\n\nThe query is `CL_KERNEL_ARG_TYPE_QUALIFIER`, of OpenCL 1.2.')
+    """Which of `const`, `restrict`, `volatile` and `pipe` the parameter has, as bits.
+
+    The query is `CL_KERNEL_ARG_TYPE_QUALIFIER`, of OpenCL 1.2."""
+    name: Query[str] = Query(0x119A, "clGetKernelArgInfo", "CL_KERNEL_ARG_NAME", "1.2", "char", "text", doc="The parameter's name.\n\nThe query is `CL_KERNEL_ARG_NAME`, of OpenCL 1.2.")
+    """The parameter's name.
+
+    The query is `CL_KERNEL_ARG_NAME`, of OpenCL 1.2."""
 
 
 class KernelWorkGroupQueries(Queryable):
     """What clGetKernelWorkGroupInfo answers."""
 
-    size: Query[int] = Query(0x11B0, "clGetKernelWorkGroupInfo", "CL_KERNEL_WORK_GROUP_SIZE", "1.0", "size_t", "int")
-    compile_work_group_size: Query[tuple[int, ...]] = Query(0x11B1, "clGetKernelWorkGroupInfo", "CL_KERNEL_COMPILE_WORK_GROUP_SIZE", "1.0", "size_t", "int", many=True)
-    local_mem_size: Query[int] = Query(0x11B2, "clGetKernelWorkGroupInfo", "CL_KERNEL_LOCAL_MEM_SIZE", "1.0", "cl_ulong", "int", varies=True)
-    preferred_work_group_size_multiple: Query[int] = Query(0x11B3, "clGetKernelWorkGroupInfo", "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", "1.0", "size_t", "int")
-    private_mem_size: Query[int] = Query(0x11B4, "clGetKernelWorkGroupInfo", "CL_KERNEL_PRIVATE_MEM_SIZE", "1.0", "cl_ulong", "int")
-    global_work_size: Query[tuple[int, ...]] = Query(0x11B5, "clGetKernelWorkGroupInfo", "CL_KERNEL_GLOBAL_WORK_SIZE", "1.2", "size_t", "int", many=True)
-    spill_mem_size_intel: Query[int] = Query(0x4109, "clGetKernelWorkGroupInfo", "CL_KERNEL_SPILL_MEM_SIZE_INTEL", "cl_intel_required_subgroup_size", "cl_ulong", "int")
-    allocations_info_intel: Query[tuple[structs.KernelAllocationInfoIntel, ...]] = Query(0x425A, "clGetKernelWorkGroupInfo", "CL_KERNEL_ALLOCATIONS_INFO_INTEL", "cl_intel_kernel_allocations_info", "cl_kernel_allocation_info_intel", "struct", many=True)
+    size: Query[int] = Query(0x11B0, "clGetKernelWorkGroupInfo", "CL_KERNEL_WORK_GROUP_SIZE", "1.0", "size_t", "int", doc='The most work-items that a work-group of this kernel can have on this device.\n\nThe query is `CL_KERNEL_WORK_GROUP_SIZE`.')
+    """The most work-items that a work-group of this kernel can have on this device.
+
+    The query is `CL_KERNEL_WORK_GROUP_SIZE`."""
+    compile_work_group_size: Query[tuple[int, ...]] = Query(0x11B1, "clGetKernelWorkGroupInfo", "CL_KERNEL_COMPILE_WORK_GROUP_SIZE", "1.0", "size_t", "int", many=True, doc='The local size that `reqd_work_group_size` demands, in work-items, or `(0, 0, 0)`.\n\nThe query is `CL_KERNEL_COMPILE_WORK_GROUP_SIZE`.')
+    """The local size that `reqd_work_group_size` demands, in work-items, or `(0, 0, 0)`.
+
+    The query is `CL_KERNEL_COMPILE_WORK_GROUP_SIZE`."""
+    local_mem_size: Query[int] = Query(0x11B2, "clGetKernelWorkGroupInfo", "CL_KERNEL_LOCAL_MEM_SIZE", "1.0", "cl_ulong", "int", varies=True, doc='The local memory that one work-group uses, in bytes. A `local` parameter counts only\nonce it is set.\n\nThe query is `CL_KERNEL_LOCAL_MEM_SIZE`.')
+    """The local memory that one work-group uses, in bytes. A `local` parameter counts only
+    once it is set.
+
+    The query is `CL_KERNEL_LOCAL_MEM_SIZE`."""
+    preferred_work_group_size_multiple: Query[int] = Query(0x11B3, "clGetKernelWorkGroupInfo", "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", "1.0", "size_t", "int", doc='This kernel tends to run best in work-groups of a multiple of this many work-items.\n\nThe query is `CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`.')
+    """This kernel tends to run best in work-groups of a multiple of this many work-items.
+
+    The query is `CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`."""
+    private_mem_size: Query[int] = Query(0x11B4, "clGetKernelWorkGroupInfo", "CL_KERNEL_PRIVATE_MEM_SIZE", "1.0", "cl_ulong", "int", doc='The least private memory that each work-item uses, in bytes.\n\nThe query is `CL_KERNEL_PRIVATE_MEM_SIZE`.')
+    """The least private memory that each work-item uses, in bytes.
+
+    The query is `CL_KERNEL_PRIVATE_MEM_SIZE`."""
+    global_work_size: Query[tuple[int, ...]] = Query(0x11B5, "clGetKernelWorkGroupInfo", "CL_KERNEL_GLOBAL_WORK_SIZE", "1.2", "size_t", "int", many=True, doc='The largest global size of a built-in kernel, in work-items. Other kernels have no\nanswer.\n\nThe query is `CL_KERNEL_GLOBAL_WORK_SIZE`, of OpenCL 1.2.')
+    """The largest global size of a built-in kernel, in work-items. Other kernels have no
+    answer.
+
+    The query is `CL_KERNEL_GLOBAL_WORK_SIZE`, of OpenCL 1.2."""
+    spill_mem_size_intel: Query[int] = Query(0x4109, "clGetKernelWorkGroupInfo", "CL_KERNEL_SPILL_MEM_SIZE_INTEL", "cl_intel_required_subgroup_size", "cl_ulong", "int", doc='The memory that holds what does not fit in registers, in bytes.\n\nThe query is `CL_KERNEL_SPILL_MEM_SIZE_INTEL`, of `cl_intel_required_subgroup_size`.')
+    """The memory that holds what does not fit in registers, in bytes.
+
+    The query is `CL_KERNEL_SPILL_MEM_SIZE_INTEL`, of `cl_intel_required_subgroup_size`."""
+    allocations_info_intel: Query[tuple[structs.KernelAllocationInfoIntel, ...]] = Query(0x425A, "clGetKernelWorkGroupInfo", "CL_KERNEL_ALLOCATIONS_INFO_INTEL", "cl_intel_kernel_allocations_info", "cl_kernel_allocation_info_intel", "struct", many=True, doc='The `tuple[KernelAllocationInfoIntel, ...]` that the driver gives for\n`CL_KERNEL_ALLOCATIONS_INFO_INTEL`, of `cl_intel_kernel_allocations_info`.')
+    """The `tuple[KernelAllocationInfoIntel, ...]` that the driver gives for
+    `CL_KERNEL_ALLOCATIONS_INFO_INTEL`, of `cl_intel_kernel_allocations_info`."""
 
 
 class KernelSubGroupQueries(Queryable):
     """What clGetKernelSubGroupInfo answers."""
 
-    max_sub_group_size_for_ndrange: Query[int] = Query(0x2033, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE", "2.1", "size_t", "int")
-    count_for_ndrange: Query[int] = Query(0x2034, "clGetKernelSubGroupInfo", "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE", "2.1", "size_t", "int")
-    local_size_for_sub_group_count: Query[tuple[int, ...]] = Query(0x11B8, "clGetKernelSubGroupInfo", "CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT", "2.1", "size_t", "int", many=True)
-    max_num_sub_groups: Query[int] = Query(0x11B9, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_NUM_SUB_GROUPS", "2.1", "size_t", "int")
-    compile_num_sub_groups: Query[int] = Query(0x11BA, "clGetKernelSubGroupInfo", "CL_KERNEL_COMPILE_NUM_SUB_GROUPS", "2.1", "size_t", "int")
-    max_sub_group_size_for_ndrange_khr: Query[int] = Query(0x2033, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR", "cl_khr_subgroups", "size_t", "int")
-    count_for_ndrange_khr: Query[int] = Query(0x2034, "clGetKernelSubGroupInfo", "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE_KHR", "cl_khr_subgroups", "size_t", "int")
-    compile_sub_group_size_intel: Query[int] = Query(0x410A, "clGetKernelSubGroupInfo", "CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL", "cl_intel_required_subgroup_size", "size_t", "int")
+    max_sub_group_size_for_ndrange: Query[int] = Query(0x2033, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE", "2.1", "size_t", "int", doc='The most work-items in one sub-group, at the given local size.\n\nThe query is `CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE`, of OpenCL 2.1.')
+    """The most work-items in one sub-group, at the given local size.
+
+    The query is `CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE`, of OpenCL 2.1."""
+    count_for_ndrange: Query[int] = Query(0x2034, "clGetKernelSubGroupInfo", "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE", "2.1", "size_t", "int", doc='The number of sub-groups in a work-group of the given local size.\n\nThe query is `CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE`, of OpenCL 2.1.')
+    """The number of sub-groups in a work-group of the given local size.
+
+    The query is `CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE`, of OpenCL 2.1."""
+    local_size_for_sub_group_count: Query[tuple[int, ...]] = Query(0x11B8, "clGetKernelSubGroupInfo", "CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT", "2.1", "size_t", "int", many=True, doc='A local size, in work-items, that makes the given number of sub-groups. It is all 0 if\nnone does.\n\nThe query is `CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT`, of OpenCL 2.1.')
+    """A local size, in work-items, that makes the given number of sub-groups. It is all 0 if
+    none does.
+
+    The query is `CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT`, of OpenCL 2.1."""
+    max_num_sub_groups: Query[int] = Query(0x11B9, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_NUM_SUB_GROUPS", "2.1", "size_t", "int", doc='The most sub-groups that a work-group of this kernel can have.\n\nThe query is `CL_KERNEL_MAX_NUM_SUB_GROUPS`, of OpenCL 2.1.')
+    """The most sub-groups that a work-group of this kernel can have.
+
+    The query is `CL_KERNEL_MAX_NUM_SUB_GROUPS`, of OpenCL 2.1."""
+    compile_num_sub_groups: Query[int] = Query(0x11BA, "clGetKernelSubGroupInfo", "CL_KERNEL_COMPILE_NUM_SUB_GROUPS", "2.1", "size_t", "int", doc='The number of sub-groups per work-group that the kernel demands, or 0.\n\nThe query is `CL_KERNEL_COMPILE_NUM_SUB_GROUPS`, of OpenCL 2.1.')
+    """The number of sub-groups per work-group that the kernel demands, or 0.
+
+    The query is `CL_KERNEL_COMPILE_NUM_SUB_GROUPS`, of OpenCL 2.1."""
+    max_sub_group_size_for_ndrange_khr: Query[int] = Query(0x2033, "clGetKernelSubGroupInfo", "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR", "cl_khr_subgroups", "size_t", "int", doc='The most work-items in one sub-group, at the given local size.\n\nThe query is `CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR`, of `cl_khr_subgroups`.')
+    """The most work-items in one sub-group, at the given local size.
+
+    The query is `CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR`, of `cl_khr_subgroups`."""
+    count_for_ndrange_khr: Query[int] = Query(0x2034, "clGetKernelSubGroupInfo", "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE_KHR", "cl_khr_subgroups", "size_t", "int", doc='The number of sub-groups in a work-group of the given local size.\n\nThe query is `CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE_KHR`, of `cl_khr_subgroups`.')
+    """The number of sub-groups in a work-group of the given local size.
+
+    The query is `CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE_KHR`, of `cl_khr_subgroups`."""
+    compile_sub_group_size_intel: Query[int] = Query(0x410A, "clGetKernelSubGroupInfo", "CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL", "cl_intel_required_subgroup_size", "size_t", "int", doc='The sub-group size that the kernel demands, in work-items, or 0.\n\nThe query is `CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL`, of `cl_intel_required_subgroup_size`.')
+    """The sub-group size that the kernel demands, in work-items, or 0.
+
+    The query is `CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL`, of `cl_intel_required_subgroup_size`."""
 
 
 class EventQueries(Queryable):
     """What clGetEventInfo answers."""
 
-    command_queue: Query[Queue | None] = Query(0x11D0, "clGetEventInfo", "CL_EVENT_COMMAND_QUEUE", "1.0", "cl_command_queue", "handle")
-    command_type: Query[enums.CommandType] = Query(0x11D1, "clGetEventInfo", "CL_EVENT_COMMAND_TYPE", "1.0", "cl_command_type", "enum", group="cl_command_type")
-    reference_count: Query[int] = Query(0x11D2, "clGetEventInfo", "CL_EVENT_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True)
-    command_execution_status: Query[enums.CommandExecutionStatus] = Query(0x11D3, "clGetEventInfo", "CL_EVENT_COMMAND_EXECUTION_STATUS", "1.0", "cl_int", "enum", varies=True, group="cl_command_execution_status")
-    context: Query[Context] = Query(0x11D4, "clGetEventInfo", "CL_EVENT_CONTEXT", "1.1", "cl_context", "handle")
-    command_termination_reason_arm: Query[enums.CommandTerminationReasonArm] = Query(0x41ED, "clGetEventInfo", "CL_EVENT_COMMAND_TERMINATION_REASON_ARM", "cl_arm_controlled_kernel_termination", "cl_int", "enum", varies=True, group="cl_command_termination_reason_arm")
+    command_queue: Query[Queue | None] = Query(0x11D0, "clGetEventInfo", "CL_EVENT_COMMAND_QUEUE", "1.0", "cl_command_queue", "handle", doc="The queue of the event's command, or None for a user event.\n\nThe query is `CL_EVENT_COMMAND_QUEUE`.")
+    """The queue of the event's command, or None for a user event.
+
+    The query is `CL_EVENT_COMMAND_QUEUE`."""
+    command_type: Query[enums.CommandType] = Query(0x11D1, "clGetEventInfo", "CL_EVENT_COMMAND_TYPE", "1.0", "cl_command_type", "enum", group="cl_command_type", doc='What kind of command it is, such as `NDRANGE_KERNEL` for a launch.\n\nThe query is `CL_EVENT_COMMAND_TYPE`.')
+    """What kind of command it is, such as `NDRANGE_KERNEL` for a launch.
+
+    The query is `CL_EVENT_COMMAND_TYPE`."""
+    reference_count: Query[int] = Query(0x11D2, "clGetEventInfo", "CL_EVENT_REFERENCE_COUNT", "1.0", "cl_uint", "int", varies=True, doc="The driver's count of references to the event, for finding leaks.\n\nThe query is `CL_EVENT_REFERENCE_COUNT`.")
+    """The driver's count of references to the event, for finding leaks.
+
+    The query is `CL_EVENT_REFERENCE_COUNT`."""
+    command_execution_status: Query[enums.CommandExecutionStatus] = Query(0x11D3, "clGetEventInfo", "CL_EVENT_COMMAND_EXECUTION_STATUS", "1.0", "cl_int", "enum", varies=True, group="cl_command_execution_status", doc='`QUEUED`, `SUBMITTED`, `RUNNING`, `COMPLETE`, or a negative status if the command\nfailed.\n\nThe query is `CL_EVENT_COMMAND_EXECUTION_STATUS`.')
+    """`QUEUED`, `SUBMITTED`, `RUNNING`, `COMPLETE`, or a negative status if the command
+    failed.
+
+    The query is `CL_EVENT_COMMAND_EXECUTION_STATUS`."""
+    context: Query[Context] = Query(0x11D4, "clGetEventInfo", "CL_EVENT_CONTEXT", "1.1", "cl_context", "handle", doc='The context that the event belongs to.\n\nThe query is `CL_EVENT_CONTEXT`, of OpenCL 1.1.')
+    """The context that the event belongs to.
+
+    The query is `CL_EVENT_CONTEXT`, of OpenCL 1.1."""
+    command_termination_reason_arm: Query[enums.CommandTerminationReasonArm] = Query(0x41ED, "clGetEventInfo", "CL_EVENT_COMMAND_TERMINATION_REASON_ARM", "cl_arm_controlled_kernel_termination", "cl_int", "enum", varies=True, group="cl_command_termination_reason_arm", doc='The `enums.CommandTerminationReasonArm` that the driver gives for\n`CL_EVENT_COMMAND_TERMINATION_REASON_ARM`, of `cl_arm_controlled_kernel_termination`.')
+    """The `enums.CommandTerminationReasonArm` that the driver gives for
+    `CL_EVENT_COMMAND_TERMINATION_REASON_ARM`, of `cl_arm_controlled_kernel_termination`."""
 
 
 class ProfilingQueries(Queryable):
     """What clGetEventProfilingInfo answers."""
 
-    command_queued: Query[int] = Query(0x1280, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_QUEUED", "1.0", "cl_ulong", "int")
-    command_submit: Query[int] = Query(0x1281, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_SUBMIT", "1.0", "cl_ulong", "int")
-    command_start: Query[int] = Query(0x1282, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_START", "1.0", "cl_ulong", "int")
-    command_end: Query[int] = Query(0x1283, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_END", "1.0", "cl_ulong", "int")
-    command_complete: Query[int] = Query(0x1284, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_COMPLETE", "2.0", "cl_ulong", "int")
+    command_queued: Query[int] = Query(0x1280, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_QUEUED", "1.0", "cl_ulong", "int", doc="When the command was enqueued, in nanoseconds on the device's clock. It needs an ended\ncommand of a `Queue(profiling=True)`.\n\nThe query is `CL_PROFILING_COMMAND_QUEUED`.")
+    """When the command was enqueued, in nanoseconds on the device's clock. It needs an ended
+    command of a `Queue(profiling=True)`.
+
+    The query is `CL_PROFILING_COMMAND_QUEUED`."""
+    command_submit: Query[int] = Query(0x1281, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_SUBMIT", "1.0", "cl_ulong", "int", doc="When the driver sent the command to the device, in nanoseconds on the device's clock.\nSee `command_queued`.\n\nThe query is `CL_PROFILING_COMMAND_SUBMIT`.")
+    """When the driver sent the command to the device, in nanoseconds on the device's clock.
+    See `command_queued`.
+
+    The query is `CL_PROFILING_COMMAND_SUBMIT`."""
+    command_start: Query[int] = Query(0x1282, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_START", "1.0", "cl_ulong", "int", doc="When the command began to run, in nanoseconds on the device's clock. See\n`command_queued` and `duration`.\n\nThe query is `CL_PROFILING_COMMAND_START`.")
+    """When the command began to run, in nanoseconds on the device's clock. See
+    `command_queued` and `duration`.
+
+    The query is `CL_PROFILING_COMMAND_START`."""
+    command_end: Query[int] = Query(0x1283, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_END", "1.0", "cl_ulong", "int", doc="When the command ended, in nanoseconds on the device's clock. See `command_queued` and\n`duration`.\n\nThe query is `CL_PROFILING_COMMAND_END`.")
+    """When the command ended, in nanoseconds on the device's clock. See `command_queued` and
+    `duration`.
+
+    The query is `CL_PROFILING_COMMAND_END`."""
+    command_complete: Query[int] = Query(0x1284, "clGetEventProfilingInfo", "CL_PROFILING_COMMAND_COMPLETE", "2.0", "cl_ulong", "int", doc="When the command and all kernels that it enqueued had ended, in nanoseconds on the\ndevice's clock. See `command_queued`.\n\nThe query is `CL_PROFILING_COMMAND_COMPLETE`, of OpenCL 2.0.")
+    """When the command and all kernels that it enqueued had ended, in nanoseconds on the
+    device's clock. See `command_queued`.
+
+    The query is `CL_PROFILING_COMMAND_COMPLETE`, of OpenCL 2.0."""
 
 
 class CommandBufferKhrQueries(Queryable):
     """What clGetCommandBufferInfoKHR answers."""
 
-    queues_khr: Query[tuple[Queue, ...]] = Query(0x1294, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_QUEUES_KHR", "cl_khr_command_buffer", "cl_command_queue", "handle", many=True)
-    num_queues_khr: Query[int] = Query(0x1295, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_NUM_QUEUES_KHR", "cl_khr_command_buffer", "cl_uint", "int")
-    reference_count_khr: Query[int] = Query(0x1296, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR", "cl_khr_command_buffer", "cl_uint", "int", varies=True)
-    state_khr: Query[enums.CommandBufferStateKhr] = Query(0x1297, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_STATE_KHR", "cl_khr_command_buffer", "cl_command_buffer_state_khr", "enum", varies=True, group="cl_command_buffer_state_khr")
-    properties_array_khr: Query[tuple[int, ...]] = Query(0x1298, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR", "cl_khr_command_buffer", "cl_ulong", "int", many=True)
-    context_khr: Query[Context] = Query(0x1299, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_CONTEXT_KHR", "cl_khr_command_buffer", "cl_context", "handle")
+    queues_khr: Query[tuple[Queue, ...]] = Query(0x1294, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_QUEUES_KHR", "cl_khr_command_buffer", "cl_command_queue", "handle", many=True, doc='The `tuple[Queue, ...]` that the driver gives for `CL_COMMAND_BUFFER_QUEUES_KHR`, of\n`cl_khr_command_buffer`.')
+    """The `tuple[Queue, ...]` that the driver gives for `CL_COMMAND_BUFFER_QUEUES_KHR`, of
+    `cl_khr_command_buffer`."""
+    num_queues_khr: Query[int] = Query(0x1295, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_NUM_QUEUES_KHR", "cl_khr_command_buffer", "cl_uint", "int", doc='The `int` that the driver gives for `CL_COMMAND_BUFFER_NUM_QUEUES_KHR`, of\n`cl_khr_command_buffer`.')
+    """The `int` that the driver gives for `CL_COMMAND_BUFFER_NUM_QUEUES_KHR`, of
+    `cl_khr_command_buffer`."""
+    reference_count_khr: Query[int] = Query(0x1296, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR", "cl_khr_command_buffer", "cl_uint", "int", varies=True, doc='The `int` that the driver gives for `CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR`, of\n`cl_khr_command_buffer`.')
+    """The `int` that the driver gives for `CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR`, of
+    `cl_khr_command_buffer`."""
+    state_khr: Query[enums.CommandBufferStateKhr] = Query(0x1297, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_STATE_KHR", "cl_khr_command_buffer", "cl_command_buffer_state_khr", "enum", varies=True, group="cl_command_buffer_state_khr", doc='The `enums.CommandBufferStateKhr` that the driver gives for\n`CL_COMMAND_BUFFER_STATE_KHR`, of `cl_khr_command_buffer`.')
+    """The `enums.CommandBufferStateKhr` that the driver gives for
+    `CL_COMMAND_BUFFER_STATE_KHR`, of `cl_khr_command_buffer`."""
+    properties_array_khr: Query[tuple[int, ...]] = Query(0x1298, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR", "cl_khr_command_buffer", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR`, of `cl_khr_command_buffer`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR`, of `cl_khr_command_buffer`."""
+    context_khr: Query[Context] = Query(0x1299, "clGetCommandBufferInfoKHR", "CL_COMMAND_BUFFER_CONTEXT_KHR", "cl_khr_command_buffer", "cl_context", "handle", doc='The `Context` that the driver gives for `CL_COMMAND_BUFFER_CONTEXT_KHR`, of\n`cl_khr_command_buffer`.')
+    """The `Context` that the driver gives for `CL_COMMAND_BUFFER_CONTEXT_KHR`, of
+    `cl_khr_command_buffer`."""
 
 
 class MutableCommandKhrQueries(Queryable):
     """What clGetMutableCommandInfoKHR answers."""
 
-    command_queue_khr: Query[Queue] = Query(0x12A0, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_command_queue", "handle", varies=True)
-    command_buffer_khr: Query[int] = Query(0x12A1, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR", "cl_khr_command_buffer_mutable_dispatch", "uintptr_t", "int", varies=True)
-    command_type_khr: Query[enums.CommandType] = Query(0x12AD, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_command_type", "enum", varies=True, group="cl_command_type")
-    properties_array_khr: Query[tuple[int, ...]] = Query(0x12A2, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_ulong", "int", many=True, varies=True)
-    dispatch_kernel_khr: Query[Kernel] = Query(0x12A3, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_KERNEL_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_kernel", "handle", varies=True)
-    dispatch_dimensions_khr: Query[int] = Query(0x12A4, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_DIMENSIONS_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_uint", "int", varies=True)
-    dispatch_global_work_offset_khr: Query[tuple[int, ...]] = Query(0x12A5, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True)
-    dispatch_global_work_size_khr: Query[tuple[int, ...]] = Query(0x12A6, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True)
-    dispatch_local_work_size_khr: Query[tuple[int, ...]] = Query(0x12A7, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True)
+    command_queue_khr: Query[Queue] = Query(0x12A0, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_command_queue", "handle", varies=True, doc='The `Queue` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR`, of\n`cl_khr_command_buffer_mutable_dispatch`.')
+    """The `Queue` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_QUEUE_KHR`, of
+    `cl_khr_command_buffer_mutable_dispatch`."""
+    command_buffer_khr: Query[int] = Query(0x12A1, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR", "cl_khr_command_buffer_mutable_dispatch", "uintptr_t", "int", varies=True, doc='The `int` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR`, of\n`cl_khr_command_buffer_mutable_dispatch`.')
+    """The `int` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_BUFFER_KHR`, of
+    `cl_khr_command_buffer_mutable_dispatch`."""
+    command_type_khr: Query[enums.CommandType] = Query(0x12AD, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_command_type", "enum", varies=True, group="cl_command_type", doc='The `enums.CommandType` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR`,\nof `cl_khr_command_buffer_mutable_dispatch`.')
+    """The `enums.CommandType` that the driver gives for `CL_MUTABLE_COMMAND_COMMAND_TYPE_KHR`,
+    of `cl_khr_command_buffer_mutable_dispatch`."""
+    properties_array_khr: Query[tuple[int, ...]] = Query(0x12A2, "clGetMutableCommandInfoKHR", "CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_ulong", "int", many=True, varies=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR`, of `cl_khr_command_buffer_mutable_dispatch`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_MUTABLE_COMMAND_PROPERTIES_ARRAY_KHR`, of `cl_khr_command_buffer_mutable_dispatch`."""
+    dispatch_kernel_khr: Query[Kernel] = Query(0x12A3, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_KERNEL_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_kernel", "handle", varies=True, doc='The `Kernel` that the driver gives for `CL_MUTABLE_DISPATCH_KERNEL_KHR`, of\n`cl_khr_command_buffer_mutable_dispatch`.')
+    """The `Kernel` that the driver gives for `CL_MUTABLE_DISPATCH_KERNEL_KHR`, of
+    `cl_khr_command_buffer_mutable_dispatch`."""
+    dispatch_dimensions_khr: Query[int] = Query(0x12A4, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_DIMENSIONS_KHR", "cl_khr_command_buffer_mutable_dispatch", "cl_uint", "int", varies=True, doc='The `int` that the driver gives for `CL_MUTABLE_DISPATCH_DIMENSIONS_KHR`, of\n`cl_khr_command_buffer_mutable_dispatch`.')
+    """The `int` that the driver gives for `CL_MUTABLE_DISPATCH_DIMENSIONS_KHR`, of
+    `cl_khr_command_buffer_mutable_dispatch`."""
+    dispatch_global_work_offset_khr: Query[tuple[int, ...]] = Query(0x12A5, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR`, of\n`cl_khr_command_buffer_mutable_dispatch`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_MUTABLE_DISPATCH_GLOBAL_WORK_OFFSET_KHR`, of
+    `cl_khr_command_buffer_mutable_dispatch`."""
+    dispatch_global_work_size_khr: Query[tuple[int, ...]] = Query(0x12A6, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR`, of `cl_khr_command_buffer_mutable_dispatch`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_MUTABLE_DISPATCH_GLOBAL_WORK_SIZE_KHR`, of `cl_khr_command_buffer_mutable_dispatch`."""
+    dispatch_local_work_size_khr: Query[tuple[int, ...]] = Query(0x12A7, "clGetMutableCommandInfoKHR", "CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR", "cl_khr_command_buffer_mutable_dispatch", "size_t", "int", many=True, varies=True, doc='The `tuple[int, ...]` that the driver gives for\n`CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR`, of `cl_khr_command_buffer_mutable_dispatch`.')
+    """The `tuple[int, ...]` that the driver gives for
+    `CL_MUTABLE_DISPATCH_LOCAL_WORK_SIZE_KHR`, of `cl_khr_command_buffer_mutable_dispatch`."""
 
 
 class ImagePitchQcomQueries(Queryable):
     """What clGetDeviceImageInfoQCOM answers."""
 
-    row_alignment_qcom: Query[int] = Query(0x40A2, "clGetDeviceImageInfoQCOM", "CL_IMAGE_ROW_ALIGNMENT_QCOM", "cl_qcom_ext_host_ptr", "cl_uint", "int")
-    slice_alignment_qcom: Query[int] = Query(0x40A3, "clGetDeviceImageInfoQCOM", "CL_IMAGE_SLICE_ALIGNMENT_QCOM", "cl_qcom_ext_host_ptr", "cl_uint", "int")
+    row_alignment_qcom: Query[int] = Query(0x40A2, "clGetDeviceImageInfoQCOM", "CL_IMAGE_ROW_ALIGNMENT_QCOM", "cl_qcom_ext_host_ptr", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_ROW_ALIGNMENT_QCOM`, of\n`cl_qcom_ext_host_ptr`.')
+    """The `int` that the driver gives for `CL_IMAGE_ROW_ALIGNMENT_QCOM`, of
+    `cl_qcom_ext_host_ptr`."""
+    slice_alignment_qcom: Query[int] = Query(0x40A3, "clGetDeviceImageInfoQCOM", "CL_IMAGE_SLICE_ALIGNMENT_QCOM", "cl_qcom_ext_host_ptr", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_SLICE_ALIGNMENT_QCOM`, of\n`cl_qcom_ext_host_ptr`.')
+    """The `int` that the driver gives for `CL_IMAGE_SLICE_ALIGNMENT_QCOM`, of
+    `cl_qcom_ext_host_ptr`."""
 
 
 class SemaphoreKhrQueries(Queryable):
     """What clGetSemaphoreInfoKHR answers."""
 
-    exportable_khr: Query[bool] = Query(0x2054, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_EXPORTABLE_KHR", "cl_khr_external_semaphore", "cl_bool", "bool")
-    context_khr: Query[Context] = Query(0x2039, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_CONTEXT_KHR", "cl_khr_semaphore", "cl_context", "handle")
-    reference_count_khr: Query[int] = Query(0x203A, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_REFERENCE_COUNT_KHR", "cl_khr_semaphore", "cl_uint", "int", varies=True)
-    properties_khr: Query[tuple[int, ...]] = Query(0x203B, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_PROPERTIES_KHR", "cl_khr_semaphore", "cl_ulong", "int", many=True)
-    payload_khr: Query[int] = Query(0x203C, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_PAYLOAD_KHR", "cl_khr_semaphore", "cl_semaphore_payload_khr", "int", varies=True)
-    type_khr: Query[enums.SemaphoreTypeKhr] = Query(0x203D, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_TYPE_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", group="cl_semaphore_type_khr")
-    device_handle_list_khr: Query[tuple[Device, ...]] = Query(0x2053, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR", "cl_khr_semaphore", "cl_device_id", "handle", many=True)
+    exportable_khr: Query[bool] = Query(0x2054, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_EXPORTABLE_KHR", "cl_khr_external_semaphore", "cl_bool", "bool", doc='The `bool` that the driver gives for `CL_SEMAPHORE_EXPORTABLE_KHR`, of\n`cl_khr_external_semaphore`.')
+    """The `bool` that the driver gives for `CL_SEMAPHORE_EXPORTABLE_KHR`, of
+    `cl_khr_external_semaphore`."""
+    context_khr: Query[Context] = Query(0x2039, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_CONTEXT_KHR", "cl_khr_semaphore", "cl_context", "handle", doc='The `Context` that the driver gives for `CL_SEMAPHORE_CONTEXT_KHR`, of\n`cl_khr_semaphore`.')
+    """The `Context` that the driver gives for `CL_SEMAPHORE_CONTEXT_KHR`, of
+    `cl_khr_semaphore`."""
+    reference_count_khr: Query[int] = Query(0x203A, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_REFERENCE_COUNT_KHR", "cl_khr_semaphore", "cl_uint", "int", varies=True, doc='The `int` that the driver gives for `CL_SEMAPHORE_REFERENCE_COUNT_KHR`, of\n`cl_khr_semaphore`.')
+    """The `int` that the driver gives for `CL_SEMAPHORE_REFERENCE_COUNT_KHR`, of
+    `cl_khr_semaphore`."""
+    properties_khr: Query[tuple[int, ...]] = Query(0x203B, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_PROPERTIES_KHR", "cl_khr_semaphore", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_SEMAPHORE_PROPERTIES_KHR`, of\n`cl_khr_semaphore`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_SEMAPHORE_PROPERTIES_KHR`, of
+    `cl_khr_semaphore`."""
+    payload_khr: Query[int] = Query(0x203C, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_PAYLOAD_KHR", "cl_khr_semaphore", "cl_semaphore_payload_khr", "int", varies=True, doc='The `int` that the driver gives for `CL_SEMAPHORE_PAYLOAD_KHR`, of `cl_khr_semaphore`.')
+    """The `int` that the driver gives for `CL_SEMAPHORE_PAYLOAD_KHR`, of `cl_khr_semaphore`."""
+    type_khr: Query[enums.SemaphoreTypeKhr] = Query(0x203D, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_TYPE_KHR", "cl_khr_semaphore", "cl_semaphore_type_khr", "enum", group="cl_semaphore_type_khr", doc='The `enums.SemaphoreTypeKhr` that the driver gives for `CL_SEMAPHORE_TYPE_KHR`, of\n`cl_khr_semaphore`.')
+    """The `enums.SemaphoreTypeKhr` that the driver gives for `CL_SEMAPHORE_TYPE_KHR`, of
+    `cl_khr_semaphore`."""
+    device_handle_list_khr: Query[tuple[Device, ...]] = Query(0x2053, "clGetSemaphoreInfoKHR", "CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR", "cl_khr_semaphore", "cl_device_id", "handle", many=True, doc='The `tuple[Device, ...]` that the driver gives for\n`CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR`, of `cl_khr_semaphore`.')
+    """The `tuple[Device, ...]` that the driver gives for
+    `CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR`, of `cl_khr_semaphore`."""
 
 
 class AcceleratorIntelQueries(Queryable):
     """What clGetAcceleratorInfoINTEL answers."""
 
-    descriptor_intel: Query[bytes] = Query(0x4090, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_DESCRIPTOR_INTEL", "cl_intel_accelerator", "char", "bytes")
-    reference_count_intel: Query[int] = Query(0x4091, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_REFERENCE_COUNT_INTEL", "cl_intel_accelerator", "cl_uint", "int", varies=True)
-    context_intel: Query[Context] = Query(0x4092, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_CONTEXT_INTEL", "cl_intel_accelerator", "cl_context", "handle")
-    type_intel: Query[enums.AcceleratorTypeIntel] = Query(0x4093, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_TYPE_INTEL", "cl_intel_accelerator", "cl_accelerator_type_intel", "enum", group="cl_accelerator_type_intel")
+    descriptor_intel: Query[bytes] = Query(0x4090, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_DESCRIPTOR_INTEL", "cl_intel_accelerator", "char", "bytes", doc='The `bytes` that the driver gives for `CL_ACCELERATOR_DESCRIPTOR_INTEL`, of\n`cl_intel_accelerator`.')
+    """The `bytes` that the driver gives for `CL_ACCELERATOR_DESCRIPTOR_INTEL`, of
+    `cl_intel_accelerator`."""
+    reference_count_intel: Query[int] = Query(0x4091, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_REFERENCE_COUNT_INTEL", "cl_intel_accelerator", "cl_uint", "int", varies=True, doc='The `int` that the driver gives for `CL_ACCELERATOR_REFERENCE_COUNT_INTEL`, of\n`cl_intel_accelerator`.')
+    """The `int` that the driver gives for `CL_ACCELERATOR_REFERENCE_COUNT_INTEL`, of
+    `cl_intel_accelerator`."""
+    context_intel: Query[Context] = Query(0x4092, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_CONTEXT_INTEL", "cl_intel_accelerator", "cl_context", "handle", doc='The `Context` that the driver gives for `CL_ACCELERATOR_CONTEXT_INTEL`, of\n`cl_intel_accelerator`.')
+    """The `Context` that the driver gives for `CL_ACCELERATOR_CONTEXT_INTEL`, of
+    `cl_intel_accelerator`."""
+    type_intel: Query[enums.AcceleratorTypeIntel] = Query(0x4093, "clGetAcceleratorInfoINTEL", "CL_ACCELERATOR_TYPE_INTEL", "cl_intel_accelerator", "cl_accelerator_type_intel", "enum", group="cl_accelerator_type_intel", doc='The `enums.AcceleratorTypeIntel` that the driver gives for `CL_ACCELERATOR_TYPE_INTEL`,\nof `cl_intel_accelerator`.')
+    """The `enums.AcceleratorTypeIntel` that the driver gives for `CL_ACCELERATOR_TYPE_INTEL`,
+    of `cl_intel_accelerator`."""
 
 
 class MemIntelQueries(Queryable):
     """What clGetMemAllocInfoINTEL answers."""
 
-    alloc_type_intel: Query[enums.UnifiedSharedMemoryTypeIntel] = Query(0x419A, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_TYPE_INTEL", "cl_intel_unified_shared_memory", "cl_unified_shared_memory_type_intel", "enum", group="cl_unified_shared_memory_type_intel")
-    alloc_base_ptr_intel: Query[int] = Query(0x419B, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_BASE_PTR_INTEL", "cl_intel_unified_shared_memory", "uintptr_t", "int")
-    alloc_size_intel: Query[int] = Query(0x419C, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_SIZE_INTEL", "cl_intel_unified_shared_memory", "size_t", "int")
-    alloc_device_intel: Query[Device] = Query(0x419D, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_DEVICE_INTEL", "cl_intel_unified_shared_memory", "cl_device_id", "handle")
+    alloc_type_intel: Query[enums.UnifiedSharedMemoryTypeIntel] = Query(0x419A, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_TYPE_INTEL", "cl_intel_unified_shared_memory", "cl_unified_shared_memory_type_intel", "enum", group="cl_unified_shared_memory_type_intel", doc='The `enums.UnifiedSharedMemoryTypeIntel` that the driver gives for\n`CL_MEM_ALLOC_TYPE_INTEL`, of `cl_intel_unified_shared_memory`.')
+    """The `enums.UnifiedSharedMemoryTypeIntel` that the driver gives for
+    `CL_MEM_ALLOC_TYPE_INTEL`, of `cl_intel_unified_shared_memory`."""
+    alloc_base_ptr_intel: Query[int] = Query(0x419B, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_BASE_PTR_INTEL", "cl_intel_unified_shared_memory", "uintptr_t", "int", doc='The `int` that the driver gives for `CL_MEM_ALLOC_BASE_PTR_INTEL`, of\n`cl_intel_unified_shared_memory`.')
+    """The `int` that the driver gives for `CL_MEM_ALLOC_BASE_PTR_INTEL`, of
+    `cl_intel_unified_shared_memory`."""
+    alloc_size_intel: Query[int] = Query(0x419C, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_SIZE_INTEL", "cl_intel_unified_shared_memory", "size_t", "int", doc='The `int` that the driver gives for `CL_MEM_ALLOC_SIZE_INTEL`, of\n`cl_intel_unified_shared_memory`.')
+    """The `int` that the driver gives for `CL_MEM_ALLOC_SIZE_INTEL`, of
+    `cl_intel_unified_shared_memory`."""
+    alloc_device_intel: Query[Device] = Query(0x419D, "clGetMemAllocInfoINTEL", "CL_MEM_ALLOC_DEVICE_INTEL", "cl_intel_unified_shared_memory", "cl_device_id", "handle", doc='The `Device` that the driver gives for `CL_MEM_ALLOC_DEVICE_INTEL`, of\n`cl_intel_unified_shared_memory`.')
+    """The `Device` that the driver gives for `CL_MEM_ALLOC_DEVICE_INTEL`, of
+    `cl_intel_unified_shared_memory`."""
 
 
 class ImageRequirementsExtQueries(Queryable):
     """What clGetImageRequirementsInfoEXT answers."""
 
-    base_address_alignment_ext: Query[int] = Query(0x1292, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT", "cl_ext_image_requirements_info", "size_t", "int")
-    row_pitch_alignment_ext: Query[int] = Query(0x1290, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT", "cl_ext_image_requirements_info", "size_t", "int")
-    size_ext: Query[int] = Query(0x12B2, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_SIZE_EXT", "cl_ext_image_requirements_info", "size_t", "int")
-    max_width_ext: Query[int] = Query(0x12B3, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT", "cl_ext_image_requirements_info", "cl_uint", "int")
-    max_height_ext: Query[int] = Query(0x12B4, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT", "cl_ext_image_requirements_info", "cl_uint", "int")
-    max_depth_ext: Query[int] = Query(0x12B5, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT", "cl_ext_image_requirements_info", "cl_uint", "int")
-    max_array_size_ext: Query[int] = Query(0x12B6, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT", "cl_ext_image_requirements_info", "cl_uint", "int")
-    slice_pitch_alignment_ext: Query[int] = Query(0x1291, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT", "cl_ext_image_from_buffer", "size_t", "int")
+    base_address_alignment_ext: Query[int] = Query(0x1292, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT", "cl_ext_image_requirements_info", "size_t", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT`,\nof `cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_BASE_ADDRESS_ALIGNMENT_EXT`,
+    of `cl_ext_image_requirements_info`."""
+    row_pitch_alignment_ext: Query[int] = Query(0x1290, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT", "cl_ext_image_requirements_info", "size_t", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_ROW_PITCH_ALIGNMENT_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    size_ext: Query[int] = Query(0x12B2, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_SIZE_EXT", "cl_ext_image_requirements_info", "size_t", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_SIZE_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_SIZE_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    max_width_ext: Query[int] = Query(0x12B3, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT", "cl_ext_image_requirements_info", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_WIDTH_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    max_height_ext: Query[int] = Query(0x12B4, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT", "cl_ext_image_requirements_info", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_HEIGHT_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    max_depth_ext: Query[int] = Query(0x12B5, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT", "cl_ext_image_requirements_info", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_DEPTH_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    max_array_size_ext: Query[int] = Query(0x12B6, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT", "cl_ext_image_requirements_info", "cl_uint", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT`, of\n`cl_ext_image_requirements_info`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_MAX_ARRAY_SIZE_EXT`, of
+    `cl_ext_image_requirements_info`."""
+    slice_pitch_alignment_ext: Query[int] = Query(0x1291, "clGetImageRequirementsInfoEXT", "CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT", "cl_ext_image_from_buffer", "size_t", "int", doc='The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT`,\nof `cl_ext_image_from_buffer`.')
+    """The `int` that the driver gives for `CL_IMAGE_REQUIREMENTS_SLICE_PITCH_ALIGNMENT_EXT`,
+    of `cl_ext_image_from_buffer`."""
 
 
 class IcdlQueries(Queryable):
     """What clGetICDLoaderInfoOCLICD answers."""
 
-    ocl_version: Query[str] = Query(1, "clGetICDLoaderInfoOCLICD", "CL_ICDL_OCL_VERSION", "cl_loader_info", "char", "text")
-    version: Query[str] = Query(2, "clGetICDLoaderInfoOCLICD", "CL_ICDL_VERSION", "cl_loader_info", "char", "text")
-    name: Query[str] = Query(3, "clGetICDLoaderInfoOCLICD", "CL_ICDL_NAME", "cl_loader_info", "char", "text")
-    vendor: Query[str] = Query(4, "clGetICDLoaderInfoOCLICD", "CL_ICDL_VENDOR", "cl_loader_info", "char", "text")
+    ocl_version: Query[str] = Query(1, "clGetICDLoaderInfoOCLICD", "CL_ICDL_OCL_VERSION", "cl_loader_info", "char", "text", doc='The `str` that the driver gives for `CL_ICDL_OCL_VERSION`, of `cl_loader_info`.')
+    """The `str` that the driver gives for `CL_ICDL_OCL_VERSION`, of `cl_loader_info`."""
+    version: Query[str] = Query(2, "clGetICDLoaderInfoOCLICD", "CL_ICDL_VERSION", "cl_loader_info", "char", "text", doc='The `str` that the driver gives for `CL_ICDL_VERSION`, of `cl_loader_info`.')
+    """The `str` that the driver gives for `CL_ICDL_VERSION`, of `cl_loader_info`."""
+    name: Query[str] = Query(3, "clGetICDLoaderInfoOCLICD", "CL_ICDL_NAME", "cl_loader_info", "char", "text", doc='The `str` that the driver gives for `CL_ICDL_NAME`, of `cl_loader_info`.')
+    """The `str` that the driver gives for `CL_ICDL_NAME`, of `cl_loader_info`."""
+    vendor: Query[str] = Query(4, "clGetICDLoaderInfoOCLICD", "CL_ICDL_VENDOR", "cl_loader_info", "char", "text", doc='The `str` that the driver gives for `CL_ICDL_VENDOR`, of `cl_loader_info`.')
+    """The `str` that the driver gives for `CL_ICDL_VENDOR`, of `cl_loader_info`."""
 
 
 class SvmPointerKhrQueries(Queryable):
     """What clGetSVMPointerInfoKHR answers."""
 
-    type_index_khr: Query[int] = Query(0x2088, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_TYPE_INDEX_KHR", "cl_khr_unified_svm", "cl_uint", "int")
-    capabilities_khr: Query[enums.SvmCapabilitiesKhr] = Query(0x2089, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", group="cl_svm_capabilities_khr")
-    properties_khr: Query[tuple[int, ...]] = Query(0x208A, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_PROPERTIES_KHR", "cl_khr_unified_svm", "cl_ulong", "int", many=True)
-    access_flags_khr: Query[enums.SvmAllocAccessFlagsKhr] = Query(0x208B, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_ACCESS_FLAGS_KHR", "cl_khr_unified_svm", "cl_svm_alloc_access_flags_khr", "enum", group="cl_svm_alloc_access_flags_khr")
-    base_ptr_khr: Query[int] = Query(0x419B, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_BASE_PTR_KHR", "cl_khr_unified_svm", "uintptr_t", "int")
-    size_khr: Query[int] = Query(0x419C, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_SIZE_KHR", "cl_khr_unified_svm", "size_t", "int")
-    associated_device_handle_khr: Query[Device] = Query(0x419D, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_ASSOCIATED_DEVICE_HANDLE_KHR", "cl_khr_unified_svm", "cl_device_id", "handle")
+    type_index_khr: Query[int] = Query(0x2088, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_TYPE_INDEX_KHR", "cl_khr_unified_svm", "cl_uint", "int", doc='The `int` that the driver gives for `CL_SVM_INFO_TYPE_INDEX_KHR`, of\n`cl_khr_unified_svm`.')
+    """The `int` that the driver gives for `CL_SVM_INFO_TYPE_INDEX_KHR`, of
+    `cl_khr_unified_svm`."""
+    capabilities_khr: Query[enums.SvmCapabilitiesKhr] = Query(0x2089, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_CAPABILITIES_KHR", "cl_khr_unified_svm", "cl_svm_capabilities_khr", "enum", group="cl_svm_capabilities_khr", doc='The `enums.SvmCapabilitiesKhr` that the driver gives for `CL_SVM_INFO_CAPABILITIES_KHR`,\nof `cl_khr_unified_svm`.')
+    """The `enums.SvmCapabilitiesKhr` that the driver gives for `CL_SVM_INFO_CAPABILITIES_KHR`,
+    of `cl_khr_unified_svm`."""
+    properties_khr: Query[tuple[int, ...]] = Query(0x208A, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_PROPERTIES_KHR", "cl_khr_unified_svm", "cl_ulong", "int", many=True, doc='The `tuple[int, ...]` that the driver gives for `CL_SVM_INFO_PROPERTIES_KHR`, of\n`cl_khr_unified_svm`.')
+    """The `tuple[int, ...]` that the driver gives for `CL_SVM_INFO_PROPERTIES_KHR`, of
+    `cl_khr_unified_svm`."""
+    access_flags_khr: Query[enums.SvmAllocAccessFlagsKhr] = Query(0x208B, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_ACCESS_FLAGS_KHR", "cl_khr_unified_svm", "cl_svm_alloc_access_flags_khr", "enum", group="cl_svm_alloc_access_flags_khr", doc='The `enums.SvmAllocAccessFlagsKhr` that the driver gives for\n`CL_SVM_INFO_ACCESS_FLAGS_KHR`, of `cl_khr_unified_svm`.')
+    """The `enums.SvmAllocAccessFlagsKhr` that the driver gives for
+    `CL_SVM_INFO_ACCESS_FLAGS_KHR`, of `cl_khr_unified_svm`."""
+    base_ptr_khr: Query[int] = Query(0x419B, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_BASE_PTR_KHR", "cl_khr_unified_svm", "uintptr_t", "int", doc='The `int` that the driver gives for `CL_SVM_INFO_BASE_PTR_KHR`, of `cl_khr_unified_svm`.')
+    """The `int` that the driver gives for `CL_SVM_INFO_BASE_PTR_KHR`, of `cl_khr_unified_svm`."""
+    size_khr: Query[int] = Query(0x419C, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_SIZE_KHR", "cl_khr_unified_svm", "size_t", "int", doc='The `int` that the driver gives for `CL_SVM_INFO_SIZE_KHR`, of `cl_khr_unified_svm`.')
+    """The `int` that the driver gives for `CL_SVM_INFO_SIZE_KHR`, of `cl_khr_unified_svm`."""
+    associated_device_handle_khr: Query[Device] = Query(0x419D, "clGetSVMPointerInfoKHR", "CL_SVM_INFO_ASSOCIATED_DEVICE_HANDLE_KHR", "cl_khr_unified_svm", "cl_device_id", "handle", doc='The `Device` that the driver gives for `CL_SVM_INFO_ASSOCIATED_DEVICE_HANDLE_KHR`, of\n`cl_khr_unified_svm`.')
+    """The `Device` that the driver gives for `CL_SVM_INFO_ASSOCIATED_DEVICE_HANDLE_KHR`, of
+    `cl_khr_unified_svm`."""
 
 
 class GlContextQueries(Queryable):
     """What clGetGLContextInfoKHR answers."""
 
-    current_device_for_gl_context_khr: Query[Device] = Query(0x2006, "clGetGLContextInfoKHR", "CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR", "cl_khr_gl_sharing", "cl_device_id", "handle")
-    devices_for_gl_context_khr: Query[tuple[Device, ...]] = Query(0x2007, "clGetGLContextInfoKHR", "CL_DEVICES_FOR_GL_CONTEXT_KHR", "cl_khr_gl_sharing", "cl_device_id", "handle", many=True)
+    current_device_for_gl_context_khr: Query[Device] = Query(0x2006, "clGetGLContextInfoKHR", "CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR", "cl_khr_gl_sharing", "cl_device_id", "handle", doc='The `Device` that the driver gives for `CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR`, of\n`cl_khr_gl_sharing`.')
+    """The `Device` that the driver gives for `CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR`, of
+    `cl_khr_gl_sharing`."""
+    devices_for_gl_context_khr: Query[tuple[Device, ...]] = Query(0x2007, "clGetGLContextInfoKHR", "CL_DEVICES_FOR_GL_CONTEXT_KHR", "cl_khr_gl_sharing", "cl_device_id", "handle", many=True, doc='The `tuple[Device, ...]` that the driver gives for `CL_DEVICES_FOR_GL_CONTEXT_KHR`, of\n`cl_khr_gl_sharing`.')
+    """The `tuple[Device, ...]` that the driver gives for `CL_DEVICES_FOR_GL_CONTEXT_KHR`, of
+    `cl_khr_gl_sharing`."""
 
 
 class GlTextureQueries(Queryable):
     """What clGetGLTextureInfo answers."""
 
-    target: Query[int] = Query(0x2004, "clGetGLTextureInfo", "CL_GL_TEXTURE_TARGET", "cl_khr_gl_sharing", "cl_uint", "int")
-    mipmap_level: Query[int] = Query(0x2005, "clGetGLTextureInfo", "CL_GL_MIPMAP_LEVEL", "cl_khr_gl_sharing", "cl_int", "int")
-    num_samples: Query[int] = Query(0x2012, "clGetGLTextureInfo", "CL_GL_NUM_SAMPLES", "cl_khr_gl_msaa_sharing", "cl_int", "int")
+    target: Query[int] = Query(0x2004, "clGetGLTextureInfo", "CL_GL_TEXTURE_TARGET", "cl_khr_gl_sharing", "cl_uint", "int", doc='The `int` that the driver gives for `CL_GL_TEXTURE_TARGET`, of `cl_khr_gl_sharing`.')
+    """The `int` that the driver gives for `CL_GL_TEXTURE_TARGET`, of `cl_khr_gl_sharing`."""
+    mipmap_level: Query[int] = Query(0x2005, "clGetGLTextureInfo", "CL_GL_MIPMAP_LEVEL", "cl_khr_gl_sharing", "cl_int", "int", doc='The `int` that the driver gives for `CL_GL_MIPMAP_LEVEL`, of `cl_khr_gl_sharing`.')
+    """The `int` that the driver gives for `CL_GL_MIPMAP_LEVEL`, of `cl_khr_gl_sharing`."""
+    num_samples: Query[int] = Query(0x2012, "clGetGLTextureInfo", "CL_GL_NUM_SAMPLES", "cl_khr_gl_msaa_sharing", "cl_int", "int", doc='The `int` that the driver gives for `CL_GL_NUM_SAMPLES`, of `cl_khr_gl_msaa_sharing`.')
+    """The `int` that the driver gives for `CL_GL_NUM_SAMPLES`, of `cl_khr_gl_msaa_sharing`."""
