@@ -28,3 +28,8 @@ def member_names(group: Group) -> dict[str, str]:
         is_usable = short.isidentifier() and short not in names.values()
         names[constant.name] = short if is_usable else constant.name
     return names
+
+
+def origin(needs: str) -> str:
+    """A version of OpenCL or an extension, as a docstring names it."""
+    return f"OpenCL {needs}" if needs[0].isdigit() else f"`{needs}`"

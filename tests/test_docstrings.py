@@ -1,17 +1,33 @@
-"""Every example in a docstring runs, and gives the output that it shows."""
+"""Every public entry has a docstring, and every example in one gives the output that it shows."""
 
 import ast
 import doctest
+import functools
 import inspect
+import pydoc
+import re
+import types
 
 import numpy as np
 import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
+from cffi_cl import errors, gl, proxy, spirv
+from cffi_cl._base.query import Query
+from cffi_cl._generated import queries
+from codegen import facts
 from support import ROOT, needs
 
 PACKAGE = ROOT / "src/cffi_cl"
+MEMBERS = (
+    types.FunctionType,
+    classmethod,
+    staticmethod,
+    property,
+    functools.cached_property,
+    Query,
+)
 
 
 def examples():
@@ -54,3 +70,45 @@ def test_example(name, file, string, context, queue, tmp_path, monkeypatch):
         failed, attempted = runner.run(test, out=report.append)
     assert attempted
     assert not failed, "".join(report)
+
+
+def public_entries():
+    """The classes and functions outside `array`, and the members that our classes give them."""
+    entries = {}
+    for module in (cl, errors, gl, proxy, spirv):
+        for name in dir(module):
+            value = getattr(module, name)
+            is_ours = getattr(value, "__module__", "").startswith("cffi_cl")
+            is_imported = module is gl and is_ours and value.__module__ != gl.__name__
+            if is_ours and callable(value) and not name.startswith("_") and not is_imported:
+                entries[f"{module.__name__}.{name}"] = value
+    for name, kind in list(entries.items()):
+        for base in reversed(getattr(kind, "__mro__", ())):
+            for attribute, member in vars(base).items():
+                is_ours = base.__module__.startswith("cffi_cl") and not attribute.startswith("_")
+                if is_ours and isinstance(member, MEMBERS):
+                    entries[f"{name}.{attribute}"] = getattr(member, "__func__", member)
+    return entries
+
+
+@pytest.mark.any_driver
+def test_a_list_of_parameters_is_that_of_the_signature():
+    documented, actual = {}, {}
+    for name, entry in public_entries().items():
+        text = inspect.cleandoc(entry.__doc__ or "")
+        if section := re.search(r"(?s)Parameters\n-+\n(.*?)(\n\n|$)", text):
+            listed = ", ".join(re.findall(r"(?m)^\S.*", section[1]))
+            documented[name] = {word.lstrip("*") for word in listed.split(", ")}
+            actual[name] = inspect.signature(entry).parameters.keys() - {"self", "cls", "unknown"}
+    assert "cffi_cl.Buffer.read" in documented
+    assert documented == actual
+
+
+@pytest.mark.any_driver
+def test_each_core_query_has_a_meaning_and_each_meaning_a_query():
+    kinds = [kind for kind in vars(queries).values() if isinstance(kind, type)]
+    known = [q for kind in kinds for q in vars(kind).values() if isinstance(q, Query)]
+    core = {query.name for query in known if query.needs[0].isdigit()}
+    assert core - facts.MEANINGS.keys() == set()
+    assert facts.MEANINGS.keys() - {query.name for query in known} == set()
+    assert "in bytes" in pydoc.render_doc(cl.Device.local_mem_size)

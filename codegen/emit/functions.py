@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from codegen.model import Function, Model, Variable
-from codegen.naming import identifier
+from codegen.naming import identifier, origin
 
 
 def implementation(model: Model) -> Iterator[str]:
@@ -11,11 +11,15 @@ def implementation(model: Model) -> Iterator[str]:
     yield "from __future__ import annotations\n"
     yield "from cffi_cl._base.implementation import CData, ImplementationBase\n\n"
     yield "class Implementation(ImplementationBase):"
-    yield '    """One method per C entry point. Each that is not overridden goes to `call`."""'
+    yield '    """The C functions as methods, which take and return what their prototypes say.\n'
+    yield "    `platform.api` and each proxy are such objects. Subclass it to write a driver."
+    yield "    A method that is not overridden goes to `call`, which raises `UnsupportedError`."
+    yield '    """'
     for function in model.declarations.functions:
         names = "".join(f", {identifier(p.name)}" for p in function.parameters)
         call = f'self.call("{function.name}"{names})'
         yield f"\n    {_header(model, function, 'self')}"
+        yield f'        """The C function of this name, of {origin(function.needs)}."""'
         match _annotation(model, function.result):
             case "None":
                 yield f"        {call}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from codegen import facts
 from codegen.emit.constants import literal
 from codegen.model import Model, Query
-from codegen.naming import class_name, identifier
+from codegen.naming import class_name, identifier, origin
 from codegen.queries import form_of
 
 _PYTHON_TYPES = {
@@ -52,6 +52,7 @@ def structs(model: Model) -> Iterator[str]:
     table = []
     for ctype in sorted(used):
         yield f"\n\nclass {class_name(ctype)}(NamedTuple):"
+        yield f'    """The fields of a `{ctype}`, as a query gives them."""\n'
         forms = []
         for field in model.declarations.structs[ctype]:
             form = form_of(field.base, model.declarations, {})[1]
@@ -69,13 +70,13 @@ def structs(model: Model) -> Iterator[str]:
 
 def _docstring(query: Query) -> str:
     name, needs = query.constant.name, query.constant.needs
-    since = f"OpenCL {needs}" if needs[0].isdigit() else f"`{needs}`"
+    since = origin(needs)
     meaning = facts.MEANINGS.get(name) or facts.MEANINGS.get(name.removesuffix("_KHR"))
     if not meaning:
         result = _result(query).replace("structs.", "")
         return textwrap.fill(f"The `{result}` that the driver gives for `{name}`, of {since}.", 88)
-    origin = f"The query is `{name}`" + ("." if needs == "1.0" else f", of {since}.")
-    return f"{textwrap.fill(meaning, 88, break_on_hyphens=False)}\n\n{origin}"
+    source = f"The query is `{name}`" + ("." if needs == "1.0" else f", of {since}.")
+    return f"{textwrap.fill(meaning, 88, break_on_hyphens=False)}\n\n{source}"
 
 
 def _storage(model: Model, query: Query) -> str:

@@ -42,9 +42,25 @@ def context_properties(
     wgl_hdc: int | None = None,
     cgl_share_group: int | None = None,
 ) -> ContextProperties:
-    """The properties of a `Context` that shares with an OpenGL context, given by its address.
+    """Return the properties for a `Context` that shares with an OpenGL context.
 
-    On macOS, `cgl_share_group` is enough: `CGLGetShareGroup(CGLGetCurrentContext())`.
+    Pass them as `cl.Context(device, properties=...)`. Each OpenGL handle is given as an address.
+
+    Parameters
+    ----------
+    platform
+        The platform of the device that OpenGL draws with.
+    gl_context
+        The current OpenGL context, such as `glXGetCurrentContext()` gives.
+    glx_display, egl_display, wgl_hdc
+        The display or device context of the window system in use. Give exactly one.
+    cgl_share_group
+        On macOS, give this alone: `CGLGetShareGroup(CGLGetCurrentContext())`.
+
+    Raises
+    ------
+    ValueError
+        If the context is missing, or not exactly one window system is named.
     """
     systems = {
         c.CL_GLX_DISPLAY_KHR: glx_display,
@@ -65,9 +81,15 @@ def context_properties(
 
 
 def current_device(platform: Platform, properties: ContextProperties) -> Device | None:
-    """The device that OpenGL draws with, if it is one of the platform's.
+    """Return the device that OpenGL draws with, or None if it is not one of the platform's.
 
-    A CGL share group has all the GPUs, and this gives the first.
+    Parameters
+    ----------
+    platform
+        The platform to ask.
+    properties
+        What `context_properties` gave. A share group on macOS has all the GPUs, and the result is
+        then the first.
     """
     if properties.get(_SHARE_GROUP):
         return next(iter(platform.devices("gpu")), None)
@@ -80,7 +102,26 @@ def current_device(platform: Platform, properties: ContextProperties) -> Device 
 def buffer(
     context: Context, name: int, dtype: DTypeLike | None = None, *, access: str = "rw"
 ) -> Buffer:
-    """A `Buffer` over an OpenGL buffer object."""
+    """Return a `Buffer` over an OpenGL buffer object. Use it inside `acquired`.
+
+    Parameters
+    ----------
+    context
+        A context that was made with `context_properties`.
+    name
+        OpenGL's number for the object, which must have storage already.
+    dtype
+        The type of its elements. By default the buffer is untyped bytes.
+    access
+        What kernels may do with it: `"rw"`, `"r"` or `"w"`.
+
+    Raises
+    ------
+    UnsupportedError
+        If a device of the context cannot share with OpenGL.
+    ValueError
+        If the context was made without `context_properties`.
+    """
     untyped: Buffer = _share(context, "clCreateFromGLBuffer", access, name)
     return untyped if dtype is None else untyped.view(dtype)
 
@@ -88,13 +129,23 @@ def buffer(
 def texture(
     context: Context, name: int, *, target: int = TEXTURE_2D, level: int = 0, access: str = "rw"
 ) -> Image:
-    """An `Image` over a level of an OpenGL texture."""
+    """Return an `Image` over one level of an OpenGL texture. Use it inside `acquired`.
+
+    Parameters
+    ----------
+    context, name, access
+        As in `buffer`.
+    target
+        OpenGL's constant for the kind of texture. By default, `GL_TEXTURE_2D`.
+    level
+        The mipmap level.
+    """
     image: Image = _share(context, "clCreateFromGLTexture", access, target, level, name)
     return image
 
 
 def renderbuffer(context: Context, name: int, *, access: str = "rw") -> Image:
-    """An `Image` over an OpenGL renderbuffer."""
+    """Return an `Image` over an OpenGL renderbuffer. The parameters are as in `buffer`."""
     image: Image = _share(context, "clCreateFromGLRenderbuffer", access, name)
     return image
 
@@ -110,7 +161,18 @@ def enqueue_release(queue: Queue, *objects: MemoryObject, wait_for: WaitFor = ()
 
 
 def acquired(queue: Queue, *objects: MemoryObject) -> AbstractContextManager[None]:
-    """Hold shared objects for a `with` block. Call `glFinish` first; leaving the block waits."""
+    """Hold shared objects for a `with` block, in which commands may use them.
+
+    Call `glFinish` first. Leaving the block gives the objects back and waits for the queue, so
+    OpenGL may use them at once.
+
+    Parameters
+    ----------
+    queue
+        The queue whose commands use the objects.
+    *objects
+        One or more results of `buffer`, `texture` and `renderbuffer`.
+    """
     taken, given = receipt(), receipt()
 
     def release() -> None:

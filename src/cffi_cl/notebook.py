@@ -13,7 +13,7 @@ from cffi_cl.errors import Error
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """Add `%%opencl` to an IPython shell."""
+    """Add the `%%opencl` cell magic to an IPython shell. `%load_ext cffi_cl` calls this."""
     from IPython.core.error import UsageError  # IPython is no dependency of ours.
 
     class Parser(argparse.ArgumentParser):

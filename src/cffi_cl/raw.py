@@ -1,8 +1,20 @@
 """OpenCL at the C level: every function and constant under its C name.
 
-Functions take and return what their C prototypes say, through `raw.ffi`, and check nothing
-but that the platform has them. `check(status)` raises a status's exception, and
-`stringFor_<type>(value)` names a value.
+Functions take and return what their C prototypes say, through the cffi object `raw.ffi`. They check
+nothing but that the platform has them, so a wrong argument can crash the process. An object's
+`handle` is its C handle, and `from_int_ptr` wraps a handle that was made here.
+
+`check(status)` raises a status's exception, and `stringFor_<type>(value)` names a value.
+
+Examples
+--------
+>>> raw = cl.raw
+>>> query, units = raw.CL_DEVICE_MAX_COMPUTE_UNITS, raw.ffi.new("cl_uint *")
+>>> raw.check(raw.clGetDeviceInfo(queue.device.handle, query, 4, units, raw.ffi.NULL))
+>>> units[0] == queue.device.max_compute_units
+True
+>>> raw.stringFor_cl_device_info(query)
+'CL_DEVICE_MAX_COMPUTE_UNITS'
 """
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING

@@ -2,7 +2,29 @@
 
 
 class Error(Exception):
-    """An OpenCL call failed, or would have."""
+    """An OpenCL call failed, or would have.
+
+    `cl.errors` has a subclass for each status, such as `InvalidValue`. Those for a failed
+    allocation are also `MemoryError`. A mistake that Python can see raises `TypeError`,
+    `ValueError`, `IndexError` or `OverflowError` instead, before the driver is called.
+
+    Parameters
+    ----------
+    message
+        What went wrong.
+    code
+        The OpenCL status, if there is one.
+    function
+        The C function that returned the status.
+
+    Examples
+    --------
+    >>> try:
+    ...     cl.Buffer(context, context.max_mem_alloc_size + 1)
+    ... except cl.Error as error:
+    ...     print(type(error).__name__, error.code, isinstance(error, MemoryError))
+    MemObjectAllocationFailure -4 True
+    """
 
     code: int | None = None
     """The OpenCL status, if there is one."""
@@ -27,4 +49,7 @@ class UnsupportedError(Error):
 
 
 class ForkError(Error):
-    """OpenCL was used in a child that was forked after its parent had used it."""
+    """OpenCL was used in a child that was forked after its parent had used it.
+
+    Drivers do not survive a fork. Start processes with the `spawn` method instead.
+    """

@@ -16,7 +16,7 @@ class ImplementationBase:
         raise UnsupportedError(f"{type(self).__name__} does not implement {name}", function=name)
 
     def function(self, name: str) -> Callable[..., Any]:
-        """The fastest callable for an entry point, to keep and call many times."""
+        """Return the fastest callable for an entry point, to keep and call many times."""
         function: Callable[..., Any] = getattr(self, name)
         return function
 

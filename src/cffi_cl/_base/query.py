@@ -8,22 +8,33 @@ _Result_co = TypeVar("_Result_co", covariant=True)
 
 
 class Version(int):
-    """A `cl_version`: it compares as the packed number, and prints as `3.0.0`."""
+    """A `cl_version`: it compares as the packed number, and prints as `3.0.0`.
+
+    Examples
+    --------
+    >>> version = cl.Version.of(1, 2)
+    >>> version, version.minor, version < cl.Version.of(3, 0)
+    (1.2.0, 2, True)
+    """
 
     @classmethod
     def of(cls, major: int, minor: int, patch: int = 0) -> Version:
+        """Make a version from its three numbers, to compare with what a query gives."""
         return cls(major << 22 | minor << 12 | patch)
 
     @property
     def major(self) -> int:
+        """The first number: 3 in 3.1.5."""
         return self >> 22
 
     @property
     def minor(self) -> int:
+        """The second number: 1 in 3.1.5."""
         return self >> 12 & 0x3FF
 
     @property
     def patch(self) -> int:
+        """The third number: 5 in 3.1.5."""
         return self & 0xFFF
 
     def __repr__(self) -> str:

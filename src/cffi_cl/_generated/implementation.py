@@ -7,664 +7,888 @@ from cffi_cl._base.implementation import CData, ImplementationBase
 
 
 class Implementation(ImplementationBase):
-    """One method per C entry point. Each that is not overridden goes to `call`."""
+    """The C functions as methods, which take and return what their prototypes say.
+
+    `platform.api` and each proxy are such objects. Subclass it to write a driver.
+    A method that is not overridden goes to `call`, which raises `UnsupportedError`.
+    """
 
     def clGetPlatformIDs(self, num_entries: int, platforms: CData, num_platforms: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetPlatformIDs", num_entries, platforms, num_platforms))
 
     def clGetPlatformInfo(self, platform: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetPlatformInfo", platform, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetDeviceIDs(self, platform: CData, device_type: int, num_entries: int, devices: CData, num_devices: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetDeviceIDs", platform, device_type, num_entries, devices, num_devices))
 
     def clGetDeviceInfo(self, device: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetDeviceInfo", device, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateSubDevices(self, in_device: CData, properties: CData, num_devices: int, out_devices: CData, num_devices_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clCreateSubDevices", in_device, properties, num_devices, out_devices, num_devices_ret))
 
     def clRetainDevice(self, device: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clRetainDevice", device))
 
     def clReleaseDevice(self, device: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clReleaseDevice", device))
 
     def clSetDefaultDeviceCommandQueue(self, context: CData, device: CData, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.1."""
         return int(self.call("clSetDefaultDeviceCommandQueue", context, device, command_queue))
 
     def clGetDeviceAndHostTimer(self, device: CData, device_timestamp: CData, host_timestamp: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.1."""
         return int(self.call("clGetDeviceAndHostTimer", device, device_timestamp, host_timestamp))
 
     def clGetHostTimer(self, device: CData, host_timestamp: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.1."""
         return int(self.call("clGetHostTimer", device, host_timestamp))
 
     def clCreateContext(self, properties: CData, num_devices: int, devices: CData, pfn_notify: CData, user_data: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateContext", properties, num_devices, devices, pfn_notify, user_data, errcode_ret)
 
     def clCreateContextFromType(self, properties: CData, device_type: int, pfn_notify: CData, user_data: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateContextFromType", properties, device_type, pfn_notify, user_data, errcode_ret)
 
     def clRetainContext(self, context: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainContext", context))
 
     def clReleaseContext(self, context: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseContext", context))
 
     def clGetContextInfo(self, context: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetContextInfo", context, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clSetContextDestructorCallback(self, context: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 3.0."""
         return int(self.call("clSetContextDestructorCallback", context, pfn_notify, user_data))
 
     def clCreateCommandQueueWithProperties(self, context: CData, device: CData, properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 2.0."""
         return self.call("clCreateCommandQueueWithProperties", context, device, properties, errcode_ret)
 
     def clRetainCommandQueue(self, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainCommandQueue", command_queue))
 
     def clReleaseCommandQueue(self, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseCommandQueue", command_queue))
 
     def clGetCommandQueueInfo(self, command_queue: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetCommandQueueInfo", command_queue, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateBuffer(self, context: CData, flags: int, size: int, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateBuffer", context, flags, size, host_ptr, errcode_ret)
 
     def clCreateSubBuffer(self, buffer: CData, flags: int, buffer_create_type: int, buffer_create_info: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.1."""
         return self.call("clCreateSubBuffer", buffer, flags, buffer_create_type, buffer_create_info, errcode_ret)
 
     def clCreateImage(self, context: CData, flags: int, image_format: CData, image_desc: CData, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.2."""
         return self.call("clCreateImage", context, flags, image_format, image_desc, host_ptr, errcode_ret)
 
     def clCreatePipe(self, context: CData, flags: int, pipe_packet_size: int, pipe_max_packets: int, properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 2.0."""
         return self.call("clCreatePipe", context, flags, pipe_packet_size, pipe_max_packets, properties, errcode_ret)
 
     def clCreateBufferWithProperties(self, context: CData, properties: CData, flags: int, size: int, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 3.0."""
         return self.call("clCreateBufferWithProperties", context, properties, flags, size, host_ptr, errcode_ret)
 
     def clCreateImageWithProperties(self, context: CData, properties: CData, flags: int, image_format: CData, image_desc: CData, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 3.0."""
         return self.call("clCreateImageWithProperties", context, properties, flags, image_format, image_desc, host_ptr, errcode_ret)
 
     def clRetainMemObject(self, memobj: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainMemObject", memobj))
 
     def clReleaseMemObject(self, memobj: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseMemObject", memobj))
 
     def clGetSupportedImageFormats(self, context: CData, flags: int, image_type: int, num_entries: int, image_formats: CData, num_image_formats: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetSupportedImageFormats", context, flags, image_type, num_entries, image_formats, num_image_formats))
 
     def clGetMemObjectInfo(self, memobj: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetMemObjectInfo", memobj, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetImageInfo(self, image: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetImageInfo", image, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetPipeInfo(self, pipe: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clGetPipeInfo", pipe, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clSetMemObjectDestructorCallback(self, memobj: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clSetMemObjectDestructorCallback", memobj, pfn_notify, user_data))
 
     def clSVMAlloc(self, context: CData, flags: int, size: int, alignment: int, /) -> CData:
+        """The C function of this name, of OpenCL 2.0."""
         return self.call("clSVMAlloc", context, flags, size, alignment)
 
     def clSVMFree(self, context: CData, svm_pointer: CData, /) -> None:
+        """The C function of this name, of OpenCL 2.0."""
         self.call("clSVMFree", context, svm_pointer)
 
     def clCreateSamplerWithProperties(self, context: CData, sampler_properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 2.0."""
         return self.call("clCreateSamplerWithProperties", context, sampler_properties, errcode_ret)
 
     def clRetainSampler(self, sampler: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainSampler", sampler))
 
     def clReleaseSampler(self, sampler: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseSampler", sampler))
 
     def clGetSamplerInfo(self, sampler: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetSamplerInfo", sampler, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateProgramWithSource(self, context: CData, count: int, strings: CData, lengths: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateProgramWithSource", context, count, strings, lengths, errcode_ret)
 
     def clCreateProgramWithBinary(self, context: CData, num_devices: int, device_list: CData, lengths: CData, binaries: CData, binary_status: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateProgramWithBinary", context, num_devices, device_list, lengths, binaries, binary_status, errcode_ret)
 
     def clCreateProgramWithBuiltInKernels(self, context: CData, num_devices: int, device_list: CData, kernel_names: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.2."""
         return self.call("clCreateProgramWithBuiltInKernels", context, num_devices, device_list, kernel_names, errcode_ret)
 
     def clCreateProgramWithIL(self, context: CData, il: CData, length: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 2.1."""
         return self.call("clCreateProgramWithIL", context, il, length, errcode_ret)
 
     def clRetainProgram(self, program: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainProgram", program))
 
     def clReleaseProgram(self, program: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseProgram", program))
 
     def clBuildProgram(self, program: CData, num_devices: int, device_list: CData, options: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clBuildProgram", program, num_devices, device_list, options, pfn_notify, user_data))
 
     def clCompileProgram(self, program: CData, num_devices: int, device_list: CData, options: CData, num_input_headers: int, input_headers: CData, header_include_names: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clCompileProgram", program, num_devices, device_list, options, num_input_headers, input_headers, header_include_names, pfn_notify, user_data))
 
     def clLinkProgram(self, context: CData, num_devices: int, device_list: CData, options: CData, num_input_programs: int, input_programs: CData, pfn_notify: CData, user_data: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.2."""
         return self.call("clLinkProgram", context, num_devices, device_list, options, num_input_programs, input_programs, pfn_notify, user_data, errcode_ret)
 
     def clSetProgramReleaseCallback(self, program: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.2."""
         return int(self.call("clSetProgramReleaseCallback", program, pfn_notify, user_data))
 
     def clSetProgramSpecializationConstant(self, program: CData, spec_id: int, spec_size: int, spec_value: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.2."""
         return int(self.call("clSetProgramSpecializationConstant", program, spec_id, spec_size, spec_value))
 
     def clUnloadPlatformCompiler(self, platform: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clUnloadPlatformCompiler", platform))
 
     def clGetProgramInfo(self, program: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetProgramInfo", program, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetProgramBuildInfo(self, program: CData, device: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetProgramBuildInfo", program, device, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateKernel(self, program: CData, kernel_name: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateKernel", program, kernel_name, errcode_ret)
 
     def clCreateKernelsInProgram(self, program: CData, num_kernels: int, kernels: CData, num_kernels_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clCreateKernelsInProgram", program, num_kernels, kernels, num_kernels_ret))
 
     def clCloneKernel(self, source_kernel: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 2.1."""
         return self.call("clCloneKernel", source_kernel, errcode_ret)
 
     def clRetainKernel(self, kernel: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainKernel", kernel))
 
     def clReleaseKernel(self, kernel: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseKernel", kernel))
 
     def clSetKernelArg(self, kernel: CData, arg_index: int, arg_size: int, arg_value: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clSetKernelArg", kernel, arg_index, arg_size, arg_value))
 
     def clSetKernelArgSVMPointer(self, kernel: CData, arg_index: int, arg_value: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clSetKernelArgSVMPointer", kernel, arg_index, arg_value))
 
     def clSetKernelExecInfo(self, kernel: CData, param_name: int, param_value_size: int, param_value: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clSetKernelExecInfo", kernel, param_name, param_value_size, param_value))
 
     def clGetKernelInfo(self, kernel: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetKernelInfo", kernel, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetKernelArgInfo(self, kernel: CData, arg_indx: int, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clGetKernelArgInfo", kernel, arg_indx, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetKernelWorkGroupInfo(self, kernel: CData, device: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetKernelWorkGroupInfo", kernel, device, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetKernelSubGroupInfo(self, kernel: CData, device: CData, param_name: int, input_value_size: int, input_value: CData, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.1."""
         return int(self.call("clGetKernelSubGroupInfo", kernel, device, param_name, input_value_size, input_value, param_value_size, param_value, param_value_size_ret))
 
     def clWaitForEvents(self, num_events: int, event_list: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clWaitForEvents", num_events, event_list))
 
     def clGetEventInfo(self, event: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetEventInfo", event, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateUserEvent(self, context: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.1."""
         return self.call("clCreateUserEvent", context, errcode_ret)
 
     def clRetainEvent(self, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clRetainEvent", event))
 
     def clReleaseEvent(self, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clReleaseEvent", event))
 
     def clSetUserEventStatus(self, event: CData, execution_status: int, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clSetUserEventStatus", event, execution_status))
 
     def clSetEventCallback(self, event: CData, command_exec_callback_type: int, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clSetEventCallback", event, command_exec_callback_type, pfn_notify, user_data))
 
     def clGetEventProfilingInfo(self, event: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clGetEventProfilingInfo", event, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clFlush(self, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clFlush", command_queue))
 
     def clFinish(self, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clFinish", command_queue))
 
     def clEnqueueReadBuffer(self, command_queue: CData, buffer: CData, blocking_read: int, offset: int, size: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueReadBuffer", command_queue, buffer, blocking_read, offset, size, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReadBufferRect(self, command_queue: CData, buffer: CData, blocking_read: int, buffer_origin: CData, host_origin: CData, region: CData, buffer_row_pitch: int, buffer_slice_pitch: int, host_row_pitch: int, host_slice_pitch: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clEnqueueReadBufferRect", command_queue, buffer, blocking_read, buffer_origin, host_origin, region, buffer_row_pitch, buffer_slice_pitch, host_row_pitch, host_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueWriteBuffer(self, command_queue: CData, buffer: CData, blocking_write: int, offset: int, size: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueWriteBuffer", command_queue, buffer, blocking_write, offset, size, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueWriteBufferRect(self, command_queue: CData, buffer: CData, blocking_write: int, buffer_origin: CData, host_origin: CData, region: CData, buffer_row_pitch: int, buffer_slice_pitch: int, host_row_pitch: int, host_slice_pitch: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clEnqueueWriteBufferRect", command_queue, buffer, blocking_write, buffer_origin, host_origin, region, buffer_row_pitch, buffer_slice_pitch, host_row_pitch, host_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueFillBuffer(self, command_queue: CData, buffer: CData, pattern: CData, pattern_size: int, offset: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clEnqueueFillBuffer", command_queue, buffer, pattern, pattern_size, offset, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueCopyBuffer(self, command_queue: CData, src_buffer: CData, dst_buffer: CData, src_offset: int, dst_offset: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueCopyBuffer", command_queue, src_buffer, dst_buffer, src_offset, dst_offset, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueCopyBufferRect(self, command_queue: CData, src_buffer: CData, dst_buffer: CData, src_origin: CData, dst_origin: CData, region: CData, src_row_pitch: int, src_slice_pitch: int, dst_row_pitch: int, dst_slice_pitch: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.1."""
         return int(self.call("clEnqueueCopyBufferRect", command_queue, src_buffer, dst_buffer, src_origin, dst_origin, region, src_row_pitch, src_slice_pitch, dst_row_pitch, dst_slice_pitch, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReadImage(self, command_queue: CData, image: CData, blocking_read: int, origin: CData, region: CData, row_pitch: int, slice_pitch: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueReadImage", command_queue, image, blocking_read, origin, region, row_pitch, slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueWriteImage(self, command_queue: CData, image: CData, blocking_write: int, origin: CData, region: CData, input_row_pitch: int, input_slice_pitch: int, ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueWriteImage", command_queue, image, blocking_write, origin, region, input_row_pitch, input_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueFillImage(self, command_queue: CData, image: CData, fill_color: CData, origin: CData, region: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clEnqueueFillImage", command_queue, image, fill_color, origin, region, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueCopyImage(self, command_queue: CData, src_image: CData, dst_image: CData, src_origin: CData, dst_origin: CData, region: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueCopyImage", command_queue, src_image, dst_image, src_origin, dst_origin, region, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueCopyImageToBuffer(self, command_queue: CData, src_image: CData, dst_buffer: CData, src_origin: CData, region: CData, dst_offset: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueCopyImageToBuffer", command_queue, src_image, dst_buffer, src_origin, region, dst_offset, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueCopyBufferToImage(self, command_queue: CData, src_buffer: CData, dst_image: CData, src_offset: int, dst_origin: CData, region: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueCopyBufferToImage", command_queue, src_buffer, dst_image, src_offset, dst_origin, region, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMapBuffer(self, command_queue: CData, buffer: CData, blocking_map: int, map_flags: int, offset: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clEnqueueMapBuffer", command_queue, buffer, blocking_map, map_flags, offset, size, num_events_in_wait_list, event_wait_list, event, errcode_ret)
 
     def clEnqueueMapImage(self, command_queue: CData, image: CData, blocking_map: int, map_flags: int, origin: CData, region: CData, image_row_pitch: CData, image_slice_pitch: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clEnqueueMapImage", command_queue, image, blocking_map, map_flags, origin, region, image_row_pitch, image_slice_pitch, num_events_in_wait_list, event_wait_list, event, errcode_ret)
 
     def clEnqueueUnmapMemObject(self, command_queue: CData, memobj: CData, mapped_ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueUnmapMemObject", command_queue, memobj, mapped_ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMigrateMemObjects(self, command_queue: CData, num_mem_objects: int, mem_objects: CData, flags: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clEnqueueMigrateMemObjects", command_queue, num_mem_objects, mem_objects, flags, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueNDRangeKernel(self, command_queue: CData, kernel: CData, work_dim: int, global_work_offset: CData, global_work_size: CData, local_work_size: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueNDRangeKernel", command_queue, kernel, work_dim, global_work_offset, global_work_size, local_work_size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueNativeKernel(self, command_queue: CData, user_func: CData, args: CData, cb_args: int, num_mem_objects: int, mem_list: CData, args_mem_loc: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueNativeKernel", command_queue, user_func, args, cb_args, num_mem_objects, mem_list, args_mem_loc, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMarkerWithWaitList(self, command_queue: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clEnqueueMarkerWithWaitList", command_queue, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueBarrierWithWaitList(self, command_queue: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.2."""
         return int(self.call("clEnqueueBarrierWithWaitList", command_queue, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMFree(self, command_queue: CData, num_svm_pointers: int, svm_pointers: CData, pfn_free_func: CData, user_data: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clEnqueueSVMFree", command_queue, num_svm_pointers, svm_pointers, pfn_free_func, user_data, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMemcpy(self, command_queue: CData, blocking_copy: int, dst_ptr: CData, src_ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clEnqueueSVMMemcpy", command_queue, blocking_copy, dst_ptr, src_ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMemFill(self, command_queue: CData, svm_ptr: CData, pattern: CData, pattern_size: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clEnqueueSVMMemFill", command_queue, svm_ptr, pattern, pattern_size, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMap(self, command_queue: CData, blocking_map: int, flags: int, svm_ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clEnqueueSVMMap", command_queue, blocking_map, flags, svm_ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMUnmap(self, command_queue: CData, svm_ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.0."""
         return int(self.call("clEnqueueSVMUnmap", command_queue, svm_ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMigrateMem(self, command_queue: CData, num_svm_pointers: int, svm_pointers: CData, sizes: CData, flags: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 2.1."""
         return int(self.call("clEnqueueSVMMigrateMem", command_queue, num_svm_pointers, svm_pointers, sizes, flags, num_events_in_wait_list, event_wait_list, event))
 
     def clGetKernelSuggestedLocalWorkSize(self, command_queue: CData, kernel: CData, work_dim: int, global_work_offset: CData, global_work_size: CData, suggested_local_work_size: CData, /) -> int:
+        """The C function of this name, of OpenCL 3.1."""
         return int(self.call("clGetKernelSuggestedLocalWorkSize", command_queue, kernel, work_dim, global_work_offset, global_work_size, suggested_local_work_size))
 
     def clGetExtensionFunctionAddressForPlatform(self, platform: CData, func_name: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.2."""
         return self.call("clGetExtensionFunctionAddressForPlatform", platform, func_name)
 
     def clSetCommandQueueProperty(self, command_queue: CData, properties: int, enable: int, old_properties: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clSetCommandQueueProperty", command_queue, properties, enable, old_properties))
 
     def clCreateImage2D(self, context: CData, flags: int, image_format: CData, image_width: int, image_height: int, image_row_pitch: int, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateImage2D", context, flags, image_format, image_width, image_height, image_row_pitch, host_ptr, errcode_ret)
 
     def clCreateImage3D(self, context: CData, flags: int, image_format: CData, image_width: int, image_height: int, image_depth: int, image_row_pitch: int, image_slice_pitch: int, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateImage3D", context, flags, image_format, image_width, image_height, image_depth, image_row_pitch, image_slice_pitch, host_ptr, errcode_ret)
 
     def clEnqueueMarker(self, command_queue: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueMarker", command_queue, event))
 
     def clEnqueueWaitForEvents(self, command_queue: CData, num_events: int, event_list: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueWaitForEvents", command_queue, num_events, event_list))
 
     def clEnqueueBarrier(self, command_queue: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueBarrier", command_queue))
 
     def clUnloadCompiler(self) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clUnloadCompiler"))
 
     def clGetExtensionFunctionAddress(self, func_name: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clGetExtensionFunctionAddress", func_name)
 
     def clCreateCommandQueue(self, context: CData, device: CData, properties: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateCommandQueue", context, device, properties, errcode_ret)
 
     def clCreateSampler(self, context: CData, normalized_coords: int, addressing_mode: int, filter_mode: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of OpenCL 1.0."""
         return self.call("clCreateSampler", context, normalized_coords, addressing_mode, filter_mode, errcode_ret)
 
     def clEnqueueTask(self, command_queue: CData, kernel: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of OpenCL 1.0."""
         return int(self.call("clEnqueueTask", command_queue, kernel, num_events_in_wait_list, event_wait_list, event))
 
     def clCreateCommandBufferKHR(self, num_queues: int, queues: CData, properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return self.call("clCreateCommandBufferKHR", num_queues, queues, properties, errcode_ret)
 
     def clFinalizeCommandBufferKHR(self, command_buffer: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clFinalizeCommandBufferKHR", command_buffer))
 
     def clRetainCommandBufferKHR(self, command_buffer: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clRetainCommandBufferKHR", command_buffer))
 
     def clReleaseCommandBufferKHR(self, command_buffer: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clReleaseCommandBufferKHR", command_buffer))
 
     def clEnqueueCommandBufferKHR(self, num_queues: int, queues: CData, command_buffer: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clEnqueueCommandBufferKHR", num_queues, queues, command_buffer, num_events_in_wait_list, event_wait_list, event))
 
     def clCommandBarrierWithWaitListKHR(self, command_buffer: CData, command_queue: CData, properties: CData, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandBarrierWithWaitListKHR", command_buffer, command_queue, properties, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandCopyBufferKHR(self, command_buffer: CData, command_queue: CData, properties: CData, src_buffer: CData, dst_buffer: CData, src_offset: int, dst_offset: int, size: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandCopyBufferKHR", command_buffer, command_queue, properties, src_buffer, dst_buffer, src_offset, dst_offset, size, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandCopyBufferRectKHR(self, command_buffer: CData, command_queue: CData, properties: CData, src_buffer: CData, dst_buffer: CData, src_origin: CData, dst_origin: CData, region: CData, src_row_pitch: int, src_slice_pitch: int, dst_row_pitch: int, dst_slice_pitch: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandCopyBufferRectKHR", command_buffer, command_queue, properties, src_buffer, dst_buffer, src_origin, dst_origin, region, src_row_pitch, src_slice_pitch, dst_row_pitch, dst_slice_pitch, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandCopyBufferToImageKHR(self, command_buffer: CData, command_queue: CData, properties: CData, src_buffer: CData, dst_image: CData, src_offset: int, dst_origin: CData, region: CData, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandCopyBufferToImageKHR", command_buffer, command_queue, properties, src_buffer, dst_image, src_offset, dst_origin, region, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandCopyImageKHR(self, command_buffer: CData, command_queue: CData, properties: CData, src_image: CData, dst_image: CData, src_origin: CData, dst_origin: CData, region: CData, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandCopyImageKHR", command_buffer, command_queue, properties, src_image, dst_image, src_origin, dst_origin, region, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandCopyImageToBufferKHR(self, command_buffer: CData, command_queue: CData, properties: CData, src_image: CData, dst_buffer: CData, src_origin: CData, region: CData, dst_offset: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandCopyImageToBufferKHR", command_buffer, command_queue, properties, src_image, dst_buffer, src_origin, region, dst_offset, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandFillBufferKHR(self, command_buffer: CData, command_queue: CData, properties: CData, buffer: CData, pattern: CData, pattern_size: int, offset: int, size: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandFillBufferKHR", command_buffer, command_queue, properties, buffer, pattern, pattern_size, offset, size, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandFillImageKHR(self, command_buffer: CData, command_queue: CData, properties: CData, image: CData, fill_color: CData, origin: CData, region: CData, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandFillImageKHR", command_buffer, command_queue, properties, image, fill_color, origin, region, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandNDRangeKernelKHR(self, command_buffer: CData, command_queue: CData, properties: CData, kernel: CData, work_dim: int, global_work_offset: CData, global_work_size: CData, local_work_size: CData, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandNDRangeKernelKHR", command_buffer, command_queue, properties, kernel, work_dim, global_work_offset, global_work_size, local_work_size, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clGetCommandBufferInfoKHR(self, command_buffer: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clGetCommandBufferInfoKHR", command_buffer, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCommandSVMMemcpyKHR(self, command_buffer: CData, command_queue: CData, properties: CData, dst_ptr: CData, src_ptr: CData, size: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandSVMMemcpyKHR", command_buffer, command_queue, properties, dst_ptr, src_ptr, size, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clCommandSVMMemFillKHR(self, command_buffer: CData, command_queue: CData, properties: CData, svm_ptr: CData, pattern: CData, pattern_size: int, size: int, num_sync_points_in_wait_list: int, sync_point_wait_list: CData, sync_point: CData, mutable_handle: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer`."""
         return int(self.call("clCommandSVMMemFillKHR", command_buffer, command_queue, properties, svm_ptr, pattern, pattern_size, size, num_sync_points_in_wait_list, sync_point_wait_list, sync_point, mutable_handle))
 
     def clRemapCommandBufferKHR(self, command_buffer: CData, automatic: int, num_queues: int, queues: CData, num_handles: int, handles: CData, handles_ret: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_command_buffer_multi_device`."""
         return self.call("clRemapCommandBufferKHR", command_buffer, automatic, num_queues, queues, num_handles, handles, handles_ret, errcode_ret)
 
     def clUpdateMutableCommandsKHR(self, command_buffer: CData, num_configs: int, config_types: CData, configs: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer_mutable_dispatch`."""
         return int(self.call("clUpdateMutableCommandsKHR", command_buffer, num_configs, config_types, configs))
 
     def clGetMutableCommandInfoKHR(self, command: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_command_buffer_mutable_dispatch`."""
         return int(self.call("clGetMutableCommandInfoKHR", command, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clSetMemObjectDestructorAPPLE(self, memobj: CData, pfn_notify: CData, user_data: CData, /) -> int:
+        """The C function of this name, of `cl_APPLE_SetMemObjectDestructor`."""
         return int(self.call("clSetMemObjectDestructorAPPLE", memobj, pfn_notify, user_data))
 
     def clLogMessagesToSystemLogAPPLE(self, errstr: CData, private_info: CData, cb: int, user_data: CData, /) -> None:
+        """The C function of this name, of `cl_APPLE_ContextLoggingFunctions`."""
         self.call("clLogMessagesToSystemLogAPPLE", errstr, private_info, cb, user_data)
 
     def clLogMessagesToStdoutAPPLE(self, errstr: CData, private_info: CData, cb: int, user_data: CData, /) -> None:
+        """The C function of this name, of `cl_APPLE_ContextLoggingFunctions`."""
         self.call("clLogMessagesToStdoutAPPLE", errstr, private_info, cb, user_data)
 
     def clLogMessagesToStderrAPPLE(self, errstr: CData, private_info: CData, cb: int, user_data: CData, /) -> None:
+        """The C function of this name, of `cl_APPLE_ContextLoggingFunctions`."""
         self.call("clLogMessagesToStderrAPPLE", errstr, private_info, cb, user_data)
 
     def clIcdGetPlatformIDsKHR(self, num_entries: int, platforms: CData, num_platforms: CData, /) -> int:
+        """The C function of this name, of `cl_khr_icd`."""
         return int(self.call("clIcdGetPlatformIDsKHR", num_entries, platforms, num_platforms))
 
     def clIcdGetFunctionAddressForPlatformKHR(self, platform: CData, func_name: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_icd`."""
         return self.call("clIcdGetFunctionAddressForPlatformKHR", platform, func_name)
 
     def clIcdSetPlatformDispatchDataKHR(self, platform: CData, dispatch_data: CData, /) -> int:
+        """The C function of this name, of `cl_khr_icd`."""
         return int(self.call("clIcdSetPlatformDispatchDataKHR", platform, dispatch_data))
 
     def clCreateProgramWithILKHR(self, context: CData, il: CData, length: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_il_program`."""
         return self.call("clCreateProgramWithILKHR", context, il, length, errcode_ret)
 
     def clTerminateContextKHR(self, context: CData, /) -> int:
+        """The C function of this name, of `cl_khr_terminate_context`."""
         return int(self.call("clTerminateContextKHR", context))
 
     def clCreateCommandQueueWithPropertiesKHR(self, context: CData, device: CData, properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_create_command_queue`."""
         return self.call("clCreateCommandQueueWithPropertiesKHR", context, device, properties, errcode_ret)
 
     def clReleaseDeviceEXT(self, device: CData, /) -> int:
+        """The C function of this name, of `cl_ext_device_fission`."""
         return int(self.call("clReleaseDeviceEXT", device))
 
     def clRetainDeviceEXT(self, device: CData, /) -> int:
+        """The C function of this name, of `cl_ext_device_fission`."""
         return int(self.call("clRetainDeviceEXT", device))
 
     def clCreateSubDevicesEXT(self, in_device: CData, properties: CData, num_entries: int, out_devices: CData, num_devices: CData, /) -> int:
+        """The C function of this name, of `cl_ext_device_fission`."""
         return int(self.call("clCreateSubDevicesEXT", in_device, properties, num_entries, out_devices, num_devices))
 
     def clEnqueueMigrateMemObjectEXT(self, command_queue: CData, num_mem_objects: int, mem_objects: CData, flags: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_ext_migrate_memobject`."""
         return int(self.call("clEnqueueMigrateMemObjectEXT", command_queue, num_mem_objects, mem_objects, flags, num_events_in_wait_list, event_wait_list, event))
 
     def clGetDeviceImageInfoQCOM(self, device: CData, image_width: int, image_height: int, image_format: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_qcom_ext_host_ptr`."""
         return int(self.call("clGetDeviceImageInfoQCOM", device, image_width, image_height, image_format, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clEnqueueAcquireGrallocObjectsIMG(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_img_use_gralloc_ptr`."""
         return int(self.call("clEnqueueAcquireGrallocObjectsIMG", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReleaseGrallocObjectsIMG(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_img_use_gralloc_ptr`."""
         return int(self.call("clEnqueueReleaseGrallocObjectsIMG", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueGenerateMipmapIMG(self, command_queue: CData, src_image: CData, dst_image: CData, mipmap_filter_mode: int, array_region: CData, mip_region: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_img_generate_mipmap`."""
         return int(self.call("clEnqueueGenerateMipmapIMG", command_queue, src_image, dst_image, mipmap_filter_mode, array_region, mip_region, num_events_in_wait_list, event_wait_list, event))
 
     def clGetKernelSubGroupInfoKHR(self, in_kernel: CData, in_device: CData, param_name: int, input_value_size: int, input_value: CData, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_subgroups`."""
         return int(self.call("clGetKernelSubGroupInfoKHR", in_kernel, in_device, param_name, input_value_size, input_value, param_value_size, param_value, param_value_size_ret))
 
     def clGetKernelSuggestedLocalWorkSizeKHR(self, command_queue: CData, kernel: CData, work_dim: int, global_work_offset: CData, global_work_size: CData, suggested_local_work_size: CData, /) -> int:
+        """The C function of this name, of `cl_khr_suggested_local_work_size`."""
         return int(self.call("clGetKernelSuggestedLocalWorkSizeKHR", command_queue, kernel, work_dim, global_work_offset, global_work_size, suggested_local_work_size))
 
     def clEnqueueAcquireExternalMemObjectsKHR(self, command_queue: CData, num_mem_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_external_memory`."""
         return int(self.call("clEnqueueAcquireExternalMemObjectsKHR", command_queue, num_mem_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReleaseExternalMemObjectsKHR(self, command_queue: CData, num_mem_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_external_memory`."""
         return int(self.call("clEnqueueReleaseExternalMemObjectsKHR", command_queue, num_mem_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clGetSemaphoreHandleForTypeKHR(self, sema_object: CData, device: CData, handle_type: int, handle_size: int, handle_ptr: CData, handle_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_external_semaphore`."""
         return int(self.call("clGetSemaphoreHandleForTypeKHR", sema_object, device, handle_type, handle_size, handle_ptr, handle_size_ret))
 
     def clReImportSemaphoreSyncFdKHR(self, sema_object: CData, reimport_props: CData, fd: int, /) -> int:
+        """The C function of this name, of `cl_khr_external_semaphore_sync_fd`."""
         return int(self.call("clReImportSemaphoreSyncFdKHR", sema_object, reimport_props, fd))
 
     def clCreateSemaphoreWithPropertiesKHR(self, context: CData, sema_props: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return self.call("clCreateSemaphoreWithPropertiesKHR", context, sema_props, errcode_ret)
 
     def clEnqueueWaitSemaphoresKHR(self, command_queue: CData, num_sema_objects: int, sema_objects: CData, sema_payload_list: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return int(self.call("clEnqueueWaitSemaphoresKHR", command_queue, num_sema_objects, sema_objects, sema_payload_list, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSignalSemaphoresKHR(self, command_queue: CData, num_sema_objects: int, sema_objects: CData, sema_payload_list: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return int(self.call("clEnqueueSignalSemaphoresKHR", command_queue, num_sema_objects, sema_objects, sema_payload_list, num_events_in_wait_list, event_wait_list, event))
 
     def clGetSemaphoreInfoKHR(self, sema_object: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return int(self.call("clGetSemaphoreInfoKHR", sema_object, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clReleaseSemaphoreKHR(self, sema_object: CData, /) -> int:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return int(self.call("clReleaseSemaphoreKHR", sema_object))
 
     def clRetainSemaphoreKHR(self, sema_object: CData, /) -> int:
+        """The C function of this name, of `cl_khr_semaphore`."""
         return int(self.call("clRetainSemaphoreKHR", sema_object))
 
     def clImportMemoryARM(self, context: CData, flags: int, properties: CData, memory: CData, size: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_arm_import_memory`."""
         return self.call("clImportMemoryARM", context, flags, properties, memory, size, errcode_ret)
 
     def clSVMAllocARM(self, context: CData, flags: int, size: int, alignment: int, /) -> CData:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return self.call("clSVMAllocARM", context, flags, size, alignment)
 
     def clSVMFreeARM(self, context: CData, svm_pointer: CData, /) -> None:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         self.call("clSVMFreeARM", context, svm_pointer)
 
     def clEnqueueSVMFreeARM(self, command_queue: CData, num_svm_pointers: int, svm_pointers: CData, pfn_free_func: CData, user_data: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clEnqueueSVMFreeARM", command_queue, num_svm_pointers, svm_pointers, pfn_free_func, user_data, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMemcpyARM(self, command_queue: CData, blocking_copy: int, dst_ptr: CData, src_ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clEnqueueSVMMemcpyARM", command_queue, blocking_copy, dst_ptr, src_ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMemFillARM(self, command_queue: CData, svm_ptr: CData, pattern: CData, pattern_size: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clEnqueueSVMMemFillARM", command_queue, svm_ptr, pattern, pattern_size, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMMapARM(self, command_queue: CData, blocking_map: int, flags: int, svm_ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clEnqueueSVMMapARM", command_queue, blocking_map, flags, svm_ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueSVMUnmapARM(self, command_queue: CData, svm_ptr: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clEnqueueSVMUnmapARM", command_queue, svm_ptr, num_events_in_wait_list, event_wait_list, event))
 
     def clSetKernelArgSVMPointerARM(self, kernel: CData, arg_index: int, arg_value: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clSetKernelArgSVMPointerARM", kernel, arg_index, arg_value))
 
     def clSetKernelExecInfoARM(self, kernel: CData, param_name: int, param_value_size: int, param_value: CData, /) -> int:
+        """The C function of this name, of `cl_arm_shared_virtual_memory`."""
         return int(self.call("clSetKernelExecInfoARM", kernel, param_name, param_value_size, param_value))
 
     def clCreateAcceleratorINTEL(self, context: CData, accelerator_type: int, descriptor_size: int, descriptor: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_intel_accelerator`."""
         return self.call("clCreateAcceleratorINTEL", context, accelerator_type, descriptor_size, descriptor, errcode_ret)
 
     def clGetAcceleratorInfoINTEL(self, accelerator: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_intel_accelerator`."""
         return int(self.call("clGetAcceleratorInfoINTEL", accelerator, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clRetainAcceleratorINTEL(self, accelerator: CData, /) -> int:
+        """The C function of this name, of `cl_intel_accelerator`."""
         return int(self.call("clRetainAcceleratorINTEL", accelerator))
 
     def clReleaseAcceleratorINTEL(self, accelerator: CData, /) -> int:
+        """The C function of this name, of `cl_intel_accelerator`."""
         return int(self.call("clReleaseAcceleratorINTEL", accelerator))
 
     def clHostMemAllocINTEL(self, context: CData, properties: CData, size: int, alignment: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return self.call("clHostMemAllocINTEL", context, properties, size, alignment, errcode_ret)
 
     def clDeviceMemAllocINTEL(self, context: CData, device: CData, properties: CData, size: int, alignment: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return self.call("clDeviceMemAllocINTEL", context, device, properties, size, alignment, errcode_ret)
 
     def clSharedMemAllocINTEL(self, context: CData, device: CData, properties: CData, size: int, alignment: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return self.call("clSharedMemAllocINTEL", context, device, properties, size, alignment, errcode_ret)
 
     def clMemFreeINTEL(self, context: CData, ptr: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clMemFreeINTEL", context, ptr))
 
     def clMemBlockingFreeINTEL(self, context: CData, ptr: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clMemBlockingFreeINTEL", context, ptr))
 
     def clGetMemAllocInfoINTEL(self, context: CData, ptr: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clGetMemAllocInfoINTEL", context, ptr, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clSetKernelArgMemPointerINTEL(self, kernel: CData, arg_index: int, arg_value: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clSetKernelArgMemPointerINTEL", kernel, arg_index, arg_value))
 
     def clEnqueueMemFillINTEL(self, command_queue: CData, dst_ptr: CData, pattern: CData, pattern_size: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clEnqueueMemFillINTEL", command_queue, dst_ptr, pattern, pattern_size, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMemcpyINTEL(self, command_queue: CData, blocking: int, dst_ptr: CData, src_ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clEnqueueMemcpyINTEL", command_queue, blocking, dst_ptr, src_ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMemAdviseINTEL(self, command_queue: CData, ptr: CData, size: int, advice: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clEnqueueMemAdviseINTEL", command_queue, ptr, size, advice, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMigrateMemINTEL(self, command_queue: CData, ptr: CData, size: int, flags: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clEnqueueMigrateMemINTEL", command_queue, ptr, size, flags, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueMemsetINTEL(self, command_queue: CData, dst_ptr: CData, value: int, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_unified_shared_memory`."""
         return int(self.call("clEnqueueMemsetINTEL", command_queue, dst_ptr, value, size, num_events_in_wait_list, event_wait_list, event))
 
     def clCreateBufferWithPropertiesINTEL(self, context: CData, properties: CData, flags: int, size: int, host_ptr: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_intel_create_buffer_with_properties`."""
         return self.call("clCreateBufferWithPropertiesINTEL", context, properties, flags, size, host_ptr, errcode_ret)
 
     def clEnqueueReadHostPipeINTEL(self, command_queue: CData, program: CData, pipe_symbol: CData, blocking_read: int, ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_program_scope_host_pipe`."""
         return int(self.call("clEnqueueReadHostPipeINTEL", command_queue, program, pipe_symbol, blocking_read, ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueWriteHostPipeINTEL(self, command_queue: CData, program: CData, pipe_symbol: CData, blocking_write: int, ptr: CData, size: int, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_intel_program_scope_host_pipe`."""
         return int(self.call("clEnqueueWriteHostPipeINTEL", command_queue, program, pipe_symbol, blocking_write, ptr, size, num_events_in_wait_list, event_wait_list, event))
 
     def clGetImageRequirementsInfoEXT(self, context: CData, properties: CData, flags: int, image_format: CData, image_desc: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_ext_image_requirements_info`."""
         return int(self.call("clGetImageRequirementsInfoEXT", context, properties, flags, image_format, image_desc, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetICDLoaderInfoOCLICD(self, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_loader_info`."""
         return int(self.call("clGetICDLoaderInfoOCLICD", param_name, param_value_size, param_value, param_value_size_ret))
 
     def clSetContentSizeBufferPoCL(self, buffer: CData, content_size_buffer: CData, /) -> int:
+        """The C function of this name, of `cl_pocl_content_size`."""
         return int(self.call("clSetContentSizeBufferPoCL", buffer, content_size_buffer))
 
     def clSVMAllocWithPropertiesKHR(self, context: CData, properties: CData, svm_type_index: int, size: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_unified_svm`."""
         return self.call("clSVMAllocWithPropertiesKHR", context, properties, svm_type_index, size, errcode_ret)
 
     def clSVMFreeWithPropertiesKHR(self, context: CData, properties: CData, flags: int, ptr: CData, /) -> int:
+        """The C function of this name, of `cl_khr_unified_svm`."""
         return int(self.call("clSVMFreeWithPropertiesKHR", context, properties, flags, ptr))
 
     def clGetSVMPointerInfoKHR(self, context: CData, device: CData, ptr: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_unified_svm`."""
         return int(self.call("clGetSVMPointerInfoKHR", context, device, ptr, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clGetSVMSuggestedTypeIndexKHR(self, context: CData, required_capabilities: int, desired_capabilities: int, properties: CData, size: int, suggested_svm_type_index: CData, /) -> int:
+        """The C function of this name, of `cl_khr_unified_svm`."""
         return int(self.call("clGetSVMSuggestedTypeIndexKHR", context, required_capabilities, desired_capabilities, properties, size, suggested_svm_type_index))
 
     def clSetKernelArgDevicePointerEXT(self, kernel: CData, arg_index: int, arg_value: int, /) -> int:
+        """The C function of this name, of `cl_ext_buffer_device_address`."""
         return int(self.call("clSetKernelArgDevicePointerEXT", kernel, arg_index, arg_value))
 
     def clCancelCommandsIMG(self, event_list: CData, num_events_in_list: int, /) -> int:
+        """The C function of this name, of `cl_img_cancel_command`."""
         return int(self.call("clCancelCommandsIMG", event_list, num_events_in_list))
 
     def clSetPerfHintQCOM(self, context: CData, perf_hint: int, /) -> int:
+        """The C function of this name, of `cl_qcom_perf_hint`."""
         return int(self.call("clSetPerfHintQCOM", context, perf_hint))
 
     def clGetGLContextInfoKHR(self, properties: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return int(self.call("clGetGLContextInfoKHR", properties, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clCreateFromGLBuffer(self, context: CData, flags: int, bufobj: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return self.call("clCreateFromGLBuffer", context, flags, bufobj, errcode_ret)
 
     def clCreateFromGLTexture(self, context: CData, flags: int, target: int, miplevel: int, texture: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return self.call("clCreateFromGLTexture", context, flags, target, miplevel, texture, errcode_ret)
 
     def clCreateFromGLRenderbuffer(self, context: CData, flags: int, renderbuffer: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return self.call("clCreateFromGLRenderbuffer", context, flags, renderbuffer, errcode_ret)
 
     def clGetGLObjectInfo(self, memobj: CData, gl_object_type: CData, gl_object_name: CData, /) -> int:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return int(self.call("clGetGLObjectInfo", memobj, gl_object_type, gl_object_name))
 
     def clGetGLTextureInfo(self, memobj: CData, param_name: int, param_value_size: int, param_value: CData, param_value_size_ret: CData, /) -> int:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return int(self.call("clGetGLTextureInfo", memobj, param_name, param_value_size, param_value, param_value_size_ret))
 
     def clEnqueueAcquireGLObjects(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return int(self.call("clEnqueueAcquireGLObjects", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReleaseGLObjects(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return int(self.call("clEnqueueReleaseGLObjects", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clCreateFromGLTexture2D(self, context: CData, flags: int, target: int, miplevel: int, texture: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return self.call("clCreateFromGLTexture2D", context, flags, target, miplevel, texture, errcode_ret)
 
     def clCreateFromGLTexture3D(self, context: CData, flags: int, target: int, miplevel: int, texture: int, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_sharing`."""
         return self.call("clCreateFromGLTexture3D", context, flags, target, miplevel, texture, errcode_ret)
 
     def clCreateEventFromGLsyncKHR(self, context: CData, sync: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_gl_event`."""
         return self.call("clCreateEventFromGLsyncKHR", context, sync, errcode_ret)
 
     def clGetSupportedGLTextureFormatsINTEL(self, context: CData, flags: int, image_type: int, num_entries: int, gl_formats: CData, num_texture_formats: CData, /) -> int:
+        """The C function of this name, of `cl_intel_sharing_format_query_gl`."""
         return int(self.call("clGetSupportedGLTextureFormatsINTEL", context, flags, image_type, num_entries, gl_formats, num_texture_formats))
 
     def clCreateFromEGLImageKHR(self, context: CData, egldisplay: CData, eglimage: CData, flags: int, properties: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_egl_image`."""
         return self.call("clCreateFromEGLImageKHR", context, egldisplay, eglimage, flags, properties, errcode_ret)
 
     def clEnqueueAcquireEGLObjectsKHR(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_egl_image`."""
         return int(self.call("clEnqueueAcquireEGLObjectsKHR", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clEnqueueReleaseEGLObjectsKHR(self, command_queue: CData, num_objects: int, mem_objects: CData, num_events_in_wait_list: int, event_wait_list: CData, event: CData, /) -> int:
+        """The C function of this name, of `cl_khr_egl_image`."""
         return int(self.call("clEnqueueReleaseEGLObjectsKHR", command_queue, num_objects, mem_objects, num_events_in_wait_list, event_wait_list, event))
 
     def clCreateEventFromEGLSyncKHR(self, context: CData, sync: CData, display: CData, errcode_ret: CData, /) -> CData:
+        """The C function of this name, of `cl_khr_egl_event`."""
         return self.call("clCreateEventFromEGLSyncKHR", context, sync, display, errcode_ret)

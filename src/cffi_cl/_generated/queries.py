@@ -1251,9 +1251,9 @@ class ProgramQueries(Queryable):
     """The devices that the program is for.
 
     The query is `CL_PROGRAM_DEVICES`."""
-    source: Query[str] = Query(0x1164, "clGetProgramInfo", "CL_PROGRAM_SOURCE", "1.0", "char", "text", doc='The source text that the driver has. It may be empty for a program that came from a\nbinary or SPIR-V.\n\nThe query is `CL_PROGRAM_SOURCE`.')
-    """The source text that the driver has. It may be empty for a program that came from a
-    binary or SPIR-V.
+    source: Query[str] = Query(0x1164, "clGetProgramInfo", "CL_PROGRAM_SOURCE", "1.0", "char", "text", doc='The source text that you gave. It may be empty for a program that came from a binary or\nSPIR-V.\n\nThe query is `CL_PROGRAM_SOURCE`.')
+    """The source text that you gave. It may be empty for a program that came from a binary or
+    SPIR-V.
 
     The query is `CL_PROGRAM_SOURCE`."""
     binary_sizes: Query[tuple[int, ...]] = Query(0x1165, "clGetProgramInfo", "CL_PROGRAM_BINARY_SIZES", "1.0", "size_t", "int", many=True, varies=True, doc="The size of the driver's binary for each device, in bytes. It is 0 where there is none.\n\nThe query is `CL_PROGRAM_BINARY_SIZES`.")

@@ -7,6 +7,8 @@ from cffi_cl._base.query import Version
 
 
 class DeviceIntegerDotProductAccelerationProperties(NamedTuple):
+    """The fields of a `cl_device_integer_dot_product_acceleration_properties`, as a query gives them."""
+
     signed_accelerated: bool
     unsigned_accelerated: bool
     mixed_signedness_accelerated: bool
@@ -16,6 +18,8 @@ class DeviceIntegerDotProductAccelerationProperties(NamedTuple):
 
 
 class DevicePciBusInfoKhr(NamedTuple):
+    """The fields of a `cl_device_pci_bus_info_khr`, as a query gives them."""
+
     pci_domain: int
     pci_bus: int
     pci_device: int
@@ -23,11 +27,15 @@ class DevicePciBusInfoKhr(NamedTuple):
 
 
 class ImageFormat(NamedTuple):
+    """The fields of a `cl_image_format`, as a query gives them."""
+
     image_channel_order: int
     image_channel_data_type: int
 
 
 class KernelAllocationInfoIntel(NamedTuple):
+    """The fields of a `cl_kernel_allocation_info_intel`, as a query gives them."""
+
     base: int
     size: int
     type: int
@@ -35,11 +43,15 @@ class KernelAllocationInfoIntel(NamedTuple):
 
 
 class NameVersion(NamedTuple):
+    """The fields of a `cl_name_version`, as a query gives them."""
+
     version: Version
     name: str
 
 
 class QueueFamilyPropertiesIntel(NamedTuple):
+    """The fields of a `cl_queue_family_properties_intel`, as a query gives them."""
+
     properties: int
     capabilities: int
     count_: int

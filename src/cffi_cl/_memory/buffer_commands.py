@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +24,12 @@ from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._process.interrupts import Block, Cleanups
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue
-from cffi_cl._runtime.submission.recorder import Recorder
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from cffi_cl._memory.buffer import Buffer
+    from cffi_cl._program.launch.recording import Recording
 
 _IMMUTABLE = frozenset([int, float, type(None)])
 
@@ -45,8 +51,42 @@ class BufferCommands(MemoryObject):
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
-    ) -> HostArray:
-        """Wait, and return the elements: in a new array, or in `out`, which must fit exactly."""
+    ) -> NDArray[Any]:
+        """Copy elements to the host, wait until they have arrived, and return a NumPy array.
+
+        Parameters
+        ----------
+        queue
+            The read follows the commands that are already in this queue.
+        out
+            An array of this buffer's dtype to fill, with exactly as many elements as are read. It
+            need not be contiguous. By default a new one is made.
+        start, count
+            The range, in elements of the flattened buffer. By default, all of it.
+        wait_for
+            An event, or several, that must end first.
+
+        Returns
+        -------
+        numpy.ndarray
+            `out`, or a new array. That has the buffer's rows if the range is whole rows, and is
+            flat otherwise. An untyped buffer gives uint8.
+
+        Raises
+        ------
+        IndexError
+            If the range lies outside the buffer.
+        TypeError, ValueError
+            If `out` has another dtype, or another size.
+
+        Examples
+        --------
+        >>> x = cl.Buffer.copy_of(context, np.arange(4))
+        >>> x.read(queue)
+        array([0, 1, 2, 3])
+        >>> x.read(queue, start=1, count=2)
+        array([1, 2])
+        """
         submitter, storage = self._submitter(queue), self._argument
         offset, array = self._destination(out, start, count)
         routes.read(submitter, storage, offset, array, wait_for)
@@ -61,7 +101,17 @@ class BufferCommands(MemoryObject):
         count: int | None = None,
         wait_for: WaitFor = (),
     ) -> Event:
-        """Start a `read` into `out`, which holds the elements once the event is done."""
+        """Start a `read` into `out`, and return its event without waiting.
+
+        The parameters are those of `read`. Leave `out` alone until the event is done.
+
+        Examples
+        --------
+        >>> out = np.empty(4, np.int64)
+        >>> cl.Buffer.copy_of(context, np.arange(4)).enqueue_read(queue, out).wait()
+        >>> out
+        array([0, 1, 2, 3])
+        """
         if out is None:
             raise TypeError("enqueue_read() needs an array to read into")
         submitter, storage = self._submitter(queue), self._argument
@@ -70,14 +120,50 @@ class BufferCommands(MemoryObject):
         return host_copies.download(submitter, storage, steps, array, wait_for)
 
     def write(self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()) -> None:
-        """Copy an array of the same dtype in. It may be changed again as soon as this returns."""
+        """Copy data from the host into the buffer.
+
+        This waits only until it is done with the host's data, which you may then change again.
+
+        Parameters
+        ----------
+        queue
+            The write follows the commands that are already in this queue.
+        host
+            An array of this buffer's dtype, which need not be contiguous, or a list, or bytes. A
+            list is converted to the dtype, but an array never is.
+        start
+            Where the data goes, in elements of the flattened buffer. It need not reach the end.
+        wait_for
+            An event, or several, that must end first.
+
+        Raises
+        ------
+        TypeError
+            If the array has another dtype.
+        IndexError
+            If the data runs past the end of the buffer.
+        ValueError
+            If the array's rows and the buffer's differ in length. To write a rectangle, slice the
+            buffer.
+
+        Examples
+        --------
+        >>> x = cl.Buffer(context, 4, np.float32)
+        >>> x.write(queue, np.zeros(4, np.float32))
+        >>> x.write(queue, [7, 8], start=2)
+        >>> x.read(queue)
+        array([0., 0., 7., 8.], dtype=float32)
+        """
         submitter, storage = self._submitter(queue), writable(self._argument)
         routes.write(submitter, storage, *self._source(host, start), wait_for)
 
     def enqueue_write(
         self, queue: Queue, host: object, *, start: int = 0, wait_for: WaitFor = ()
     ) -> Event:
-        """Start a `write`. Leave the array unchanged until the event is done."""
+        """Start a `write`, and return its event without waiting.
+
+        The parameters are those of `write`. Leave the array unchanged until the event is done.
+        """
         submitter, storage = self._submitter(queue), writable(self._argument)
         offset, array = self._source(host, start)
         steps = routes.steps("clEnqueueWriteBuffer", storage, offset, array.nbytes)
@@ -85,14 +171,34 @@ class BufferCommands(MemoryObject):
 
     def fill(
         self,
-        queue: Queue | Recorder,
+        queue: Queue | Recording,
         value: object,
         *,
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
     ) -> None:
-        """Set each element to a value, or each row to a sequence. Does not wait."""
+        """Set elements to a value on the device, without waiting.
+
+        Parameters
+        ----------
+        queue
+            A queue, or a `Recording`.
+        value
+            A value for every element, or a sequence for every row.
+        start, count
+            The range, in elements of the flattened buffer. By default, all of it.
+        wait_for
+            An event, or several, that must end first.
+
+        Examples
+        --------
+        >>> x = cl.Buffer(context, (2, 2), np.int32)
+        >>> x.fill(queue, (1, 2))
+        >>> x.fill(queue, 0, start=3)
+        >>> x.read(queue).tolist()
+        [[1, 2], [1, 0]]
+        """
         self._fill(value, start, count).run(queue, self._state, wait_for)
 
     def enqueue_fill(
@@ -104,36 +210,63 @@ class BufferCommands(MemoryObject):
         count: int | None = None,
         wait_for: WaitFor = (),
     ) -> Event:
-        """As `fill`, with an event."""
+        """Do as `fill` does, and return the command's event."""
         return self._fill(value, start, count).enqueue(self._submitter(queue), wait_for)
 
     def copy_to(
         self,
-        queue: Queue | Recorder,
-        dest: BufferCommands,
+        queue: Queue | Recording,
+        dest: Buffer,
         *,
         source_start: int = 0,
         dest_start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
     ) -> None:
-        """Copy `count` elements on the device; the ranges may overlap. Does not wait.
+        """Copy elements into another buffer on the device, without waiting.
 
-        With no `count`, what is left of both buffers must be equally long.
+        Parameters
+        ----------
+        queue
+            A queue, or a `Recording`.
+        dest
+            A buffer of the same context and dtype, or an untyped one. It may be this buffer, and
+            the ranges may overlap.
+        source_start, dest_start
+            Where the range starts on each side, in elements of the flattened buffer.
+        count
+            How many elements to copy. Without it, what is left of both must be equally long.
+        wait_for
+            An event, or several, that must end first.
+
+        Raises
+        ------
+        TypeError
+            If the dtypes differ. A copy never converts.
+        IndexError
+            If a range lies outside its buffer.
+
+        Examples
+        --------
+        >>> x = cl.Buffer.copy_of(context, np.arange(4))
+        >>> y = cl.Buffer(context, 2, x.dtype)
+        >>> x.copy_to(queue, y, source_start=1, count=2)
+        >>> y.read(queue)
+        array([1, 2])
         """
         self._copy(dest, source_start, dest_start, count).run(queue, self._state, wait_for)
 
     def enqueue_copy_to(
         self,
         queue: Queue,
-        dest: BufferCommands,
+        dest: Buffer,
         *,
         source_start: int = 0,
         dest_start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
     ) -> Event:
-        """As `copy_to`, with an event."""
+        """Do as `copy_to` does, and return the command's event."""
         return self._copy(dest, source_start, dest_start, count).enqueue(
             self._submitter(queue), wait_for
         )
@@ -146,11 +279,32 @@ class BufferCommands(MemoryObject):
         start: int = 0,
         count: int | None = None,
         wait_for: WaitFor = (),
-    ) -> AbstractContextManager[HostArray]:
-        """Wait, and give the elements as an array for a `with` block; its changes are kept.
+    ) -> AbstractContextManager[NDArray[Any]]:
+        """Give the elements as a NumPy array for a `with` block, and keep its changes.
 
-        `access="r"` saves copying back. Nothing is copied on a CPU or an integrated GPU.
-        After the block the array is read-only, and no longer tracks the buffer.
+        Entering the block waits. Nothing is copied on a CPU or an integrated GPU. Inside the block,
+        a command on the mapped memory raises. After it the array is read-only, and no longer
+        follows the buffer.
+
+        Parameters
+        ----------
+        queue
+            The array shows what the commands already in this queue have written.
+        access
+            What the host will do: `"rw"`, `"w"`, or `"r"`, which saves copying back. The default is
+            `"rw"`, or `"r"` for a buffer that wraps a read-only array.
+        start, count
+            The range, in elements of the flattened buffer. By default, all of it.
+        wait_for
+            An event, or several, that must end first.
+
+        Examples
+        --------
+        >>> x = cl.Buffer.copy_of(context, np.arange(4))
+        >>> with x.map(queue) as view:
+        ...     view[0] = 9
+        >>> x.read(queue)
+        array([9, 1, 2, 3])
         """
         submitter, storage = self._submitter(queue), self._argument
         offset, nbytes = self._range(start, count, "buffer")
@@ -171,7 +325,19 @@ class BufferCommands(MemoryObject):
         return Block(steps)
 
     def open(self, queue: Queue) -> BufferStream:
-        """Its bytes as a seekable binary file of fixed size."""
+        """Return the buffer's bytes as a seekable binary file of fixed size.
+
+        Parameters
+        ----------
+        queue
+            Each read or write of the file is a command of this queue.
+
+        Examples
+        --------
+        >>> with cl.Buffer.copy_of(context, b"one two").open(queue) as file:
+        ...     file.seek(4), file.read()
+        (4, b'two')
+        """
         return BufferStream(self._submitter(queue), self._argument)
 
     # Checks

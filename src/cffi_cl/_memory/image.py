@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from cffi_cl._generated.queries import ImageQueries
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl._memory.host.pictures import pixels_of
 from cffi_cl._memory.image_commands import ImageCommands
@@ -40,13 +39,47 @@ if TYPE_CHECKING:
 
 
 class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
-    """An uninitialised image, with a shape in NumPy's order: `(height, width, channels)`.
+    """An uninitialised image: pixels that kernels reach with `read_imagef` and its relatives.
 
-    With three or more axes, a last one of up to 4 is the channels; `dimensions` says otherwise.
-    With `array` the first axis counts layers. Kernels read uint8 and uint16 as floats in [0, 1]
-    and other integers as they are, unless `normalized` says otherwise. `order` is a
-    `ChannelOrder`, by default R, RG or RGBA; three channels are those of the order without its
-    alpha. A `region` is slices, as `np.s_[2:5, 0:8]` gives.
+    Parameters
+    ----------
+    context
+        The context whose queues and kernels will use it.
+    shape
+        In NumPy's order, such as `(height, width, channels)`. With three or more axes, a last one
+        of up to 4 is the channels. Three channels are stored as four, with an opaque alpha.
+    dtype
+        The type of a channel: float32, float16, or an integer of up to 32 bits.
+    dimensions
+        1, 2 or 3, where the shape leaves doubt. An axis after those is the channels.
+    array
+        Whether the first axis counts the layers of an image array.
+    normalized
+        Whether kernels see 8-bit and 16-bit integers as floats, in [0, 1] or, if signed, in [-1,
+        1]. By default they do for uint8 and uint16.
+    order
+        A `ChannelOrder`. By default it is R, RG or RGBA, by the number of channels. Three channels
+        are those of the order without its alpha.
+    access
+        What kernels may do with it: `"rw"`, `"r"` or `"w"`.
+    flags, properties
+        As in `Buffer`.
+
+    Raises
+    ------
+    UnsupportedError
+        If a device has no images, or none of this format. The message lists similar ones.
+    ValueError
+        If the shape is that of no image, or is above a device's limit.
+
+    Examples
+    --------
+    >>> picture = cl.Image(context, (480, 640, 3), np.uint8)
+    >>> picture.fill(queue, (255, 128, 0))
+    >>> picture.read(queue)[0, 0].tolist()
+    [255, 128, 0]
+    >>> picture.global_size
+    (640, 480)
     """
 
     def __init__(
@@ -82,9 +115,20 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         flags: int = 0,
         properties: Properties = None,
     ) -> Self:
-        """An image with the shape, dtype and contents of an array, or of a Pillow picture.
+        """Make an image with the shape, dtype and contents of an array or a Pillow picture.
 
-        A picture with a palette gives its colours, and one in another colour space is refused.
+        Parameters
+        ----------
+        host
+            The pixels, which are copied before this returns. A picture with a palette gives its
+            colours. One in another colour space, such as CMYK, raises `ValueError`.
+        context, dimensions, array, normalized, order, access, flags, properties
+            As in `Image`.
+
+        Examples
+        --------
+        >>> cl.Image.copy_of(context, np.zeros((48, 64, 4), np.float32)).width
+        64
         """
         pixels = ndarrays.plain(ndarrays.as_array(pixels_of(host, order))[0])
         self = object.__new__(cls)
@@ -97,7 +141,21 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     def from_buffer(
         cls, buffer: Buffer, *, dimensions: int | None = None, normalized: bool | None = None
     ) -> Self:
-        """A 1D or 2D image over a buffer's own memory, with its shape and dtype."""
+        """Make a 1D or 2D image over a buffer's own memory, with its shape and dtype.
+
+        Parameters
+        ----------
+        buffer
+            It cannot have three channels. For a 2D image, its width must be a multiple of the
+            device's `image_pitch_alignment`.
+        dimensions, normalized
+            As in `Image`.
+
+        Raises
+        ------
+        UnsupportedError
+            For a 2D image, if a device lacks `cl_khr_image2d_from_buffer`.
+        """
         context, theirs = buffer._context, buffer._argument
         layout = layout_for(
             buffer.shape, buffer.dtype or ndarrays.BYTE, dimensions, False, normalized, None
@@ -129,7 +187,19 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
     def supported_formats(
         context: Context, *, dimensions: int = 2, array: bool = False, access: str = "rw"
     ) -> list[tuple[int, int]]:
-        """The `(ChannelOrder, ChannelType)` pairs that a context's images can have."""
+        """Return the `(ChannelOrder, ChannelType)` pairs that a context's images can have.
+
+        Parameters
+        ----------
+        context, dimensions, array, access
+            The kind of image, as in `Image`.
+
+        Examples
+        --------
+        >>> rgba = (cl.enums.ChannelOrder.RGBA, cl.enums.ChannelType.FLOAT)
+        >>> rgba in cl.Image.supported_formats(context)
+        True
+        """
         check_context(context)
         if (dimensions, array) not in TYPES:
             raise ValueError(f"there is no {dimensions}D image{' array' * array}")
@@ -169,6 +239,7 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         self._hold(access_of(self.flags), buffer._argument if buffer else None)
 
     def new_ref(self) -> Self:
+        """Return another wrapper of the same image, which stays open when this one is closed."""
         other = self._retained(self._context, self._handle)
         other._layout = self._layout
         other._hold(self._argument.kind.access, self._argument.owner)
@@ -176,15 +247,17 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the array that `read` gives, such as `(height, width, channels)`."""
         return self._layout.shape
 
     @property
-    def dtype(self) -> DType:
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of one channel."""
         return self._layout.dtype
 
     @property
     def global_size(self) -> tuple[int, ...]:
-        """One work-item per pixel, x first."""
+        """The global size that gives a launch one work-item per pixel, with x first."""
         return self._layout.extents[::-1]
 
     def _twin(self) -> Self:

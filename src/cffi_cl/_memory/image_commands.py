@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -33,6 +33,12 @@ from cffi_cl._runtime.queue import Queue
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.submission.submitter import Submitter
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from cffi_cl._memory.image import Image
+    from cffi_cl._program.launch.recording import Recording
+
 Box = tuple[list[int], list[int]]
 Slices = slice | tuple[slice, ...] | None
 
@@ -48,8 +54,27 @@ class ImageCommands(MemoryObject):
 
     def read(
         self, queue: Queue, out: object = None, *, region: Slices = None, wait_for: WaitFor = ()
-    ) -> HostArray:
-        """Wait, and return the pixels: in a new array, or in `out`, of the same shape."""
+    ) -> NDArray[Any]:
+        """Copy pixels to the host, wait until they have arrived, and return a NumPy array.
+
+        Parameters
+        ----------
+        queue
+            The read follows the commands that are already in this queue.
+        out
+            An array to fill, of the pixels' shape and dtype. By default a new one is made.
+        region
+            Slices in NumPy's order, such as `np.s_[2:5, 0:8]`, with no step and none for the
+            channels. By default, the whole image.
+        wait_for
+            An event, or several, that must end first.
+
+        Examples
+        --------
+        >>> image = cl.Image.copy_of(context, np.ones((48, 64, 4), np.float32))
+        >>> image.read(queue, region=np.s_[:2, :8]).shape
+        (2, 8, 4)
+        """
         submitter, (box, extents) = self._submitter(queue), self._box(region)
         shape = extents + self._layout.pixel
         new = ndarrays.empty(shape, self._layout.dtype) if out is None else out
@@ -64,6 +89,7 @@ class ImageCommands(MemoryObject):
     def enqueue_read(
         self, queue: Queue, out: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
+        """Start a `read` into `out`, and return its event. Leave `out` alone until that is done."""
         submitter, (box, extents) = self._submitter(queue), self._box(region)
         array, landing = self._landing(out, extents)
         event = host_copies.download(
@@ -78,12 +104,26 @@ class ImageCommands(MemoryObject):
     def write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> None:
-        """Copy in an array or a Pillow picture of the same shape and dtype, and wait."""
+        """Copy pixels from the host into the image, and wait.
+
+        Parameters
+        ----------
+        host
+            An array or a Pillow picture, with the region's shape and the image's dtype.
+        queue, region, wait_for
+            As in `read`.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If it has another dtype, or another shape.
+        """
         host_copies.upload_now(*self._upload(self._submitter(queue), host, region, wait_for))
 
     def enqueue_write(
         self, queue: Queue, host: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
+        """Start a `write`, and return its event. Leave the array unchanged until that is done."""
         return host_copies.upload(*self._upload(self._submitter(queue), host, region, wait_for))
 
     def _upload(
@@ -102,68 +142,117 @@ class ImageCommands(MemoryObject):
 
     def fill(
         self,
-        queue: Queue | Recorder,
+        queue: Queue | Recording,
         color: object,
         *,
         region: Slices = None,
         wait_for: WaitFor = (),
     ) -> None:
-        """Set pixels to a value, or one per channel, as `read` would give them. Does not wait."""
+        """Set pixels to a colour on the device, without waiting.
+
+        Parameters
+        ----------
+        queue
+            A queue, or a `Recording`.
+        color
+            One value, or one for each channel, as `read` would give them: white is 255 in uint8.
+        region, wait_for
+            As in `read`.
+        """
         self._run(self._fill(color, region), queue, wait_for)
 
     def enqueue_fill(
         self, queue: Queue, color: object, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
+        """Do as `fill` does, and return the command's event."""
         return self._fill(color, region).enqueue(self._submitter(queue), wait_for)
 
     def copy_to(
         self,
-        queue: Queue | Recorder,
-        dest: ImageCommands | Buffer,
+        queue: Queue | Recording,
+        dest: Image | Buffer,
         *,
         region: Slices = None,
         dest_region: Slices = None,
         wait_for: WaitFor = (),
     ) -> None:
-        """Copy into an image of the same format, or a buffer of as many elements. Does not wait.
+        """Copy pixels into an image or a buffer on the device, without waiting.
 
-        The two may overlap. On the device, and so in a buffer, RGB pixels have four channels.
+        Parameters
+        ----------
+        queue
+            A queue, or a `Recording`.
+        dest
+            An image of the same format, or a buffer with exactly as many elements as are copied. In
+            a buffer, RGB pixels have four channels. The two sides may overlap.
+        region, dest_region
+            The slices of each image, as in `read`, which must be of one size.
+        wait_for
+            An event, or several, that must end first.
+
+        Examples
+        --------
+        >>> image = cl.Image.copy_of(context, np.ones((2, 2, 4), np.float32))
+        >>> flat = cl.Buffer(context, 16, np.float32)
+        >>> image.copy_to(queue, flat)
+        >>> float(flat.read(queue).sum())
+        16.0
         """
         self._run(self._copy(dest, region, dest_region), queue, wait_for)
 
     def enqueue_copy_to(
         self,
         queue: Queue,
-        dest: ImageCommands | Buffer,
+        dest: Image | Buffer,
         *,
         region: Slices = None,
         dest_region: Slices = None,
         wait_for: WaitFor = (),
     ) -> Event:
+        """Do as `copy_to` does, and return the command's event."""
         return self._copy(dest, region, dest_region).enqueue(self._submitter(queue), wait_for)
 
     def copy_from(
         self,
-        queue: Queue | Recorder,
+        queue: Queue | Recording,
         source: Buffer,
         *,
         region: Slices = None,
         wait_for: WaitFor = (),
     ) -> None:
-        """Copy in a buffer of as many elements. Does not wait."""
+        """Copy a buffer into the image on the device, without waiting.
+
+        Parameters
+        ----------
+        queue
+            A queue, or a `Recording`.
+        source
+            A buffer with exactly as many elements as the region. RGB pixels have four channels.
+        region, wait_for
+            As in `read`.
+        """
         self._run(self._copy_in(source, region), queue, wait_for)
 
     def enqueue_copy_from(
         self, queue: Queue, source: Buffer, *, region: Slices = None, wait_for: WaitFor = ()
     ) -> Event:
+        """Do as `copy_from` does, and return the command's event."""
         return self._copy_in(source, region).enqueue(self._submitter(queue), wait_for)
 
     def map(
         self, queue: Queue, access: str = "rw", *, wait_for: WaitFor = ()
-    ) -> AbstractContextManager[HostArray]:
-        """Wait, and give the pixels as an array for a `with` block; its changes are kept.
+    ) -> AbstractContextManager[NDArray[Any]]:
+        """Give the pixels as a NumPy array for a `with` block, and keep its changes.
 
-        The array is a copy, because drivers store images in layouts of their own.
+        Entering the block waits. The array is a copy, because drivers store images in layouts of
+        their own. It is read-only after the block.
+
+        Parameters
+        ----------
+        queue, wait_for
+            As in `read`.
+        access
+            What the host will do: `"rw"`, `"w"`, or `"r"`, which saves copying back.
         """
         return Block(functools.partial(self._mapped, queue, access, wait_for))
 
@@ -172,7 +261,7 @@ class ImageCommands(MemoryObject):
     ) -> Iterator[HostArray]:
         submitter, storage = self._submitter(queue), self._argument
         mapping.free_window(submitter, storage, 0, storage.nbytes, access)
-        readable = self
+        readable: Any = self
         if access == "w" and hides_from_host(self._state, storage):
             readable = self._twin()
             wait_for = [

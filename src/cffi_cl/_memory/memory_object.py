@@ -36,7 +36,10 @@ _HOST_POINTER_BITS = c.CL_MEM_USE_HOST_PTR | c.CL_MEM_COPY_HOST_PTR
 
 
 class MemoryObject(Member, MemQueries):
-    """A `cl_mem`. Its `from_int_ptr` gives a `Buffer`, `Image` or `Pipe`, whichever it is."""
+    """What `Buffer`, `Image` and `Pipe` have in common: each is a `cl_mem`.
+
+    `MemoryObject.from_int_ptr` gives whichever of the three a handle is.
+    """
 
     _CTYPE = "cl_mem"
     _NOUN = "MemObject"
@@ -91,6 +94,10 @@ class MemoryObject(Member, MemQueries):
         return storage
 
     def close(self) -> None:
+        """Give up the reference, without waiting. The memory lasts while anything else uses it.
+
+        Leaving a `with` block, or dropping the object, does the same.
+        """
         self._argument = closed(type(self).__name__)
         super().close()
 
@@ -121,16 +128,25 @@ class MemoryObject(Member, MemQueries):
     def migrate(
         self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
     ) -> None:
-        """Start moving it to the queue's device, or to the host, ahead of its use there.
+        """Start moving the memory to where it will be used. This is a hint, and does not wait.
 
-        With `discard` its contents become undefined, and need not be moved. Does not wait.
+        Parameters
+        ----------
+        queue
+            A queue of the device to move it to.
+        to_host
+            Move it to the host instead.
+        discard
+            Its contents are no longer needed. They become undefined, and need not be moved.
+        wait_for
+            An event, or several, that must end first.
         """
         self._migration(to_host, discard).submit(self._submitter(queue), wait_for)
 
     def enqueue_migrate(
         self, queue: Queue, *, to_host: bool = False, discard: bool = False, wait_for: WaitFor = ()
     ) -> Event:
-        """As `migrate`, with an event."""
+        """Do as `migrate` does, and return the command's event."""
         return self._migration(to_host, discard).enqueue(self._submitter(queue), wait_for)
 
     def _migration(self, to_host: bool, discard: bool) -> Command:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, create
@@ -18,7 +18,7 @@ from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.lifetime.finalizers import on_death
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
 
 
 class PinnedPart(ndarrays.Foreign):
@@ -50,8 +50,25 @@ class Pinned(PinnedPart):
         on_death(self, state.deferred.retire, ffi.gc(self.pointer, unmap), nbytes)
 
 
-def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> HostArray:
-    """An uninitialised array that transfers at the link's full speed, and overlaps with kernels."""
+def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
+    """Return an uninitialised NumPy array in host memory that a device can reach directly.
+
+    It transfers at the link's full speed, and with `enqueue_write` and `enqueue_read` its transfers
+    overlap with kernels. On a CPU it is an ordinary aligned array.
+
+    Parameters
+    ----------
+    context
+        The context whose buffers it will be copied to and from.
+    shape, dtype
+        As in `numpy.empty`.
+
+    Examples
+    --------
+    >>> host = cl.pinned_empty(context, 1000, np.float32)
+    >>> host[:] = 1
+    >>> cl.Buffer(context, 1000, np.float32).enqueue_write(queue, host).wait()
+    """
     check_context(context)
     extents, element = ndarrays.host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize

@@ -21,7 +21,29 @@ if TYPE_CHECKING:
 
 
 class Pipe(MemoryObject, PipeQueries, types=(c.CL_MEM_OBJECT_PIPE,)):
-    """A queue of up to `max_packets` values, which one kernel writes and another reads."""
+    """A first-in, first-out store of packets, which one kernel writes and another reads.
+
+    Pass it for a `pipe` parameter. The host can neither read nor write it.
+
+    Parameters
+    ----------
+    context
+        The context of the kernels.
+    max_packets
+        The most packets that it holds at a time.
+    dtype
+        The type of a packet.
+
+    Raises
+    ------
+    UnsupportedError
+        If a device has no pipes, which are an optional part of OpenCL 2.0 and later.
+
+    Examples
+    --------
+    >>> cl.Pipe(context, 100, np.float32).packet_size
+    4
+    """
 
     def __init__(self, context: Context, max_packets: int, dtype: DTypeLike) -> None:
         check_context(context)

@@ -23,11 +23,13 @@ from cffi_cl._memory.transfer import host_copies
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue, submitter_of
-from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.submission.submitter import Submitter
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from cffi_cl._memory.buffer import Buffer
+    from cffi_cl._program.launch.recording import Recording
 
 _COPY = "clEnqueueCopyBuffer"
 
@@ -44,7 +46,19 @@ class _Run(NamedTuple):
 
 
 class Region:
-    """Part of a buffer, as `buffer[2:5, ::2]` gives. It keeps the buffer's memory alive."""
+    """Part of a buffer, as `buffer[2:5, ::2]` gives it, to read, write, fill or copy.
+
+    Slicing copies nothing, and the region keeps the buffer's memory alive. It can be sliced again.
+    A kernel takes one that is contiguous, and starts where a `sub_buffer` may. In each command,
+    `queue` and `wait_for` are as in `Buffer`'s command of that name.
+
+    Examples
+    --------
+    >>> grid = cl.Buffer.copy_of(context, np.arange(9).reshape(3, 3))
+    >>> grid[:, 0].fill(queue, -1)
+    >>> grid[1:, ::2].read(queue).tolist()
+    [[-1, 5], [-1, 8]]
+    """
 
     _buffer: Buffer
 
@@ -64,11 +78,12 @@ class Region:
     def of(
         cls, state: ContextState, storage: Storage, shape: tuple[int, ...], dtype: DType | None
     ) -> Region:
-        """All of a buffer."""
+        """Make the region of a whole buffer from its internals. Write `buffer[...]` instead."""
         return cls(state, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape that NumPy would give the same slice."""
         return self._shape
 
     def __getitem__(self, index: Any) -> Region:
@@ -120,8 +135,8 @@ class Region:
                 raise ValueError(f"got a slice, and {str(error).rstrip('.')}") from None
         return storage.retyped(self._dtype, self._shape, None)
 
-    def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> HostArray:
-        """Wait, and return its elements: in a new array, or in `out`, of the same shape."""
+    def read(self, queue: Queue, out: object = None, *, wait_for: WaitFor = ()) -> NDArray[Any]:
+        """Wait, and return its elements in a new NumPy array, or in `out`, of the same shape."""
         submitter = submitter_of(queue, self._state, "buffer")
         new = ndarrays.empty(self._shape, self._dtype or ndarrays.BYTE) if out is None else out
         array = self._fitting(ndarrays.destination_for(new, self._dtype or ndarrays.BYTE))
@@ -129,15 +144,17 @@ class Region:
         return array
 
     def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
+        """Start a `read` into `out`, and return its event. Leave `out` alone until it is done."""
         submitter = submitter_of(queue, self._state, "buffer")
         array = self._fitting(ndarrays.destination_for(out, self._dtype or ndarrays.BYTE))
         return host_copies.download(submitter, self._storage, self._steps("Read"), array, wait_for)
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
-        """Copy an array of the same shape and dtype in, and wait."""
+        """Copy in an array of the same shape and dtype, and wait."""
         host_copies.upload_now(*self._upload(queue, host), wait_for)
 
     def enqueue_write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> Event:
+        """Start a `write`, and return its event. Leave the array unchanged until that is done."""
         return host_copies.upload(*self._upload(queue, host), wait_for)
 
     def _upload(
@@ -147,18 +164,27 @@ class Region:
         array = self._fitting(ndarrays.source_for(host, self._dtype or ndarrays.BYTE))
         return submitter, writable(self._storage), self._steps("Write"), array
 
-    def copy_to(self, queue: Queue | Recorder, dest: Any, *, wait_for: WaitFor = ()) -> None:
-        """Copy into a region or buffer of the same shape; they may overlap. Does not wait."""
+    def copy_to(
+        self, queue: Queue | Recording, dest: Region | Buffer, *, wait_for: WaitFor = ()
+    ) -> None:
+        """Copy into a region or buffer of the same shape and dtype, without waiting.
+
+        The two may overlap.
+        """
         self._copy(dest).run(queue, self._state, wait_for)
 
-    def enqueue_copy_to(self, queue: Queue, dest: Any, *, wait_for: WaitFor = ()) -> Event:
+    def enqueue_copy_to(
+        self, queue: Queue, dest: Region | Buffer, *, wait_for: WaitFor = ()
+    ) -> Event:
+        """Do as `copy_to` does, and return the command's event."""
         return self._copy(dest).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
 
-    def fill(self, queue: Queue | Recorder, value: object, *, wait_for: WaitFor = ()) -> None:
-        """Set each element to a value, or each row to a sequence. Does not wait."""
+    def fill(self, queue: Queue | Recording, value: object, *, wait_for: WaitFor = ()) -> None:
+        """Set each element to a value, or each row to a sequence, without waiting."""
         self._fill(value).run(queue, self._state, wait_for)
 
     def enqueue_fill(self, queue: Queue, value: object, *, wait_for: WaitFor = ()) -> Event:
+        """Do as `fill` does, and return the command's event."""
         return self._fill(value).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
 
     def __repr__(self) -> str:

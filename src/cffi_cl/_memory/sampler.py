@@ -15,10 +15,30 @@ from cffi_cl._runtime.properties import PropertyList
 
 
 class Sampler(Member, SamplerQueries):
-    """How a kernel reads an image.
+    """How a kernel reads an image. Pass it for a `sampler_t` parameter.
 
-    `addressing` is `"none"`, `"clamp_to_edge"`, `"clamp"`, `"repeat"` or `"mirrored_repeat"`,
-    and `filter` is `"nearest"` or `"linear"`; members of their enums serve too.
+    Parameters
+    ----------
+    context
+        The context of the kernels.
+    normalized_coords
+        Whether coordinates run from 0 to 1 across the image, instead of counting pixels.
+    addressing
+        What a read outside the image gives: the nearest pixel for `"clamp_to_edge"`, the border
+        colour for `"clamp"`, and anything for `"none"`. `"repeat"` and `"mirrored_repeat"` tile the
+        image, and need `normalized_coords`. An `AddressingMode` serves too.
+    filter
+        `"nearest"` takes one pixel, and `"linear"` interpolates. A `FilterMode` serves too.
+
+    Raises
+    ------
+    UnsupportedError
+        If a device has no images.
+
+    Examples
+    --------
+    >>> cl.Sampler(context, filter="linear").filter_mode
+    FilterMode.LINEAR
     """
 
     _CTYPE = "cl_sampler"

@@ -31,24 +31,30 @@ class BufferStream(io.BufferedIOBase):
         self._position = 0
 
     def readable(self) -> bool:
+        """Return True."""
         return True
 
     def seekable(self) -> bool:
+        """Return True."""
         return True
 
     def writable(self) -> bool:
+        """Return True, unless the buffer wraps a read-only array."""
         host = self._open()[1].host
         return host is None or bool(host.flags.writeable)
 
     def close(self) -> None:
+        """Close the file. The buffer stays open."""
         self._target = None
         super().close()
 
     def tell(self) -> int:
+        """Return the position, in bytes from the start of the buffer."""
         self._open()
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """Move to a byte, counted as `whence` says, and return the new position."""
         origins = {io.SEEK_SET: 0, io.SEEK_CUR: self.tell(), io.SEEK_END: self._size}
         if whence not in origins or origins[whence] + operator.index(offset) < 0:
             raise ValueError(f"cannot seek to {offset} from whence={whence}")
@@ -56,6 +62,7 @@ class BufferStream(io.BufferedIOBase):
         return self._position
 
     def read(self, size: int | None = -1, /) -> bytes:
+        """Wait for the queue, and return up to `size` bytes: by default, all that are left."""
         data = self._look(self._size if size is None or size < 0 else size)
         self._position += len(data)
         return data
@@ -63,10 +70,11 @@ class BufferStream(io.BufferedIOBase):
     read1 = read
 
     def peek(self, size: int = 0, /) -> bytes:
-        """Some of what comes next. `readline` and `pickle` use it."""
+        """Return some of the next bytes without moving. `readline` and `pickle` use this."""
         return self._look(_PEEK_BYTES)
 
     def readinto(self, out: Any, /) -> int:
+        """Wait for the queue, read into a writable bytes-like object, and return the count."""
         view = memoryview(out).cast("B")
         size = min(len(view), max(self._size - self.tell(), 0))
         routes.read(
@@ -76,6 +84,7 @@ class BufferStream(io.BufferedIOBase):
         return size
 
     def write(self, data: Any, /) -> int:
+        """Write bytes, and return their count. Raises `OSError` if they would run past the end."""
         submitter, storage = self._open()
         array = ndarrays.as_array(data)[0]
         if array.nbytes and self._position + array.nbytes > self._size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cffi_cl._driver import quirks
 from cffi_cl._driver.calls import NULL
@@ -20,19 +20,50 @@ from cffi_cl._runtime.event import Event, WaitFor
 from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.submitter import Submitter
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 Shared: TypeAlias = "HostArray | DeviceMemory"
 
 
-def svm_copy(queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()) -> None:
-    """Copy between shared memory and other shared or ordinary contiguous arrays, and wait."""
+def svm_copy(
+    queue: Queue,
+    dest: NDArray[Any] | DeviceMemory,
+    source: NDArray[Any] | DeviceMemory,
+    *,
+    wait_for: WaitFor = (),
+) -> None:
+    """Copy to, from or within shared memory in a queue's order, and wait.
+
+    Parameters
+    ----------
+    queue
+        The copy follows the commands that are already in this queue.
+    dest, source
+        Arrays or `DeviceMemory` of one shape and dtype, which must not overlap. At least one comes
+        from `svm_empty`, `usm_empty` or `usm_device_empty`. `dest` must be contiguous.
+    wait_for
+        An event, or several, that must end first.
+
+    Examples
+    --------
+    >>> shared = cl.svm_empty(context, 3, np.int64)
+    >>> cl.svm_copy(queue, shared, np.arange(3))
+    >>> shared.tolist()
+    [0, 1, 2]
+    """
     submitter = _submitter(queue, dest, source)
     enqueue_svm_copy(queue, dest, source, wait_for=submitter.before_wait(wait_for)).wait()
 
 
 def enqueue_svm_copy(
-    queue: Queue, dest: Shared, source: Shared, *, wait_for: WaitFor = ()
+    queue: Queue,
+    dest: NDArray[Any] | DeviceMemory,
+    source: NDArray[Any] | DeviceMemory,
+    *,
+    wait_for: WaitFor = (),
 ) -> Event:
-    """As `svm_copy`, without waiting."""
+    """Start an `svm_copy`, and return its event. Leave both sides alone until that is done."""
     submitter = _submitter(queue, dest, source)
     dest, source = (
         m if isinstance(m, DeviceMemory) else ndarrays.as_array(m)[0] for m in (dest, source)
@@ -58,8 +89,20 @@ def enqueue_svm_copy(
     return event
 
 
-def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: WaitFor = ()) -> Event:
-    """Set each element of shared memory to a value."""
+def enqueue_svm_fill(
+    queue: Queue, dest: NDArray[Any] | DeviceMemory, value: object, *, wait_for: WaitFor = ()
+) -> Event:
+    """Set each element of shared memory to a value, and return the event without waiting.
+
+    Parameters
+    ----------
+    queue, wait_for
+        As in `svm_copy`.
+    dest
+        A result of `svm_empty`, `usm_empty` or `usm_device_empty`, or a contiguous slice of one.
+    value
+        A value for every element, or a sequence for every row.
+    """
     submitter, storage = _submitter(queue, dest), _writable(dest)
     pattern = shortest_period(pattern_of(value, dest.dtype, dest.shape))
     if storage.kind.alignment % (len(pattern) or 1):
@@ -73,9 +116,25 @@ def enqueue_svm_fill(queue: Queue, dest: Shared, value: object, *, wait_for: Wai
 
 
 def enqueue_svm_migrate(
-    queue: Queue, memory: Shared, *, to_host: bool = False, wait_for: WaitFor = ()
+    queue: Queue,
+    memory: NDArray[Any] | DeviceMemory,
+    *,
+    to_host: bool = False,
+    wait_for: WaitFor = (),
 ) -> Event:
-    """Move shared memory to the queue's device, or to the host, ahead of its use there."""
+    """Start moving shared memory to where it will be used, and return the event. This is a hint.
+
+    Parameters
+    ----------
+    queue
+        A queue of the device to move it to.
+    memory
+        A result of `svm_empty`, `usm_empty` or `usm_device_empty`, or a contiguous slice of one.
+    to_host
+        Move it to the host instead.
+    wait_for
+        An event, or several, that must end first.
+    """
     submitter, storage = _submitter(queue, memory), _storage(memory)
     flags = CL_MIGRATE_MEM_OBJECT_HOST * to_host
     step: Step = ("clEnqueueSVMMigrateMem", (1, [storage.handle], [storage.nbytes], flags))

@@ -30,19 +30,31 @@ from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.wrapper import while_open
 from cffi_cl.errors import UnsupportedError
 
-Size: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
+if TYPE_CHECKING:
+    from cffi_cl._program.launch.recording import Recording
+
+Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 
 class Kernel(Member, KernelQueries):
-    """A program's kernel, from `program["name"]`. Any number of threads may launch it at once.
+    """A kernel of a program, from `program["name"]`. Call it to launch it.
 
-    `kernel(queue, *args, global_size, local_size=None, global_offset=None, wait_for=())` checks
-    and converts the arguments, enqueues the launch and returns None, without waiting.
-    `global_size[i]` is the range of `get_global_id(i)`. Arguments may also go by their
-    parameters' names; one that is called like a keyword above takes a trailing underscore.
+    `kernel(queue, *args, global_size, local_size=None, global_offset=None, wait_for=())` checks and
+    converts the arguments, enqueues the launch and returns None, without waiting. A `Recording` may
+    take the place of the queue. `help(cl.Kernel.enqueue)` explains the parameters and errors.
 
-    Launches use `cl_kernel` objects of their own, so they neither see nor change what other code
-    sets on `handle`.
+    Any number of threads may launch a kernel at once. Launches use `cl_kernel` objects of their
+    own, so they neither see nor change what other code sets on `handle`.
+
+    Examples
+    --------
+    >>> source = "kernel void add(global int *x, int by) { x[get_global_id(0)] += by; }"
+    >>> add = cl.Program(context, source)["add"]
+    >>> x = cl.Buffer.copy_of(context, [1, 2, 3], np.int32)
+    >>> add(queue, x, 10, global_size=3)
+    >>> add(queue, x, by=100, global_size=3)
+    >>> x.read(queue)
+    array([111, 112, 113], dtype=int32)
     """
 
     _CTYPE = "cl_kernel"
@@ -55,7 +67,7 @@ class Kernel(Member, KernelQueries):
 
         def __call__(
             self,
-            queue: Queue | Recorder,
+            queue: Queue | Recording,
             /,
             *args: object,
             global_size: Size,
@@ -90,7 +102,7 @@ class Kernel(Member, KernelQueries):
     def _start(self, program: CData, built: Built, name: str) -> None:
         self._built = built
         self._launcher = Launcher(self._state, program, built, name)
-        self.__doc__ = f"kernel void {self.signature}\n\n{Kernel.__doc__}"
+        self.__doc__ = f"kernel void {self.signature}\n\n{_HELP}"
 
     @functools.cached_property
     def _call(self) -> Any:
@@ -110,6 +122,7 @@ class Kernel(Member, KernelQueries):
 
     @property
     def name(self) -> str:
+        """The kernel's name."""
         return self.signature.name
 
     @property
@@ -128,7 +141,54 @@ class Kernel(Member, KernelQueries):
         wait_for: WaitFor = (),
         **named: object,
     ) -> Event:
-        """As calling the kernel, but returns the launch's event."""
+        """Launch the kernel and return the launch's event, without waiting.
+
+        Calling the kernel itself takes the same arguments, and is cheaper because it makes no
+        event.
+
+        Parameters
+        ----------
+        queue
+            A queue of the kernel's context.
+        *args
+            The kernel's arguments. A value is a Python or NumPy number, a sequence for a vector, or
+            a tuple or dict for a struct. A pointer takes a `Buffer`, a contiguous slice of one, an
+            array of `cffi_cl.array`, shared memory or `cl.NULL`. A `local` pointer takes
+            `LocalMemory`.
+        global_size
+            The number of work-items, as one to three ints. `global_size[i]` is the range of
+            `get_global_id(i)`. A launch of no work-items does nothing.
+        local_size
+            The size of a work-group. Before OpenCL C 2.0 it must divide the global size: see
+            `round_up`. By default it is the kernel's `reqd_work_group_size`, or the driver's
+            choice.
+        global_offset
+            The first global id in each dimension. By default, 0.
+        wait_for
+            An event, or several, that must end first.
+        **named
+            Arguments by their parameters' names. One that is called like a keyword above, or
+            `indirect`, takes a trailing underscore.
+
+        Raises
+        ------
+        TypeError
+            If an argument is missing or does not suit its parameter, as a buffer of another dtype
+            or a plain NumPy array does not.
+        OverflowError
+            If a number does not fit its parameter's type.
+        ValueError
+            If the sizes do not suit the kernel, or an object belongs to another context.
+
+        Examples
+        --------
+        >>> source = "kernel void add(global int *x, int by) { x[get_global_id(0)] += by; }"
+        >>> add = cl.Program(context, source)["add"]
+        >>> x = cl.Buffer.copy_of(context, [1, 2, 3], np.int32)
+        >>> event = add.enqueue(queue, x, 10, global_size=3)
+        >>> x.read(queue, wait_for=event)
+        array([11, 12, 13], dtype=int32)
+        """
         function = vars(self)["enqueue"] = self._function(with_event=True)
         sizes = {
             "global_size": global_size,
@@ -148,9 +208,29 @@ class Kernel(Member, KernelQueries):
         indirect: Iterable[Any] = (),
         **named: object,
     ) -> BoundLaunch:
-        """Check and fix the arguments once, for the cheapest launch: `launch(queue)`.
+        """Check and fix the arguments once, for a launch that is repeated. Nothing runs yet.
 
-        `indirect` lists the shared arrays that the kernel reaches through pointers in its data.
+        Parameters
+        ----------
+        *args, global_size, local_size, global_offset, **named
+            As in `enqueue`, with the same errors.
+        indirect
+            The shared arrays that the kernel reaches through pointers stored in its data.
+
+        Returns
+        -------
+        BoundLaunch
+            `launch(queue)` runs it, and is the cheapest way to launch a kernel.
+
+        Examples
+        --------
+        >>> source = "kernel void add(global int *x, int by) { x[get_global_id(0)] += by; }"
+        >>> x = cl.Buffer.copy_of(context, [1, 2, 3], np.int32)
+        >>> launch = cl.Program(context, source)["add"].bind(x, 10, global_size=3)
+        >>> for _ in range(5):
+        ...     launch(queue)
+        >>> x.read(queue)
+        array([51, 52, 53], dtype=int32)
         """
         reached = []
         for memory in indirect:
@@ -169,7 +249,7 @@ class Kernel(Member, KernelQueries):
         return BoundLaunch(binding)
 
     def work_group_info(self, device: Device | None = None) -> WorkGroupInfo:
-        """Its limits on a device: `.size`, `.local_mem_size` and the other work-group queries."""
+        """Return its largest work-group and its use of memory on a device, by default the first."""
         return WorkGroupInfo(self._api, self._handle, self._context._device(device)._handle)
 
     def sub_group_info(
@@ -179,14 +259,32 @@ class Kernel(Member, KernelQueries):
         local_size: Size = (),
         sub_group_count: int | None = None,
     ) -> SubGroupInfo:
-        """The sub-group queries. Some need a `local_size`, and one a `sub_group_count`."""
+        """Return the kernel's sub-group queries, as properties of one object.
+
+        Parameters
+        ----------
+        device
+            A device of the context. By default, the first.
+        local_size
+            The work-group that the queries ending in `_for_ndrange` are about.
+        sub_group_count
+            The number of sub-groups that `local_size_for_sub_group_count` is about.
+
+        Raises
+        ------
+        UnsupportedError
+            If the device has no sub-groups.
+        """
         sizes = [
             *map(operator.index, local_size if isinstance(local_size, Sequence) else [local_size])
         ]
         return SubGroupInfo(self._handle, self._context._device(device), sizes, sub_group_count)
 
     def argument_info(self, index: int) -> ArgumentInfo:
-        """The driver's own description of a parameter. `signature` works from binaries too."""
+        """Return the driver's own description of the parameter at this position.
+
+        The driver may not know it for a program from a binary or the cache. `signature` does.
+        """
         return ArgumentInfo(self._api, self._handle, range(len(self.signature.parameters))[index])
 
     def suggested_local_size(
@@ -198,7 +296,18 @@ class Kernel(Member, KernelQueries):
         global_offset: Size | None = None,
         **named: object,
     ) -> tuple[int, ...]:
-        """The local size that the driver would choose for a launch."""
+        """Return the local size that the driver would choose for a launch. Nothing runs.
+
+        Parameters
+        ----------
+        queue, *args, global_size, global_offset, **named
+            As in `enqueue`.
+
+        Raises
+        ------
+        UnsupportedError
+            Without OpenCL 3.1 or `cl_khr_suggested_local_work_size`.
+        """
         launcher = self._launcher
         submitter = submitter_of(queue, self._state, "kernel")
         instance = launcher.new_instance(submitter.device)
@@ -228,6 +337,9 @@ class Kernel(Member, KernelQueries):
 
     def _describe(self) -> str:
         return str(self.signature)
+
+
+_HELP = inspect.cleandoc(Kernel.__doc__ or "")
 
 
 def _launch(

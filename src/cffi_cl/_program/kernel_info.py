@@ -33,11 +33,17 @@ class _Pair(Informative):
 
 
 class BuildInfo(_Pair, ProgramBuildQueries):
-    """A program on one device."""
+    """The build of a program for one device, from `program.build_info()`.
+
+    Its properties include `status`, `options`, `log` and `binary_type`.
+    """
 
 
 class WorkGroupInfo(_Pair, KernelWorkGroupQueries):
-    """A kernel on one device. It prints its figures, of which those for memory are in bytes."""
+    """A kernel's limits and use of memory on one device, from `kernel.work_group_info()`.
+
+    It prints its main figures. Those for memory are in bytes, and the others in work-items.
+    """
 
     def __repr__(self) -> str:
         names = ["size", "preferred_work_group_size_multiple", "local_mem_size", "private_mem_size"]
@@ -47,11 +53,11 @@ class WorkGroupInfo(_Pair, KernelWorkGroupQueries):
 
 
 class ArgumentInfo(_Pair, KernelArgQueries):
-    """A kernel's parameter, as the driver describes it."""
+    """A kernel's parameter as the driver describes it, from `kernel.argument_info(index)`."""
 
 
 class SubGroupInfo(_Pair, KernelSubGroupQueries):
-    """A kernel's sub-groups on one device, for a local size or a number of sub-groups."""
+    """A kernel's sub-groups on one device, from `kernel.sub_group_info()`."""
 
     def __init__(
         self, kernel: CData, device: Device, local_size: Sequence[int], sub_group_count: int | None

@@ -24,10 +24,7 @@ from cffi_cl._program.build import binaries as binary_format
 from cffi_cl._program.build import cache, compiler, diagnostics
 from cffi_cl._program.build.source import (
     UNNAMED,
-    Defines,
     Folders,
-    Options,
-    Path,
     Source,
     absolute,
     read_text,
@@ -48,10 +45,42 @@ _FEW_LINES = 500
 
 
 class Program(Member, ProgramQueries):
-    """Kernels built from OpenCL C for each device of a context. Raises `BuildError`.
+    """Kernels, built from OpenCL C for each device of a context.
 
-    `defines` maps macros to C text or numbers. `program["name"]` is a `Kernel`, the same one each
-    time, and iteration gives the names. What the compiler warns of comes as a `CompilerWarning`.
+    The constructor waits for the build, or loads the result of an earlier one from the cache on
+    disk. `program["name"]` is a `Kernel`, the same one each time, and `list(program)` gives the
+    kernels' names. What the compiler warns of comes as a `CompilerWarning`.
+
+    Parameters
+    ----------
+    context
+        The context whose queues and buffers the kernels will use.
+    source
+        The text in OpenCL C. For a path, use `from_file`.
+    options
+        The compiler's options, such as `-cl-std=CL2.0`: a list, or one string that is split as a
+        shell would split it.
+    defines
+        Macros by name. A value is C text, a number, or None, which means 1.
+    include_dirs
+        One or more folders in which to look for headers, before the current directory.
+
+    Raises
+    ------
+    BuildError
+        If the source does not compile. The message shows the line, and `log` has all that the
+        compiler said.
+
+    Examples
+    --------
+    >>> source = "kernel void scale(global int *x) { x[get_global_id(0)] *= GAIN; }"
+    >>> program = cl.Program(context, source, defines={"GAIN": 10})
+    >>> list(program)
+    ['scale']
+    >>> x = cl.Buffer.copy_of(context, [1, 2, 3], np.int32)
+    >>> program["scale"](queue, x, global_size=3)
+    >>> x.read(queue)
+    array([10, 20, 30], dtype=int32)
     """
 
     _CTYPE = "cl_program"
@@ -65,8 +94,8 @@ class Program(Member, ProgramQueries):
         context: Context,
         source: str,
         *,
-        options: Options = (),
-        defines: Defines = None,
+        options: str | Iterable[str] | None = (),
+        defines: Mapping[str, object] | None = None,
         include_dirs: Folders = (),
     ) -> None:
         self._build(context, Source(source, UNNAMED, options, defines, include_dirs))
@@ -76,13 +105,29 @@ class Program(Member, ProgramQueries):
     def from_file(
         cls,
         context: Context,
-        path: Path,
+        path: str | os.PathLike[str],
         *,
-        options: Options = (),
-        defines: Defines = None,
+        options: str | Iterable[str] | None = (),
+        defines: Mapping[str, object] | None = None,
         include_dirs: Folders = (),
     ) -> Self:
-        """Build a UTF-8 file. Its includes are looked for beside it first."""
+        """Build a file of OpenCL C. Errors and warnings name the file and the line.
+
+        Parameters
+        ----------
+        path
+            A file in UTF-8. Its headers are looked for beside it first.
+        context, options, defines, include_dirs
+            As in `Program`.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> path = Path("twice.cl")
+        >>> _ = path.write_text("kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }")
+        >>> list(cl.Program.from_file(context, path))
+        ['twice']
+        """
         source = Source(read_text(path), os.fspath(path), options, defines, include_dirs)
         source.include_dirs.insert(0, os.path.dirname(absolute(path)))
         return cls._from_source(context, source)._warn()
@@ -100,12 +145,26 @@ class Program(Member, ProgramQueries):
         data: object,
         *,
         spec_constants: Mapping[Any, object] | None = None,
-        options: Options = (),
+        options: str | Iterable[str] | None = (),
     ) -> Self:
-        """Build a SPIR-V module's bytes. `spec_constants` maps ids or names to Python values.
+        """Build a SPIR-V module. Its kernels are launched like any other.
 
-        Raises `spirv.ParseError` if it is malformed, and `UnsupportedError` if a device lacks
-        its version or one of its capabilities.
+        Parameters
+        ----------
+        context, options
+            As in `Program`.
+        data
+            The module's bytes.
+        spec_constants
+            Values for its specialisation constants, by id or by name. They are checked as a
+            kernel's arguments are.
+
+        Raises
+        ------
+        spirv.ParseError
+            If the module is malformed.
+        UnsupportedError
+            If a device lacks SPIR-V, the module's version or one of its capabilities.
         """
         from cffi_cl._program.build import spirv  # SPIR-V's tables load only when used.
 
@@ -117,7 +176,27 @@ class Program(Member, ProgramQueries):
 
     @classmethod
     def from_binaries(cls, context: Context, binaries: bytes) -> Self:
-        """Load what `binaries` gave. Raises `InvalidBinary` if damaged or for other devices."""
+        """Load a saved program, without its source.
+
+        Parameters
+        ----------
+        context
+            A context whose devices have the names and platform that the program was built for.
+        binaries
+            The bytes that `program.binaries` gave.
+
+        Raises
+        ------
+        errors.InvalidBinary
+            If the bytes are damaged, or are for other devices.
+
+        Examples
+        --------
+        >>> source = "kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }"
+        >>> saved = cl.Program(context, source).binaries
+        >>> list(cl.Program.from_binaries(context, saved))
+        ['twice']
+        """
         check_context(context)
         if not isinstance(binaries, bytes | bytearray | memoryview):
             raise TypeError(
@@ -130,11 +209,23 @@ class Program(Member, ProgramQueries):
 
     @classmethod
     def from_unchecked_binaries(
-        cls, context: Context, binaries: Sequence[bytes], *, options: Options = ()
+        cls,
+        context: Context,
+        binaries: Sequence[bytes],
+        *,
+        options: str | Iterable[str] | None = (),
     ) -> Self:
-        """Load a driver's own binaries, one per device. A damaged one can end the process.
+        """Load a driver's own binaries. A damaged one can end the process.
 
-        Where the driver gives no signatures for them, values must be NumPy scalars.
+        Where the driver gives no signatures for them, a kernel's values must be NumPy scalars, and
+        its buffers are not checked. `from_binaries` has neither drawback.
+
+        Parameters
+        ----------
+        context, options
+            As in `Program`.
+        binaries
+            One for each device of the context, as `unchecked_binaries` gives them.
         """
         check_context(context)
         wholes = context._whole_devices()
@@ -153,7 +244,15 @@ class Program(Member, ProgramQueries):
 
     @classmethod
     def from_built_in(cls, context: Context, names: str | Iterable[str]) -> Self:
-        """Kernels that the devices come with, as `device.built_in_kernels` lists them."""
+        """Make a program of kernels that come with the devices.
+
+        Parameters
+        ----------
+        context
+            Each of its devices must have each kernel, or this raises `UnsupportedError`.
+        names
+            Names from `device.built_in_kernels`: a list, or one string with semicolons between.
+        """
         check_context(context)
         wanted = names.split(";") if isinstance(names, str) else list(names)
         for device in context.devices:
@@ -176,11 +275,24 @@ class Program(Member, ProgramQueries):
         source: str,
         *,
         headers: Mapping[str, str] | None = None,
-        options: Options = (),
-        defines: Defines = None,
+        options: str | Iterable[str] | None = (),
+        defines: Mapping[str, object] | None = None,
         include_dirs: Folders = (),
     ) -> Self:
-        """Compile without linking, for `Program.link`. `headers` maps #include names to text."""
+        """Compile a source without linking it. The result has no kernels until `link` takes it.
+
+        Parameters
+        ----------
+        context, source, options, defines, include_dirs
+            As in `Program`.
+        headers
+            The text of headers that are not files, by the name that `#include` uses.
+
+        Raises
+        ------
+        BuildError
+            If the source does not compile.
+        """
         check_context(context)
         return cls._compiled(
             context, Source(source, UNNAMED, options, defines, include_dirs, headers)
@@ -200,10 +312,34 @@ class Program(Member, ProgramQueries):
         context: Context,
         programs: Iterable[Program],
         *,
-        options: Options = (),
+        options: str | Iterable[str] | None = (),
         library: bool = False,
     ) -> Self:
-        """Link compiled programs and libraries into kernels, or into a `library` to link later."""
+        """Link compiled programs and libraries into one program.
+
+        Parameters
+        ----------
+        context
+            The context that the parts were compiled for.
+        programs
+            Results of `compile`, or of `link` with `library=True`.
+        options
+            The linker's options, as a list or one string.
+        library
+            Make a library to link again later, instead of kernels to launch.
+
+        Raises
+        ------
+        BuildError
+            If linking fails, as it does for a function that is defined twice or not at all.
+
+        Examples
+        --------
+        >>> helper = cl.Program.compile(context, "int one(void) { return 1; }")
+        >>> source = "int one(void); kernel void put(global int *x) { *x = one(); }"
+        >>> list(cl.Program.link(context, [helper, cl.Program.compile(context, source)]))
+        ['put']
+        """
         check_context(context)
         inputs = list(programs)
         for program in inputs:
@@ -308,6 +444,7 @@ class Program(Member, ProgramQueries):
         return cls._around(context, handle, Built.of(context, handle))
 
     def __getitem__(self, name: str) -> Kernel:
+        """Return the kernel of this name. A `KeyError` lists the kernels that there are."""
         kernel = self._kernels.get(name)
         if kernel is None or kernel.closed:
             if not (symbol := self._symbol(name)):
@@ -322,6 +459,7 @@ class Program(Member, ProgramQueries):
         return kernel
 
     def __iter__(self) -> Iterator[str]:
+        """Iterate over the names of the kernels."""
         prefix = renaming_prefix(self._state)
         return (symbol.removeprefix(prefix) for symbol in self._built.signatures)
 
@@ -379,10 +517,11 @@ class Program(Member, ProgramQueries):
         return super()._answer(query)
 
     def build_info(self, device: Device | None = None) -> BuildInfo:
-        """The driver's `.status`, `.options`, `.log` and `.binary_type` for a device."""
+        """Return the driver's own account of the build for a device, by default the first."""
         return BuildInfo(self._api, self._handle, self._context._device(device)._handle)
 
     def new_ref(self) -> Self:
+        """Return another wrapper of the same program, which stays open when this one is closed."""
         context = self._context
         return self._around(context, self._state.handles.retain(self._NOUN, self._raw), self._built)
 

@@ -8,7 +8,10 @@ from cffi_cl._memory.host.dtypes import SCALARS, stored_lanes
 
 
 class CType(NamedTuple):
-    """The type of a value, or of what a pointer points to."""
+    """The type of a kernel's value, or of what its pointer points to.
+
+    `lanes` is a vector's length, and `alignment` is in bytes.
+    """
 
     scalar: str = ""
     """The scalar's name if it is one, or a vector of them; empty for a struct."""
@@ -23,11 +26,14 @@ class CType(NamedTuple):
 
     @classmethod
     def built_in(cls, scalar: str, lanes: int = 1) -> CType:
+        """Describe a scalar of OpenCL C, such as `"float"`, or a vector of that many lanes."""
         size = SCALARS[scalar].itemsize * stored_lanes(lanes)
         return cls(scalar, lanes, size, size)
 
 
 class Parameter(NamedTuple):
+    """One parameter in a kernel's `Signature`."""
+
     name: str
     declaration: str
     """As in C: `global const float *x`."""
@@ -42,6 +48,8 @@ class Parameter(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """A kernel's name and parameters, from `kernel.signature`. `str()` gives the C text."""
+
     name: str
     parameters: tuple[Parameter, ...]
 
@@ -50,11 +58,12 @@ class Signature(NamedTuple):
 
     @classmethod
     def unknown(cls, name: str, count: int) -> Signature:
+        """Make the signature of a kernel of which only the number of parameters is known."""
         return cls(name, (Parameter("", "?", "unknown"),) * count)
 
     @classmethod
     def from_lists(cls, data: list[Any]) -> Signature:
-        """The reverse of what JSON makes of a signature."""
+        """Make a signature from the nested lists that JSON turns one into."""
         parameters = []
         for name, declaration, form, (scalar, lanes, size, align, fields, *more), *rest in data[1]:
             described = CType(scalar, lanes, size, align, tuple(map(tuple, fields)), *more)

@@ -25,11 +25,36 @@ from cffi_cl.errors import DeviceNotFound
 
 
 class Context(Counted, ContextQueries):
-    """The devices, of one platform, that share buffers and programs.
+    """One or more devices of one platform, which share buffers and programs.
 
-    `devices` is a device, several, a platform (all of its devices) or a query for
-    `select_device`; by default the best device. `on_error` gets each message that the driver
-    reports about the context, on a thread of the library's.
+    A program for one device need not make one: `cl.Queue()` does, and has it as `queue.context`.
+
+    Parameters
+    ----------
+    devices
+        A device, several devices, a platform for all of its devices, or a query for `select_device`
+        such as `"gpu"`. By default, the best device.
+    properties
+        A `ContextProperties`, or a dict of `CL_*` constants and their values. If it names a
+        platform and `devices` is not given, the context has all of that platform's devices.
+    on_error
+        A function that is given the text of each message that the driver reports about the context.
+        It runs on a thread of the library's.
+
+    Raises
+    ------
+    errors.DeviceNotFound
+        If no device matches.
+    ValueError
+        If the devices belong to different platforms.
+
+    Examples
+    --------
+    >>> device = cl.select_device()
+    >>> context = cl.Context(device)
+    >>> queue = cl.Queue(context)
+    >>> context.devices == (device,)
+    True
     """
 
     _CTYPE = "cl_context"
@@ -59,7 +84,22 @@ class Context(Counted, ContextQueries):
         properties: Properties = None,
         on_error: Callable[[str], object] | None = None,
     ) -> Self:
-        """A context over the devices of a type, on the first platform that has any."""
+        """Make a context of all the devices of one type.
+
+        Parameters
+        ----------
+        device_type
+            `"gpu"`, `"cpu"`, `"accelerator"` or `DeviceType` bits.
+        platform
+            The platform to take them from. By default, the first that has any.
+        properties, on_error
+            As in `Context`.
+
+        Raises
+        ------
+        errors.DeviceNotFound
+            If there is no such device.
+        """
         bits = device_type_bits(device_type)
         for candidate in [platform] if platform else platforms():
             if candidate.devices(bits):
@@ -108,6 +148,7 @@ class Context(Counted, ContextQueries):
 
     @property
     def platform(self) -> Platform:
+        """The platform of its devices."""
         return self.devices[0].platform
 
     @property
@@ -118,7 +159,7 @@ class Context(Counted, ContextQueries):
 
     @cached_property
     def shares_host_memory(self) -> bool:
-        """Whether every one of its devices does."""
+        """Whether all its devices work in the host's arrays, which makes `wrap` and `map` free."""
         return all(device.shares_host_memory for device in self.devices)
 
     @cached_property

@@ -26,7 +26,19 @@ Identity = tuple[str, str, int]
 
 
 class Device(Counted, DeviceQueries):
-    """A CPU, GPU or accelerator. Only sub-devices count references and can be closed."""
+    """A CPU, GPU or accelerator, from `cl.select_device()`, `cl.devices()` or `queue.device`.
+
+    Each of the driver's queries is a property, such as `name`, `max_compute_units`,
+    `global_mem_size` and `extensions`. One that the driver is too old for, or whose extension it
+    lacks, raises `UnsupportedError`. Only sub-devices count references and can be closed.
+
+    Examples
+    --------
+    >>> device = cl.select_device()
+    >>> has_double = "cl_khr_fp64" in device.extensions
+    >>> device.opencl_version >= (1, 2)
+    True
+    """
 
     _CTYPE = "cl_device_id"
     _NOUN = "Device"
@@ -49,9 +61,11 @@ class Device(Counted, DeviceQueries):
         return self
 
     def new_ref(self) -> Self:
+        """Return another wrapper of a sub-device. A whole device returns itself."""
         return super().new_ref() if self._is_sub_device or self.closed else self
 
     def close(self) -> None:
+        """Give up the reference to a sub-device. For a whole device this does nothing."""
         if self._is_sub_device:
             super().close()
 
@@ -96,10 +110,29 @@ class Device(Counted, DeviceQueries):
         counts: Sequence[int] | None = None,
         affinity: int | None = None,
     ) -> list[Device]:
-        """Split into sub-devices, in one of three ways.
+        """Split the device into sub-devices, in exactly one of three ways.
 
-        `equally` gives each that many compute units, `counts` gives each its own number, and
-        `affinity` splits along a `DeviceAffinityDomain`.
+        Parameters
+        ----------
+        equally
+            Make as many sub-devices as fit, each with this many compute units.
+        counts
+            Make one sub-device for each number, with that many compute units.
+        affinity
+            A `DeviceAffinityDomain`. Make one sub-device for each such cache or NUMA node.
+
+        Raises
+        ------
+        UnsupportedError
+            If the device cannot be split that way. Most GPUs cannot be split at all.
+        ValueError
+            If it has too few compute units.
+
+        Examples
+        --------
+        >>> parts = queue.device.partition(equally=1)
+        >>> parts[0].max_compute_units
+        1
         """
         ways = {
             c.CL_DEVICE_PARTITION_EQUALLY: equally,
@@ -121,14 +154,17 @@ class Device(Counted, DeviceQueries):
         return [self._own(self._api, handle) for handle in handles]
 
     def timers(self) -> tuple[int, int]:
-        """The device's and the host's clock at one instant, in nanoseconds."""
+        """Return the device's and the host's clock at one instant, in nanoseconds.
+
+        Raises `UnsupportedError` if the platform has no such clocks, which came with OpenCL 2.1.
+        """
         self._require_timers()
         device, host = calls.new("cl_ulong *"), calls.new("cl_ulong *")
         calls.call(self._api, "clGetDeviceAndHostTimer", self._handle, device, host)
         return device[0], host[0]
 
     def host_timer(self) -> int:
-        """The host's clock as this device sees it, in nanoseconds."""
+        """Return the host's clock of `timers` alone, in nanoseconds."""
         self._require_timers()
         host = calls.new("cl_ulong *")
         calls.call(self._api, "clGetHostTimer", self._handle, host)

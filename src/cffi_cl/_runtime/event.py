@@ -27,8 +27,6 @@ from cffi_cl._runtime.submission.user_events import FAILED_UPSTREAM, UserEventSt
 from cffi_cl._runtime.wrapper import Counted, while_open
 from cffi_cl.errors import ClosedError, error_for
 
-WaitFor: TypeAlias = "Iterable[Event] | Event | None"
-
 _EVENT = ffi.typeof("cl_event")
 _BEGINNINGS = range(c.CL_PROFILING_COMMAND_QUEUED, c.CL_PROFILING_COMMAND_START + 1)
 _LENT: weakref.WeakValueDictionary[CData, _Key] = weakref.WeakValueDictionary()
@@ -36,7 +34,19 @@ _LENT: weakref.WeakValueDictionary[CData, _Key] = weakref.WeakValueDictionary()
 
 
 class Event(Counted, EventQueries, ProfilingQueries):
-    """The progress of one command. Dropping it neither waits for the command nor cancels it."""
+    """The progress of one command, as each `enqueue*` method returns it.
+
+    Call `wait()`, `await` it in a coroutine, or give it to another command's `wait_for`. Dropping
+    it neither waits for the command nor cancels it.
+
+    Examples
+    --------
+    >>> x = cl.Buffer(context, 1000, np.float32)
+    >>> event = x.enqueue_fill(queue, 0)
+    >>> event.wait()
+    >>> event.done
+    True
+    """
 
     _CTYPE = "cl_event"
     _NOUN = "Event"
@@ -91,15 +101,27 @@ class Event(Counted, EventQueries, ProfilingQueries):
         return self._stand_in or self._handle
 
     def new_ref(self) -> Self:
+        """Return another wrapper of the same event, which stays open when this one is closed."""
         other = self._retained(self._state, self._handle)
         # In place: free-threaded Python keeps a replaced dict, with its handle, until it collects.
         vars(other).update(vars(self) | vars(other))
         return other
 
     def wait(self, timeout: float | None = None) -> None:
-        """Wait until the command ends; raises its `Error` if it failed.
+        """Wait until the command has ended. Ctrl-C ends the wait, and leaves the command running.
 
-        Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the command running.
+        Parameters
+        ----------
+        timeout
+            The longest wait, in seconds. By default there is no limit.
+
+        Raises
+        ------
+        TimeoutError
+            If the time runs out. The command goes on, and you may wait again.
+        Error
+            If the command failed, or one that it came behind. What a native kernel raised is raised
+            as it is.
         """
         if not self._is_complete:
             handle, queue_state, dependency = self._handle, self._queue_state, self._dependency
@@ -170,7 +192,7 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     @property
     def done(self) -> bool:
-        """Whether the command has ended, well or not. Never waits."""
+        """Whether the command has ended, well or not. It never waits, but flushes the queue."""
         if self._is_complete:
             return True
         handle = self._handle
@@ -183,14 +205,36 @@ class Event(Counted, EventQueries, ProfilingQueries):
 
     @property
     def duration(self) -> float:
-        """The command's time on the device, in seconds. Waits; needs `Queue(profiling=True)`."""
+        """The command's time on the device, in seconds. Reading it waits for the command.
+
+        The queue must have been made with `profiling=True`, or this raises
+        `errors.ProfilingInfoNotAvailable`. `queue.profile()` works on any queue.
+
+        Examples
+        --------
+        >>> timed = cl.Queue(context, profiling=True)
+        >>> cl.Buffer(context, 1000, np.float32).enqueue_fill(timed, 0).duration >= 0
+        True
+        """
         self.wait()
         return (self.command_end - self.command_start) * 1e-9
 
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
-        """Call `callback(event)` on a thread of the library's once the command ends.
+        """Have a function called once the command has ended, well or not. This does not wait.
 
-        It may block, and what it raises goes to `threading.excepthook`. A normal exit waits for it.
+        Parameters
+        ----------
+        callback
+            It is given the event, on a thread of the library's. It may block, and what it raises
+            goes to `threading.excepthook`. A normal exit waits for it.
+
+        Examples
+        --------
+        >>> import threading
+        >>> ended = threading.Event()
+        >>> queue.enqueue_marker().add_done_callback(lambda event: ended.set())
+        >>> ended.wait(timeout=30)
+        True
         """
         if not callable(callback):
             raise TypeError(f"a callback must be callable, and {callback!r} is not")
@@ -264,6 +308,9 @@ class Event(Counted, EventQueries, ProfilingQueries):
         return f"{self.command_type}: {self.command_execution_status}"
 
 
+WaitFor: TypeAlias = Iterable[Event] | Event | None
+
+
 class _Key:
     """Held by the wrappers of a user event: when it dies, nobody can set the event any more."""
 
@@ -274,9 +321,23 @@ class _Key:
 
 
 class UserEvent(Event):
-    """An event that the host sets, to hold commands back through `wait_for`.
+    """An event that the host sets, to hold commands back through their `wait_for`.
 
-    Dropping or closing it unset fails it, and the next wait on each queue that it held says so.
+    End it with `complete()` or `fail()`. Dropping or closing it unset fails it, and the next wait
+    on each queue that it held says so.
+
+    Parameters
+    ----------
+    context
+        The context of the commands that will wait for it.
+
+    Examples
+    --------
+    >>> x, gate = cl.Buffer(context, 3, np.int32), cl.UserEvent(context)
+    >>> x.fill(queue, 7, wait_for=gate)
+    >>> gate.complete()
+    >>> x.read(queue)
+    array([7, 7, 7], dtype=int32)
     """
 
     _key: _Key = while_open()
@@ -315,13 +376,19 @@ class UserEvent(Event):
         return other
 
     def complete(self) -> None:
-        """Let the commands that wait for this event go."""
+        """Let the commands that wait for this event run. An event is set only once."""
         self._key.user_event.set(c.CL_COMPLETE)
 
     def fail(self, status: int = FAILED_UPSTREAM) -> None:
-        """End the event with a negative status. Whatever waits behind it then raises.
+        """End the event with an error. Whatever waits behind it then raises that error.
 
-        Waits for the commands ahead of those, which drivers would otherwise lose track of.
+        Whether the commands behind it still run is the driver's choice. This waits for the commands
+        ahead of those, which drivers would otherwise lose track of.
+
+        Parameters
+        ----------
+        status
+            A negative OpenCL status, which decides the class of the error.
         """
         if not -(2**31) <= status < 0:
             raise ValueError(f"a failure's status is a negative 32-bit int, not {status}")

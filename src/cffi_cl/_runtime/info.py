@@ -41,7 +41,28 @@ class Informative(Queryable):
         raise NotImplementedError
 
     def info(self, query: int) -> Any:
-        """Ask the driver a `CL_*` query. One that the headers do not know gives bytes."""
+        """Ask the driver a query by its number. Each known query is also a property.
+
+        Parameters
+        ----------
+        query
+            A `CL_*` constant of `cffi_cl.raw`, or any number that the driver knows.
+
+        Returns
+        -------
+        object
+            What the query's property gives, or bytes for a query that the headers do not know.
+
+        Raises
+        ------
+        UnsupportedError
+            If the driver lacks the version or extension that a known query needs.
+
+        Examples
+        --------
+        >>> queue.device.info(cl.raw.CL_DEVICE_NAME) == queue.device.name
+        True
+        """
         kind: type = type(self)
         queries = _queries_of(kind)
         if query in queries:

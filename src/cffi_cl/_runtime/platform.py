@@ -44,7 +44,16 @@ def root(kind: type[Wrapper], api: Implementation, raw: CData) -> Any:
 
 
 class Platform(Wrapper, PlatformQueries):
-    """One driver. `cl.platforms()` lists them."""
+    """One OpenCL driver, from `cl.platforms()` or `device.platform`.
+
+    Each of the driver's queries is a property, such as `name`, `version` and `extensions`.
+
+    Examples
+    --------
+    >>> platform = queue.device.platform
+    >>> queue.device in platform.devices()
+    True
+    """
 
     _CTYPE = "cl_platform_id"
 
@@ -63,7 +72,13 @@ class Platform(Wrapper, PlatformQueries):
         return calls.version_of(self.version)
 
     def devices(self, device_type: int | str = c.CL_DEVICE_TYPE_ALL) -> list[Device]:
-        """Its devices of a type (`"gpu"`, or `DeviceType` bits); maybe none."""
+        """Return a list of the platform's devices, which may be empty.
+
+        Parameters
+        ----------
+        device_type
+            `"gpu"`, `"cpu"`, `"accelerator"` or `DeviceType` bits. By default, every type.
+        """
         bits = device_type if type(device_type) is int else device_type_bits(device_type)
         if bits not in self._devices:
             from cffi_cl._runtime.device import Device  # That module is built on this one.

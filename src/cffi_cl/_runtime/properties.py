@@ -10,18 +10,35 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
+from cffi_cl._runtime.platform import Platform
 from cffi_cl._runtime.wrapper import Wrapper
 
-Item: TypeAlias = "SupportsIndex | Wrapper"
-Value: TypeAlias = "Item | Sequence[Item]"
-Properties: TypeAlias = "Mapping[int, Value] | Iterable[tuple[int, Value]] | None"
+Item: TypeAlias = SupportsIndex | Wrapper
+PropertyValue: TypeAlias = Item | Sequence[Item]
+Properties: TypeAlias = Mapping[int, PropertyValue] | Iterable[tuple[int, PropertyValue]] | None
 
 
 class PropertyList:
-    """Keys and values for a C type such as `cl_queue_properties`.
+    """The keys and values of one of OpenCL's zero-terminated property lists.
 
-    A value is an int, an OpenCL object, a cffi pointer, or a sequence of those, which becomes
-    a nested list with a 0 of its own. Iteration gives `(key, value)`, objects as addresses.
+    Wherever the library takes `properties=`, a plain dict serves too. This class also builds such a
+    list for a call through `raw`. Iteration gives `(key, value)`, with objects as addresses.
+
+    Parameters
+    ----------
+    ctype
+        The C type of the list's items, such as `"cl_queue_properties"`.
+    entries
+        A dict, or pairs. A key is a `CL_*` constant. A value is an int, an OpenCL object, a cffi
+        pointer, or a sequence of those, which becomes a nested list with a 0 of its own.
+
+    Examples
+    --------
+    >>> listed = cl.PropertyList("cl_queue_properties", {cl.raw.CL_QUEUE_SIZE: 4096})
+    >>> listed
+    cl_queue_properties[CL_QUEUE_SIZE=0x1000]
+    >>> list(listed.to_c())
+    [4244, 4096, 0]
     """
 
     def __init__(self, ctype: str, entries: Properties = None) -> None:
@@ -32,8 +49,8 @@ class PropertyList:
             for key, value in entries.items() if isinstance(entries, Mapping) else entries:
                 self.add(key, value)
 
-    def add(self, key: int, value: Value) -> Self:
-        """Append a property. A key that is 0, or is there already, raises `ValueError`."""
+    def add(self, key: int, value: PropertyValue) -> Self:
+        """Append a property, and return the list. A zero or repeated key raises `ValueError`."""
         key = self._word(key)
         if not key or key in self._entries:
             problem = "is given twice" if key else "would end the list"
@@ -46,7 +63,7 @@ class PropertyList:
         return self
 
     def to_c(self) -> CData:
-        """The zero-terminated array, or NULL for the driver's defaults."""
+        """Return the zero-terminated C array, or NULL if the list is empty."""
         if not self._entries:
             return calls.NULL
         flat: list[int] = []
@@ -56,6 +73,7 @@ class PropertyList:
         return calls.new(f"{self.ctype}[]", words)
 
     def get(self, key: int) -> int | tuple[int, ...] | None:
+        """Return a key's value, or None if the list lacks the key."""
         return self._entries.get(key)
 
     def _word(self, item: Item) -> int:
@@ -94,9 +112,23 @@ class PropertyList:
 
 
 class ContextProperties(PropertyList):
-    """The `properties` of a `Context`."""
+    """The `properties` of a `Context`.
 
-    def __init__(self, entries: Properties = None, *, platform: Wrapper | None = None) -> None:
+    Parameters
+    ----------
+    entries
+        A dict, or pairs, as in `PropertyList`.
+    platform
+        A platform, to add as `CL_CONTEXT_PLATFORM`.
+
+    Examples
+    --------
+    >>> properties = cl.ContextProperties(platform=queue.device.platform)
+    >>> cl.Context(queue.device, properties=properties).properties == properties
+    True
+    """
+
+    def __init__(self, entries: Properties = None, *, platform: Platform | None = None) -> None:
         super().__init__("cl_context_properties", entries)
         if platform is not None:
             if getattr(platform, "_CTYPE", None) != "cl_platform_id":

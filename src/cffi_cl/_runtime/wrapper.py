@@ -84,7 +84,29 @@ class Wrapper(Informative):
     def from_int_ptr(
         cls, address: int, retain: bool = True, *, implementation: Implementation | None = None
     ) -> Self:
-        """Wrap a handle that other code made. With `retain=False`, take over its reference."""
+        """Wrap a handle that another library made.
+
+        Parameters
+        ----------
+        address
+            The handle as an int, such as the `int_ptr` of a PyOpenCL object.
+        retain
+            Whether to take a new reference. With False, the wrapper takes over the caller's.
+        implementation
+            The proxy that the handle belongs to. By default it is an installed platform's.
+
+        Raises
+        ------
+        ValueError
+            If the address is no OpenCL object.
+        TypeError
+            If it is an object of another kind.
+
+        Examples
+        --------
+        >>> cl.Context.from_int_ptr(context.int_ptr) == context
+        True
+        """
         from cffi_cl._runtime import recognition  # Most programs never need it.
 
         fits = 0 < operator.index(address) < 1 << 8 * ffi.sizeof("void *")
@@ -112,11 +134,12 @@ class Wrapper(Informative):
 
     @property
     def int_ptr(self) -> int:
-        """The handle's address, for other libraries."""
+        """The handle as an int, for other libraries. It is valid while this object is open."""
         return calls.address_of(self.handle)
 
     @property
     def closed(self) -> bool:
+        """Whether this wrapper has been closed, after which using it raises `ClosedError`."""
         return "_handle" not in vars(self)
 
     def _lend(self) -> None:
@@ -162,7 +185,10 @@ class Counted(Wrapper):
         return Attachments()
 
     def close(self) -> None:
-        """Give up the reference. This never waits, and pending commands are unharmed."""
+        """Give up the reference. This never waits, and pending commands are unharmed.
+
+        Leaving a `with` block, or dropping the object, does the same. Closing twice does nothing.
+        """
         for cache in list(vars(self).get("_attached", {}).values()):
             cache.clear()  # It may be in a cycle.
         for name in vars(self).copy().keys() - {"_api", "_raw"}:
@@ -170,7 +196,7 @@ class Counted(Wrapper):
                 vars(self).pop(name, None)
 
     def new_ref(self) -> Self:
-        """Another wrapper of the same object, with a reference of its own."""
+        """Return another wrapper of the same object, which stays open when this one is closed."""
         return self._adopt(self._api, self._handle)
 
     def _release_callers_reference(self) -> None:

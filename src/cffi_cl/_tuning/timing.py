@@ -48,7 +48,7 @@ def in_time_units(seconds: float) -> str:
 
 
 def timeit(
-    launch: Launch,
+    launch: Callable[[Queue], object],
     queue: Queue,
     *,
     repeat: int | None = None,

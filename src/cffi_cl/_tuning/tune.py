@@ -6,9 +6,8 @@ import contextlib
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._program.kernel import Kernel, Size
 from cffi_cl._program.launch.bound import BoundLaunch
 from cffi_cl._runtime.queue import Queue, submitter_of
@@ -19,7 +18,10 @@ from cffi_cl._tuning.space import Setting, settings_of
 from cffi_cl._tuning.timing import Timing, check_queue
 from cffi_cl._tuning.variants import Variants
 
-LocalSizes: TypeAlias = "Size | Iterable[Size | None] | None"
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+LocalSizes: TypeAlias = Size | Iterable[Size | None] | None
 
 
 class TunedLaunch(BoundLaunch):
@@ -64,7 +66,7 @@ def tune(
     where: Callable[[Setting], object] | None = None,
     pad: bool = False,
     reference: object = None,
-    accept: Callable[[dict[str, HostArray]], object] | None = None,
+    accept: Callable[[dict[str, NDArray[Any]]], object] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     seconds: float = 10.0,

@@ -24,10 +24,18 @@ _SLOTS = [name for name, _ in ffi.typeof("cl_icd_dispatch").fields if not name.e
 
 
 def export(implementation: Implementation) -> list[int]:
-    """The addresses of an Implementation's platforms, for C code or PyOpenCL's `from_int_ptr`.
+    """Let native code in this process call an `Implementation` through its OpenCL loader.
 
-    They last as long as the process. What the Implementation raises goes to `sys.excepthook`,
-    and the caller gets an error status.
+    Parameters
+    ----------
+    implementation
+        What it raises goes to `sys.excepthook`, and the caller gets an error status.
+
+    Returns
+    -------
+    list[int]
+        The address of a real platform handle for each of its platforms, for C code or PyOpenCL's
+        `Platform.from_int_ptr`. They last as long as the process.
     """
     if not isinstance(implementation, Implementation):
         raise TypeError(f"export() takes an Implementation, not {type(implementation).__name__}")

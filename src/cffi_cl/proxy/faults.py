@@ -12,16 +12,43 @@ from cffi_cl.proxy.prototypes import prototype_of
 
 
 class FaultInjector(Proxy):
-    """Fails the calls that it is told to, which then never reach `inner`."""
+    """A proxy that fails the calls that it is told to, which then never reach `inner`.
+
+    Parameters
+    ----------
+    inner
+        As in `Proxy`.
+
+    Examples
+    --------
+    >>> faults = cl.proxy.FaultInjector(queue.device.platform.api)
+    >>> context = cl.Context(cl.platforms(faults)[0].devices()[0])
+    >>> faults.fail("clCreateBuffer", cl.raw.CL_OUT_OF_RESOURCES, times=2)
+    >>> try:
+    ...     cl.Buffer(context, 100)
+    ... except MemoryError as error:
+    ...     print(error.function)
+    clCreateBuffer
+    """
 
     def __init__(self, inner: Implementation | None = None) -> None:
         super().__init__(inner)
         self._plans: dict[str, list[int]] = {}
 
     def fail(self, name: str, status: int, *, after: int = 0, times: int = 1) -> None:
-        """Let `after` more calls of a function through, and fail the next `times` with `status`.
+        """Plan failures of one function, in place of any earlier plan for it.
 
-        The library tries an allocation twice, so it takes `times=2` to make one raise.
+        Parameters
+        ----------
+        name
+            The C function, such as `"clCreateBuffer"`.
+        status
+            The error that it gives, such as `raw.CL_OUT_OF_RESOURCES`.
+        after
+            How many calls succeed first.
+        times
+            How many calls then fail. The library tries an allocation twice, so it takes 2 to make
+            one raise.
         """
         if name not in PROTOTYPES:
             raise ValueError(f"{name!r} is no OpenCL function")
@@ -35,6 +62,7 @@ class FaultInjector(Proxy):
         self._plans.clear()
 
     def call(self, name: str, *arguments: Any) -> Any:
+        """Fail the call if that is planned, and forward it otherwise."""
         try:
             status = self._plans[name].pop()
         except LookupError:

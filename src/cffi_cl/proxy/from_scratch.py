@@ -13,14 +13,27 @@ from cffi_cl.errors import error_for
 
 
 class Handles:
-    """Mints handles for Python objects, and counts their references. `handles[h]` is the object."""
+    """Makes handles for Python objects, for an `Implementation` with no driver behind it.
+
+    It counts their references. `handles[handle]` is the object, and an unknown handle raises
+    `errors.InvalidValue`.
+
+    Examples
+    --------
+    >>> handles = cl.proxy.Handles()
+    >>> handle = handles.mint("cl_mem", bytearray(b"data"))
+    >>> handles[handle]
+    bytearray(b'data')
+    >>> handles.release(handle), len(handles)
+    (0, 0)
+    """
 
     def __init__(self) -> None:
         self._entries: dict[int, list[Any]] = {}
         self._lock = threading.RLock()
 
     def mint(self, ctype: str, value: object = None) -> CData:
-        """A new handle of a C type such as `"cl_mem"`, with one reference."""
+        """Return a new handle for `value`, of a C type such as `"cl_mem"`, with one reference."""
         block = new("void **")
         self._entries[address_of(block)] = [value, 1, block]
         return ffi.cast(ctype, block)
@@ -32,11 +45,13 @@ class Handles:
         return len(self._entries)
 
     def retain(self, handle: CData) -> int:
+        """Add a reference, and return `CL_SUCCESS`, as a `clRetain*` function does."""
         with self._lock:
             self._entry(handle)[1] += 1
         return CL_SUCCESS
 
     def release(self, handle: CData) -> int:
+        """Remove a reference, and return `CL_SUCCESS`. The object is forgotten with its last."""
         with self._lock:
             entry = self._entry(handle)
             entry[1] -= 1
@@ -54,9 +69,15 @@ class Handles:
 
 
 def answer(value: str | bytes | CData, size: int, out: CData, size_out: CData) -> int:
-    """Answer a `clGet*Info` call, given its last three arguments, and return its status.
+    """Answer a `clGet*Info` call in an `Implementation`, and return the call's status.
 
-    `value` is text, bytes, or what `raw.ffi.new` gives; None is a query that is not known.
+    Parameters
+    ----------
+    value
+        The answer: text, bytes, or what `raw.ffi.new` gives. None is for a query that is not known,
+        and gives `CL_INVALID_VALUE`.
+    size, out, size_out
+        The last three arguments of the call.
     """
     if value is None:
         return CL_INVALID_VALUE

@@ -18,6 +18,8 @@ from cffi_cl.proxy.prototypes import prototype_of
 
 
 class Call(NamedTuple):
+    """One call that a `Tracer` saw, with its `arguments` as text and its `duration` in seconds."""
+
     name: str
     arguments: dict[str, str]
     status: int
@@ -30,6 +32,7 @@ class Call(NamedTuple):
 
     @property
     def outcome(self) -> str:
+        """The name of its status, followed by its result if it has one."""
         return f"{string_for('errorCode')(self.status)} {self.result}".strip()
 
     def __str__(self) -> str:
@@ -81,9 +84,27 @@ class Log:
 
 
 class Tracer(Proxy):
-    """Notes each call in `calls`, or writes it to `file` and keeps nothing.
+    """A proxy that notes each call, with its arguments, status and duration.
 
-    `file` is an open text file or a path; one that ends in .json gets a trace for Perfetto.
+    Parameters
+    ----------
+    inner
+        As in `Proxy`.
+    file
+        An open text file or a path. Calls are then written as they come, and not kept. A path that
+        ends in .json gets a trace for Perfetto, which `close` or a `with` block finishes.
+
+    Attributes
+    ----------
+    calls : list[Call]
+        The calls so far, unless there is a `file`.
+
+    Examples
+    --------
+    >>> tracer = cl.proxy.Tracer(queue.device.platform.api)
+    >>> context = cl.Context(cl.platforms(tracer)[0].devices()[0])
+    >>> [call.outcome for call in tracer.calls if call.name == "clCreateContext"]
+    ['CL_SUCCESS 0x...']
     """
 
     def __init__(
@@ -96,6 +117,7 @@ class Tracer(Proxy):
         self._log = file if file is None or isinstance(file, Log) else Log(file)
 
     def call(self, name: str, *arguments: Any) -> Any:
+        """Forward the call, and note it."""
         prototype = prototype_of(name)
         status, shown = CL_INVALID_OPERATION, ""
         start = time.perf_counter()

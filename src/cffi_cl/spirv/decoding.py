@@ -30,6 +30,8 @@ class ParseError(ValueError):
 
 
 class Operand(NamedTuple):
+    """One operand of an `Instruction`: its kind, its value, and the 32-bit words that hold it."""
+
     kind: str
     """The grammar's name for it, or "Unknown" for a word that the grammar does not explain."""
     value: Any
@@ -38,6 +40,8 @@ class Operand(NamedTuple):
 
 
 class Instruction(NamedTuple):
+    """One instruction, with its `offset` in words from the start, and a `name` such as `OpLoad`."""
+
     offset: int
     opcode: int
     name: str
@@ -46,10 +50,12 @@ class Instruction(NamedTuple):
 
     @property
     def result(self) -> int | None:
+        """The id that the instruction defines, or None if it defines none."""
         return next((int(o.value) for o in self.operands[:2] if o.kind == "IdResult"), None)
 
     @property
     def values(self) -> list[Any]:
+        """The value of each operand, in order."""
         return [operand.value for operand in self.operands]
 
 

@@ -17,6 +17,8 @@ _ACCESS = {"ReadOnly": "read_only", "WriteOnly": "write_only", "ReadWrite": "rea
 
 
 class Parameter(NamedTuple):
+    """A parameter of an `EntryPoint`. `str()` gives its declaration in OpenCL C."""
+
     name: str
     type: Type
     """For a struct that is passed by value, the struct."""
@@ -36,6 +38,20 @@ class Parameter(NamedTuple):
 
 
 class EntryPoint(NamedTuple):
+    """A kernel of a module. `str()` gives its signature in OpenCL C.
+
+    Attributes
+    ----------
+    name
+        The kernel's name.
+    parameters
+        Its parameters, in order.
+    required_local_size
+        What `reqd_work_group_size` demands, or None.
+    execution_model
+        A member of `ExecutionModel`, which is `Kernel` for OpenCL.
+    """
+
     name: str
     parameters: tuple[Parameter, ...]
     required_local_size: tuple[int, ...] | None
@@ -46,6 +62,11 @@ class EntryPoint(NamedTuple):
 
 
 class SpecConstant(NamedTuple):
+    """A specialisation constant, which `Program.from_il` can set by its `id` or its `name`.
+
+    The name is empty if the compiler did not keep it.
+    """
+
     id: int
     """Its `SpecId`."""
     name: str
@@ -54,7 +75,25 @@ class SpecConstant(NamedTuple):
 
 
 class Module:
-    """What `parse` gives."""
+    """A SPIR-V module, as `parse` gives it. `bytes(module)` is in the host's byte order.
+
+    Attributes
+    ----------
+    version : tuple[int, int]
+        The version of SPIR-V, such as `(1, 2)`.
+    entry_points : tuple[EntryPoint, ...]
+        Its kernels.
+    spec_constants : tuple[SpecConstant, ...]
+        Its specialisation constants.
+    capabilities : tuple[Capability, ...]
+        What it needs of a device.
+    extensions : tuple[str, ...]
+        The names of the SPIR-V extensions that it uses.
+    addressing_model : AddressingModel
+        `Physical32` or `Physical64`, by the width of its pointers.
+    source : tuple[str, int]
+        The language that it was compiled from, and that language's version.
+    """
 
     def __init__(self, binary: Binary) -> None:
         self._binary = binary
@@ -91,10 +130,11 @@ class Module:
 
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
+        """Every instruction, in order. They are decoded when this is first read."""
         return tuple(map(self._binary.decoder.decode, self._binary.offsets.tolist()))
 
     def disassemble(self) -> str:
-        """The standard text form, which `spirv-as --preserve-numeric-ids` reads back."""
+        """Return the standard text form, which `spirv-as --preserve-numeric-ids` reads back."""
         return disassemble(self._binary)
 
     def __bytes__(self) -> bytes:
@@ -161,7 +201,31 @@ class Module:
 
 
 def parse(data: object) -> Module:
-    """Read and check a module of either byte order. Raises `ParseError`, with the word's offset."""
+    """Read a SPIR-V module. This needs no driver.
+
+    It checks each instruction's form, that each id is defined exactly once, and that functions are
+    whole. It does not validate types or control flow, as `spirv-val` does.
+
+    Parameters
+    ----------
+    data
+        The module's bytes, in either byte order, and at most `SIZE_LIMIT` of them.
+
+    Raises
+    ------
+    ParseError
+        If the module is malformed. The error has the offset of the word at fault.
+
+    Examples
+    --------
+    >>> header = [0x07230203, 0x00010200, 0, 1, 0]
+    >>> capability, memory_model = [0x00020011, 6], [0x0003000E, 2, 2]
+    >>> module = cl.spirv.parse(np.array(header + capability + memory_model, np.uint32).tobytes())
+    >>> module.version, module.capabilities
+    ((1, 2), (Capability.Kernel,))
+    >>> [instruction.name for instruction in module.instructions]
+    ['OpCapability', 'OpMemoryModel']
+    """
     return Module(Binary(data))
 
 

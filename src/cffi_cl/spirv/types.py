@@ -22,6 +22,11 @@ _LONGEST_NAME, _LARGEST_SIZE = 200, 1 << 64
 
 @dataclass(eq=False, repr=False)
 class Type:
+    """A type of a module, with the `size` and `alignment` in bytes that OpenCL C gives it.
+
+    `count` is the number of elements of a vector or an array.
+    """
+
     kind: str
     """`"Int"`, `"Float"`, `"Vector"`, `"Array"`, `"Struct"`, `"Pointer"`, `"Image"`, and so on."""
     name: str

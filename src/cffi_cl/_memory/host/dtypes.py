@@ -70,10 +70,20 @@ def device_dtype(dtype: DTypeLike) -> DType:
     return given
 
 
-def vector_dtype(name: str) -> DType:
-    """The dtype of an OpenCL C vector, such as `"float4"`.
+def vector_dtype(name: str) -> np.dtype[Any]:
+    """Return the dtype of an OpenCL C vector.
 
     An array or buffer of it has a last axis of that length: 4 for the 3-vectors, which are padded.
+
+    Parameters
+    ----------
+    name
+        The type's name in OpenCL C, such as `"float4"`.
+
+    Examples
+    --------
+    >>> np.zeros(10, cl.vector_dtype("float3")).shape
+    (10, 4)
     """
     parsed = parse_type(name) if isinstance(name, str) else None
     if parsed is None or parsed[1] == 1:
@@ -86,11 +96,32 @@ def vector_dtype(name: str) -> DType:
     return np.dtype((scalar, (lanes,)), metadata={_METADATA: about})
 
 
-def struct_dtype(name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any, ...]]) -> DType:
-    """A structured dtype with the offsets and size that the struct has on a device.
+def struct_dtype(
+    name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any, ...]]
+) -> np.dtype[Any]:
+    """Return a structured dtype with the offsets and size that the struct has on a device.
 
-    A field is `(name, type)` or `(name, type, shape)`. Its type is a NumPy scalar type, an
-    OpenCL C name such as `"float3"`, a `vector_dtype` or another `struct_dtype`.
+    `struct_declaration` gives the matching OpenCL C, to put before a program's source.
+
+    Parameters
+    ----------
+    name
+        The struct's name in C.
+    fields
+        A dict from names to types, or a list of `(name, type)` and `(name, type, shape)`. A type is
+        a NumPy scalar type, an OpenCL C name such as `"float3"`, a `vector_dtype` or another
+        `struct_dtype`.
+
+    Raises
+    ------
+    TypeError
+        If OpenCL C has no type for a field.
+
+    Examples
+    --------
+    >>> Body = cl.struct_dtype("Body", {"mass": np.float32, "position": "float3"})
+    >>> Body.fields["position"][1], Body.itemsize
+    (16, 32)
     """
     _check_identifier(name)
     names, formats, offsets, lines = [], [], [], []
@@ -132,8 +163,25 @@ def struct_dtype(name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any
     return struct
 
 
-def struct_declaration(dtype: DType) -> str:
-    """The OpenCL C `typedef` of a `struct_dtype`, after those of the structs in it."""
+def struct_declaration(dtype: np.dtype[Any]) -> str:
+    """Return the OpenCL C `typedef` of a struct, after those of the structs in it.
+
+    Parameters
+    ----------
+    dtype
+        A result of `struct_dtype`. Any other dtype raises `TypeError`.
+
+    Examples
+    --------
+    >>> print(cl.struct_declaration(cl.struct_dtype("Pair", {"key": "int", "value": "float"})))
+    #ifndef CFFI_CL_STRUCT_Pair
+    #define CFFI_CL_STRUCT_Pair
+    typedef struct Pair {
+        int key;
+        float value;
+    } Pair;
+    #endif
+    """
     about = _about(np.dtype(dtype))
     if not about or not about[2]:
         raise TypeError(f"{dtype} was not made by struct_dtype(), so it has no name in C")

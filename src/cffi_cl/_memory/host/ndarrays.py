@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 HostArray: TypeAlias = "NDArray[Any]"
-Shape: TypeAlias = "SupportsIndex | Sequence[SupportsIndex]"
+Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 BYTE = np.dtype(np.uint8)
 PAGE = 4096
@@ -194,8 +194,22 @@ def _extents(shape: Any) -> tuple[int, ...]:
     return (operator.index(shape),)
 
 
-def aligned_empty(shape: Shape, dtype: DTypeLike) -> HostArray:
-    """An uninitialised array on a page boundary: wrapped, it suits every vector type."""
+def aligned_empty(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
+    """Return an uninitialised NumPy array that starts on a page boundary.
+
+    Given to `Buffer.wrap`, it suits a pointer to any vector type. An ordinary array suits only
+    vectors of up to 16 bytes.
+
+    Parameters
+    ----------
+    shape, dtype
+        As in `numpy.empty`.
+
+    Examples
+    --------
+    >>> cl.aligned_empty((100, 16), np.float32).ctypes.data % 4096
+    0
+    """
     extents, element = host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
     block = empty(nbytes + PAGE, BYTE)

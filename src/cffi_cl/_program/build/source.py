@@ -18,8 +18,8 @@ from cffi_cl._program.build import c_text
 
 Options: TypeAlias = "str | Iterable[str] | None"
 Defines: TypeAlias = "Mapping[str, object] | None"
-Path: TypeAlias = "str | os.PathLike[str]"
-Folders: TypeAlias = "Path | Iterable[Path]"
+Path: TypeAlias = str | os.PathLike[str]
+Folders: TypeAlias = Path | Iterable[Path]
 
 UNNAMED = "<source>"
 _INCLUDING = ("-i", "--i", "@", "-Wp,")

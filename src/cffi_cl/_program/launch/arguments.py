@@ -36,7 +36,20 @@ _NOUNS = {"buffer": "a Buffer", "svm": "shared memory", "usm": "shared memory", 
 
 
 class LocalMemory:
-    """The argument for a `local` pointer: `nbytes` for each work-group, or that many of `dtype`."""
+    """The argument for a `local` pointer: uninitialised memory that each work-group has anew.
+
+    Parameters
+    ----------
+    nbytes
+        Its size in bytes or, if `dtype` is given, in elements.
+    dtype
+        The type of an element, which must suit the pointer.
+
+    Examples
+    --------
+    >>> cl.LocalMemory(64, np.float32).nbytes
+    256
+    """
 
     __slots__ = ("_local",)
 
@@ -48,6 +61,7 @@ class LocalMemory:
 
     @property
     def nbytes(self) -> int:
+        """The size for each work-group, in bytes."""
         return self._local[0]
 
     def __repr__(self) -> str:

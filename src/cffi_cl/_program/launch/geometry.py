@@ -146,7 +146,24 @@ def round_up(size: int, local_size: int) -> int: ...
 @overload
 def round_up(size: Sequence[int], local_size: Sequence[int]) -> tuple[int, ...]: ...
 def round_up(size: Any, local_size: Any) -> int | tuple[int, ...]:
-    """The smallest global size that holds `size` and is whole work-groups of `local_size`."""
+    """Return the smallest global size that covers `size` with whole work-groups.
+
+    The kernel must then skip the work-items beyond `size`.
+
+    Parameters
+    ----------
+    size
+        The number of work-items that are needed: an int, or one for each dimension.
+    local_size
+        The size of a work-group, with as many dimensions.
+
+    Examples
+    --------
+    >>> cl.round_up(100, 32)
+    128
+    >>> cl.round_up((640, 470), (16, 16))
+    (640, 480)
+    """
     if isinstance(size, Sequence) or isinstance(local_size, Sequence):
         sizes, groups = (s if isinstance(s, Sequence) else [s] for s in (size, local_size))
         if len(sizes) != len(groups):

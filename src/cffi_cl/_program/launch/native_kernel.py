@@ -31,10 +31,31 @@ _serials = itertools.count(1)
 def enqueue_native(
     queue: Queue, function: Callable[..., object], *buffers: Buffer, wait_for: WaitFor = ()
 ) -> Event:
-    """Run `function(*arrays)` in the queue's order, with an array over each buffer.
+    """Run a Python function as a command of a queue, and return its event without waiting.
 
-    It runs on a thread of the driver's, where waiting for OpenCL raises `InvalidOperation`.
-    What it raises is raised by whatever waits behind it.
+    Parameters
+    ----------
+    queue
+        A queue of a CPU device.
+    function
+        It runs on a thread of the driver's, where waiting for OpenCL raises `InvalidOperation`.
+        What it raises is raised by whatever waits behind it.
+    *buffers
+        The function is given a NumPy array over the memory of each, and must not keep it.
+    wait_for
+        An event, or several, that must end first.
+
+    Raises
+    ------
+    UnsupportedError
+        If the device has no native kernels, or does not share the host's memory.
+
+    Examples
+    --------
+    >>> x = cl.Buffer.copy_of(context, [3, 1, 2], np.int32)
+    >>> event = cl.enqueue_native(queue, lambda array: array.sort(), x)
+    >>> x.read(queue)
+    array([1, 2, 3], dtype=int32)
     """
     if not callable(function) or not all(isinstance(buffer, Buffer) for buffer in buffers):
         raise TypeError("enqueue_native() takes a queue, a function, and Buffers")

@@ -28,16 +28,23 @@ class Span(NamedTuple):
 
 
 class Profile:
-    """What `queue.profile()` measured, once its block has ended. `str()` gives the table."""
+    """What `queue.profile()` measured, once its block has ended. It prints as a table.
+
+    Attributes
+    ----------
+    spans : list[Span]
+        The commands that ran, in the order in which they were enqueued.
+    """
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
 
     def totals(self) -> dict[str, float]:
-        """The device time of each kernel and kind of transfer, in seconds, longest first."""
+        """Return the seconds that each kernel and kind of transfer took in all, longest first."""
         return {name: sum(times) for name, times in self._by_name().items()}
 
     def table(self) -> str:
+        """Return a table of each kernel and kind of transfer, with its calls, time and share."""
         groups = self._by_name()
         width = max(map(len, ["command", *groups]))
         whole = sum(span.duration for span in self.spans) or 1.0
@@ -51,7 +58,7 @@ class Profile:
     __str__ = __repr__ = table
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON trace that Perfetto opens."""
+        """Write the commands to a JSON file, which Perfetto shows on a timeline."""
         with open(path, "w", encoding="utf-8") as file:
             writer = TraceWriter(file)
             row_ends: list[float] = []
