@@ -30,6 +30,9 @@ __all__ = [
     "sliding_window_view", "trim_zeros",
 ]  # fmt: skip
 
+_FEW_PLACES = 8
+"""Up to this many, copying what is between them is quicker than a mask."""
+
 
 def fliplr(m: Operand) -> Array:
     """A view with the second axis reversed."""
@@ -101,16 +104,18 @@ def _with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
 
 
 def delete(arr: Operand, obj: Any, axis: int | None = None) -> Array:
-    """A copy without some places along an axis; it waits unless they are one run."""
+    """A copy without some places along an axis; it waits unless they are few, or one run."""
     x, axis = _with_axis(array_of(arr, obj), axis)
     extent = x.shape[axis]
-    if type(obj) in (int, slice) or isinstance(obj, np.integer):
-        run = range(extent)[obj]
-        run = run if isinstance(run, range) else range(run, run + 1)
-        if run.step == 1:
-            parts = (slice(run.start), slice(run.start + len(run), None))
-            return concat([x[along(axis, part)] for part in parts], axis)
     index = obj if is_array(obj) else np.asarray(obj)
+    runs = None
+    if isinstance(obj, slice) and obj.step in (None, 1):
+        runs = [range(extent)[obj]]
+    elif not is_array(index) and index.dtype.kind in "iu" and index.size <= _FEW_PLACES:
+        runs = [range(at, at + 1) for at in sorted({range(extent)[at] for at in index.flat})]
+    if runs is not None:
+        starts, stops = [0, *[r.start + len(r) for r in runs]], [*[r.start for r in runs], extent]
+        return concat([x[along(axis, part)] for part in map(slice, starts, stops)], axis)
     if index.dtype == bool and index.shape != (extent,):
         raise ValueError(f"a mask of shape {index.shape} does not fit an axis of {extent}")
     is_kept = ones(extent, bool, device=x.device)

@@ -14,7 +14,7 @@ from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat
-from cffi_cl.array._numpy.operands import arrays_of
+from cffi_cl.array._numpy.operands import arrays_of, common_dtype
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -101,12 +101,26 @@ def block(arrays: Any) -> Array:
     parts = arrays_of(*leaves)
     ndim, remaining = max(depths[0], *[x.ndim for x in parts]), iter(parts)
 
-    def joined(nested: Any, depth: int) -> Array:
+    def arranged(nested: Any, depth: int) -> tuple[list[int], list[tuple[Any, Array]]]:
+        """The shape, and each block with its corner. Joining level by level would copy it often."""
         if not depth:
-            return with_axes(next(remaining), ndim)
-        return concat([joined(inner, depth - 1) for inner in nested], -depth)
+            part = with_axes(next(remaining), ndim)
+            return list(part.shape), [(np.zeros(ndim, int), part)]
+        shapes, groups = zip(*[arranged(inner, depth - 1) for inner in nested], strict=True)
+        ends = list(itertools.accumulate([shape.pop(-depth) for shape in shapes], initial=0))
+        if any(shape != shapes[0] for shape in shapes):
+            raise ValueError(f"blocks that are joined along axis {-depth} differ along another")
+        for group, start in zip(groups, ends, strict=False):
+            for corner, _ in group:
+                corner[-depth] = start
+        shapes[0].insert(ndim - depth, ends[-1])
+        return shapes[0], list(itertools.chain(*groups))
 
-    return joined(arrays, depths[0]) if depths[0] else parts[0].copy()
+    shape, blocks = arranged(arrays, depths[0])
+    result = parts[0]._engine.empty(common_dtype(*parts), tuple(shape))
+    for corner, part in blocks:
+        result[(*map(slice, corner.tolist(), (corner + part.shape).tolist()), ...)] = part
+    return result
 
 
 def _leaves(nested: Any, depth: int) -> Iterator[tuple[int, Any]]:
