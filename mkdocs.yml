@@ -45,6 +45,7 @@ nav:
       - fusing.md
       - linalg-fft.md
       - errors.md
+      - debugging.md
       - commands.md
       - ecosystem.md
       - spirv.md

@@ -39,7 +39,7 @@ _NAMES = {
     "_tuning.timing": "Timing timeit",
     "_tuning.tune": "TunedLaunch tune",
     "notebook": "load_ipython_extension",
-    "errors": "BuildError ClosedError CompilerWarning Error ForkError UnsupportedError",
+    "errors": "BuildError ClosedError CompilerWarning Error ForkError KernelFault UnsupportedError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 _SUBMODULES = ("array", "enums", "errors", "gl", "proxy", "raw", "spirv")

@@ -54,5 +54,6 @@ from cffi_cl.errors import ClosedError as ClosedError
 from cffi_cl.errors import CompilerWarning as CompilerWarning
 from cffi_cl.errors import Error as Error
 from cffi_cl.errors import ForkError as ForkError
+from cffi_cl.errors import KernelFault as KernelFault
 from cffi_cl.errors import UnsupportedError as UnsupportedError
 from cffi_cl.notebook import load_ipython_extension as load_ipython_extension

@@ -20,6 +20,34 @@ class CompilerWarning(UserWarning):
     """The compiler doubts a line of a program's source. The build option `-w` silences it."""
 
 
+class KernelFault(Error):
+    """A kernel made a mistake, such as a write past the end of a buffer.
+
+    It is raised only under `cffi-cl check`, `pytest --cl-check` or `CFFI_CL_CHECK`. The message
+    has all that was found, and the attributes describe the first finding.
+
+    Attributes
+    ----------
+    kernel
+        The kernel's name.
+    parameter
+        The name of the parameter whose memory was misused. None for the simulator's findings.
+    index
+        The element of that parameter which was written: the farthest, if it is out of range.
+    source_line
+        The line in the kernel's source. Only the simulator knows it.
+    filename, lineno
+        The line of Python that launched the kernel.
+    """
+
+    kernel = ""
+    parameter: str | None = None
+    index: int | None = None
+    source_line: int | None = None
+    filename = ""
+    lineno = 0
+
+
 def error_for(status: int, function: str | None = None) -> Error:
     """The exception for a status, saying what it usually means for that C function."""
     kind = BY_CODE.get(status, Error)

@@ -1,4 +1,4 @@
-"""For users' own suites: the fixtures `cl_device` and `cl_queue`, and `--cl-leak-check`.
+"""For users' own suites: the fixtures `cl_device` and `cl_queue`, and the checks.
 
 pytest loads this in every project, so it imports the library only when it is used.
 """
@@ -6,6 +6,7 @@ pytest loads this in every project, so it imports the library only when it is us
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--cl-device": {"metavar": "QUERY", "help": "use this OpenCL device, not each in turn"},
     "--cl-leak-check": {"action": "store_true", "help": "fail tests that leave handles alive"},
+    "--cl-check": {
+        "nargs": "?",
+        "const": "1",
+        "choices": ["1", "simulate"],
+        "help": "fail tests whose kernels make mistakes; with =simulate, run them on Oclgrind",
+    },
 }
 
 
@@ -34,11 +41,19 @@ def pytest_load_initial_conftests(
         taken = {name for group in groups for option in group.options for name in option.names()}
         for name, settings in _OPTIONS.items():
             if name not in taken and any(word.startswith((name, "--help", "-h")) for word in args):
+                # A bare flag would take the path that follows it for its value.
+                bare = f"{name}={settings['const']}" if "const" in settings else name
+                args[:] = [bare if word == name else word for word in args]
                 dest = f"cffi{name[1:]}".replace("-", "_")
                 parser.getgroup("cffi_cl").addoption(name, dest=dest, **settings)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    if mode := config.getoption("cffi_cl_check", None):
+        os.environ["CFFI_CL_CHECK"] = mode
+    if os.environ.get("CFFI_CL_CHECK"):
+        config.pluginmanager.register(_KernelCheck())
     if config.getoption("cffi_cl_leak_check", False):
         config.pluginmanager.register(_LeakCheck())
 
@@ -66,6 +81,28 @@ def cl_queue(cl_device: cl.Device) -> Iterator[cl.Queue]:
         yield queue
         if not queue.closed:
             queue.finish()
+
+
+class _KernelCheck:
+    """A fault is raised in its test, unless it is found late and the test never waits for it."""
+
+    def __init__(self) -> None:
+        from cffi_cl._driver import check_mode
+
+        try:
+            if check_mode.current() == "simulate":
+                check_mode.find_simulator()
+        except (cl.UnsupportedError, ValueError) as error:
+            raise pytest.UsageError(error) from None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, Any]:
+        from cffi_cl._checker import unheard
+
+        result = yield
+        for fault in unheard.take():
+            raise fault
+        return result
 
 
 class _LeakCheck:

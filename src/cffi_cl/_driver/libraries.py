@@ -72,6 +72,11 @@ def open_libraries() -> list[Attempt]:
 
 
 def _candidates() -> Iterator[Attempt]:
+    if os.environ.get("CFFI_CL_CHECK") == "simulate":
+        from cffi_cl._driver.check_mode import start_simulator  # Most programs never need it.
+
+        yield Attempt("the simulator", start_simulator())
+        return
     if override := os.environ.get("CFFI_CL_LIBRARY"):
         yield Attempt("CFFI_CL_LIBRARY", override)
         return

@@ -56,6 +56,21 @@ CPU_EXTRA = "intel-opencl-rt", ("libintelocl.so", "intelocl64.dll")
 """The distribution behind the [cpu] extra, and the names of its library."""
 CGL_SHARING = "cl_APPLE_gl_sharing", 0x10000000
 """Apple's name for `cl_khr_gl_sharing`, and the property that takes a CGL share group."""
+SIMULATOR_COMMAND = "oclgrind"
+SIMULATOR_LIBRARIES = (
+    "lib/oclgrind/liboclgrind-rt.so",
+    "lib/liboclgrind-rt.so",
+    "lib64/liboclgrind-rt.so",
+    "lib/liboclgrind-rt.dylib",
+)
+"""Where its library may be, from the folder above that of its command."""
+SIMULATOR_LOG = "OCLGRIND_LOG"
+SIMULATOR_SETTINGS = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "2000000000"}
+"""By default it falls silent after 1,000 findings in a process."""
+SIMULATOR_ADVICE = """\
+simulating needs Oclgrind, and no `oclgrind` with its library was found on the PATH. Install it:
+  Debian, Ubuntu:  apt install oclgrind
+  from source:     https://github.com/jrprice/Oclgrind"""
 
 _TESTED = (
     r"NVIDIA CUDA\|580\.",

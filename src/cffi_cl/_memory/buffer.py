@@ -23,7 +23,15 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import ACCESS_FLAGS, access_of, check_size, memory_flags
 from cffi_cl._memory.region import Region
-from cffi_cl._memory.storage import ALIGNED, Kind, Storage, alignment_of, kind_of, rows_of
+from cffi_cl._memory.storage import (
+    ALIGNED,
+    UNWRITTEN,
+    Kind,
+    Storage,
+    alignment_of,
+    kind_of,
+    rows_of,
+)
 from cffi_cl._memory.transfer import host_copies, routes
 from cffi_cl._memory.transfer.host_hazards import is_first_use, note_written
 from cffi_cl._process import log
@@ -174,15 +182,26 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     ) -> None:
         kind = self._lay_out(context, shape, dtype, flags)
         check_size(context, nbytes := self._size * self._itemsize)
-        block = None
+        block, is_zoned = None, False
+        if context._state.check_mode and nbytes:
+            from cffi_cl._memory import zones  # Most programs never need it.
+
+            is_zoned = context.shares_host_memory and nbytes >= zones.LEAST_ZONED_BYTES
+            if not data:
+                data = ffi.from_buffer(np.full(nbytes, UNWRITTEN, np.uint8))
+                flags |= c.CL_MEM_COPY_HOST_PTR
         if (
-            context._is_integrated
+            (context._is_integrated or is_zoned)
             and nbytes
             and not flags & _NOT_FOR_OUR_MEMORY
             and properties is None
         ):
             # So that `map` is free, and its array stays valid whatever the driver does.
-            block = ndarrays.aligned_empty(nbytes, ndarrays.BYTE)
+            block = (
+                zones.zoned_block(nbytes)
+                if is_zoned
+                else ndarrays.aligned_empty(nbytes, ndarrays.BYTE)
+            )
             ffi.memmove(block, data, nbytes if data else 0)
             flags = flags & ~c.CL_MEM_COPY_HOST_PTR | c.CL_MEM_USE_HOST_PTR
             _BLOCKS[calls.address_of(data := ndarrays.pointer_to(block))] = block

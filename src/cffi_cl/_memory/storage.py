@@ -17,6 +17,11 @@ from cffi_cl._runtime.device import Device
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
 SHORT_ROW = 16
+ZONE_BYTES = 64 << 10
+"""The length of a guard zone, in a context that is checked."""
+UNWRITTEN = 0xFF
+"""What new memory is filled with there: NaN as any float, and -1 as any signed integer."""
+POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
 
 _HANDLE_POINTER = ffi.typeof("void **")
 
@@ -101,11 +106,17 @@ class Storage:
         old = self.kind
         about = (dtype, rows_of(shape), old.access, old.alignment, old.is_protected, old.is_moved)
         itemsize = 1 if dtype is None else dtype.itemsize
-        nbytes = math.prod(shape) * itemsize if self.host is None else self.nbytes
+        nbytes = math.prod(shape) * itemsize if self.host is None or not self.mover else self.nbytes
         other = Storage(self.handle, kind_of(old.context, old.form, *about), nbytes, self.root)
         other.offset, other.host, other.mover = self.offset, self.host, self.mover
         other.owner = (self, owner)
         return other
+
+    def setting(self, kernel: CData, index: int) -> tuple[Any, ...]:
+        """The name and the arguments of the call that gives it to a kernel."""
+        if function := POINTER_SETTERS.get(self.kind.form):
+            return function, kernel, index, self.handle
+        return "clSetKernelArg", kernel, index, ffi.sizeof(_HANDLE_POINTER), self.pointer
 
     def overlaps(
         self, start: int, stop: int, other: Storage, other_start: int, other_stop: int

@@ -13,11 +13,20 @@ from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.coarse_svm import CoarseSvm
+from cffi_cl._memory.commands.splitting import spans
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
-from cffi_cl._memory.storage import ALIGNED, Storage, alignment_of, kind_of, rows_of
+from cffi_cl._memory.storage import (
+    ALIGNED,
+    UNWRITTEN,
+    ZONE_BYTES,
+    Storage,
+    alignment_of,
+    kind_of,
+    rows_of,
+)
 from cffi_cl._memory.transfer.host_hazards import HostHazards
 from cffi_cl._runtime.context import Context, check_context
 from cffi_cl._runtime.context_state import ContextState
@@ -38,7 +47,9 @@ class Allocation(ndarrays.Foreign):
     is_shared = True
 
     def __init__(self, state: ContextState, block: CData, nbytes: int, form: str) -> None:
-        super().__init__(block, nbytes)
+        """`nbytes` includes the guard zones, if the context is checked."""
+        zone = _zone_bytes(state)
+        super().__init__(ffi.cast("char *", block) + zone, nbytes - 2 * zone)
         self.context_state, self.form = state, form
         self.mover: CoarseSvm | None = None
         on_death(self, state.deferred.retire, block, nbytes)
@@ -46,7 +57,13 @@ class Allocation(ndarrays.Foreign):
     def shared_array(self, shape: tuple[int, ...], dtype: DType) -> SharedArray:
         # It is its memory's owner as far as arrays go, and any kernel may be writing it.
         self.context_state.attached[HostHazards].owners.add(whole := np.asarray(self))
+        if self.context_state.check_mode:
+            whole.fill(UNWRITTEN)
         return SharedArray(shape, dtype, whole)
+
+    def with_zones(self) -> Storage:
+        shape = (self.nbytes + 2 * ZONE_BYTES,)
+        return self.storage(self.address - ZONE_BYTES, shape, ndarrays.BYTE, "rw")
 
     def storage(self, address: int, shape: tuple[int, ...], dtype: DType, access: str) -> Storage:
         alignment = alignment_of(address)
@@ -188,13 +205,26 @@ def usm_device_empty(
 ) -> DeviceMemory:
     """Uninitialised unified memory that stays on a device."""
     extents, element, nbytes = _layout(context, shape, dtype)
-    return DeviceMemory(_usm(context, "Device", device, nbytes), extents, element)
+    allocation = _usm(context, "Device", device, nbytes)
+    if context._state.check_mode:
+        whole, pattern = allocation.with_zones(), bytes([UNWRITTEN])
+        with Queue._private(context, device) as queue:
+            for at, count in spans(0, nbytes):
+                arguments = (whole.handle + at, pattern, 1, count)
+                queue._submitter.submit("clEnqueueMemFillINTEL", arguments)
+            queue.finish()
+    return DeviceMemory(allocation, extents, element)
+
+
+def _zone_bytes(state: ContextState) -> int:
+    """A kernel may hold pointers into shared memory, so a guarded copy cannot stand in for it."""
+    return ZONE_BYTES if state.check_mode else 0
 
 
 def _layout(context: Context, shape: Shape, dtype: DTypeLike) -> tuple[tuple[int, ...], DType, int]:
     check_context(context)
     extents, element = ndarrays.layout(shape, dtype)
-    nbytes = math.prod(extents) * element.itemsize or 1
+    nbytes = (math.prod(extents) * element.itemsize or 1) + 2 * _zone_bytes(context._state)
     check_size(context, nbytes)
     return extents, element, nbytes
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -36,6 +37,8 @@ class ContextState:
     quirks: frozenset[str] = frozenset()
     """Those of any of its devices."""
     is_lent = False
+    check_mode = ""
+    """How its launches are checked: `"guard"`, `"simulate"`, or not at all."""
 
     def __init__(self, api: Implementation) -> None:
         self.api = api
@@ -56,6 +59,12 @@ class ContextState:
         """What higher layers know about the context. None of it owns a handle."""
         self.coherence_lock = threading.RLock()
         """For commands whose memory moves around them."""
+        if os.environ.get("CFFI_CL_CHECK"):
+            from cffi_cl._driver import check_mode  # Most programs never need it.
+
+            self.check_mode = check_mode.for_new_context()
+        if self.check_mode:  # So that every launch is made by a `Command`.
+            self.queues.restrict("check")
 
     def lend(self) -> None:
         """Note that other code may now use the context, on queues of its own."""

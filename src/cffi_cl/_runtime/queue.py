@@ -65,10 +65,10 @@ class Queue(Member, CommandQueueQueries):
             self._follow_other_queues()
 
     @classmethod
-    def _private(cls, context: Context) -> Self:
+    def _private(cls, context: Context, device: Device | None = None) -> Self:
         """A queue for the library's own transfers, which need follow no other queue."""
         self = object.__new__(cls)
-        self._open(context, None, 0, None)
+        self._open(context, device, 0, None)
         self._start_submitter(in_order=True)
         return self
 

@@ -44,7 +44,10 @@ def select_device(query: str | None = None) -> Device:
     position or name. Raises `DeviceNotFound`, which lists what there is.
     """
     origin = "CFFI_CL_DEVICE=" if query is None else ""
-    query = os.environ.get("CFFI_CL_DEVICE", "") if query is None else query
+    if query is None:
+        # The variable names a real device, and the simulator has taken the place of those.
+        is_simulated = os.environ.get("CFFI_CL_CHECK") == "simulate"
+        query = "" if is_simulated else os.environ.get("CFFI_CL_DEVICE", "")
     if not isinstance(query, str):
         raise TypeError(f'a device query is text such as "gpu" or "0:1", not {query!r}')
     found = positions()

@@ -28,7 +28,8 @@ def _drain(seconds: float) -> list[ContextState]:
     return busy
 
 
-def _wait() -> None:
+def wait_for_commands() -> None:
+    """Wait for all that can end without the program's help, and for its callbacks."""
     if STATES and sys.version_info[:2] == (3, 12):  # It starts no thread for an atexit handler.
         POLLER.start()
     unset = [user_event for state in all_states() for user_event in list(state.queues.user_events)]
@@ -107,5 +108,5 @@ def _in_child() -> None:
 
 
 def install() -> None:
-    exit.install(_wait, _end)
+    exit.install(wait_for_commands, _end)
     fork.in_child(_in_child)

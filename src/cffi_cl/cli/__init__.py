@@ -8,10 +8,10 @@ import sys
 from typing import Any
 
 from cffi_cl._version import __version__
-from cffi_cl.cli import bench, build, cache, demo, doctor, info, selftest, spirv, trace
+from cffi_cl.cli import bench, build, cache, check, demo, doctor, info, selftest, spirv, trace
 from cffi_cl.errors import Error
 
-_COMMANDS = (info, doctor, selftest, demo, build, bench, cache, spirv, trace)
+_COMMANDS = (info, doctor, selftest, demo, build, check, bench, cache, spirv, trace)
 
 
 def _escape(error: Any) -> tuple[str | bytes, int]:

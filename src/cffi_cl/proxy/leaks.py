@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +10,12 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import address_of
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.prototypes import HANDLES
+from cffi_cl._process.callers import callers_line
 from cffi_cl._runtime.shutdown import release_unused
 from cffi_cl.errors import Error
 from cffi_cl.proxy.forwarding import Proxy
 from cffi_cl.proxy.prototypes import prototype_of
 
-_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<cffi_cl", "<frozen")
 _ALLOCATE = ("clSVMAlloc", "clHostMemAlloc", "clDeviceMemAlloc", "clSharedMemAlloc")
 _FREE = ("clSVMFree", "clMemFree", "clMemBlockingFree")
 _MOST_REMEMBERED = 100_000
@@ -87,7 +85,7 @@ class LeakChecker(Proxy):
                 self._live[address].references += 1
             # Only sub-devices count references.
             elif address and (is_new or ctype != "cl_device_id"):
-                self._live[address] = Live(address, ctype, function, *_callers_line())
+                self._live[address] = Live(address, ctype, function, *callers_line())
 
     def _release(self, function: str, handle: CData) -> None:
         address = address_of(handle)
@@ -104,10 +102,3 @@ class LeakChecker(Proxy):
                     # What was made elsewhere has references that were never seen here.
                     if not live.function.startswith("clRetain") and live.ctype != "cl_device_id":
                         self._dead[address] = live
-
-
-def _callers_line() -> tuple[str, int]:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno

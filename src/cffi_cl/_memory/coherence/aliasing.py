@@ -10,10 +10,13 @@ from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.coherence.sub_buffer_copy import bring_to_device
 from cffi_cl._memory.coherence.wrapped_copy import WrappedCopy, aliased
+from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
 from cffi_cl._memory.storage import ALIGNED, Storage, kind_of
 from cffi_cl._memory.svm import svm_block
+from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.submission.submitter import Submitter
 
@@ -28,7 +31,8 @@ def merge_overlaps(
         nbytes = max(storage.offset + storage.nbytes for storage in group) - start
         span = ndarrays.Foreign(ffi.cast("void *", start), nbytes, [s.host for s in group])
         offsets = [storage.offset - start for storage in group]
-        whole, windows = _windows(submitter, nbytes, offsets, [storage.nbytes for storage in group])
+        sizes = [storage.nbytes for storage in group]
+        whole, windows = windows_on_new_memory(submitter, nbytes, offsets, sizes)
         copy = WrappedCopy(whole, np.asarray(span))
         for storage, window in zip(group, windows, strict=True):
             window.mover = copy
@@ -42,22 +46,29 @@ def merge_overlaps(
     return stand_ins
 
 
-def _windows(
-    submitter: Submitter, nbytes: int, offsets: list[int], sizes: list[int]
+def windows_on_new_memory(
+    submitter: Submitter, nbytes: int, offsets: list[int], sizes: list[int], is_placed: bool = False
 ) -> tuple[CData, list[Storage]]:
+    """A new buffer, and arguments that start at some offsets in it.
+
+    With `is_placed` it is on the device from the start, as it must be if no upload follows.
+    """
     state, device = submitter.context_state, submitter.device
     made = functools.partial(state.create, "MemObject")
     windows = []
     step = device.mem_base_addr_align // 8
     would_overlap = quirks.OVERLAPPING_SUB_BUFFERS in device.quirks and sum(map(bool, offsets)) > 1
     if all(offset % step == 0 for offset in offsets) and not would_overlap:
-        whole = made("clCreateBuffer", submitter.context_handle, 0, nbytes, calls.NULL)
+        flags = allocation_flags(state)
+        whole = made("clCreateBuffer", submitter.context_handle, flags, nbytes, calls.NULL)
+        if is_placed and any(offsets) and quirks.OVERLAPPING_SUB_BUFFERS in device.quirks:
+            bring_to_device(Context._adopt(state.api, submitter.context_handle), whole)
         for offset, size in zip(offsets, sizes, strict=True):
             region = calls.new("cl_buffer_region *", [offset, size])
             cut = ("clCreateSubBuffer", whole, 0, c.CL_BUFFER_CREATE_TYPE_REGION, region)
             handle = made(*cut) if offset else whole
             windows.append(Storage(handle, kind_of(state.identity, "buffer"), size, whole))
-            windows[-1].owner = handle
+            windows[-1].offset, windows[-1].owner = offset, handle
         return whole, windows
     if not device._svm_bits:
         raise ValueError(
@@ -73,5 +84,5 @@ def _windows(
     for offset, size in zip(offsets, sizes, strict=True):
         pointer = ffi.cast("char *", block) + offset
         windows.append(Storage(pointer, kind_of(state.identity, "svm"), size, whole))
-        windows[-1].owner = block
+        windows[-1].offset, windows[-1].owner = offset, block
     return whole, windows

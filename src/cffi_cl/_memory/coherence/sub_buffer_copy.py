@@ -15,6 +15,7 @@ from collections import deque
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, call, new
 from cffi_cl._generated.cdefs import ffi
+from cffi_cl._memory.own_programs import own_program
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event, WaitFor
@@ -75,7 +76,8 @@ def claim(context: Context, root: Storage, offset: int, nbytes: int) -> Claim | 
     if (root.root, offset, nbytes) in claims.copies:
         return None
     if not root.is_placed:
-        _bring_to_device(context, root)
+        bring_to_device(context, root.handle)
+        root.is_placed = True
 
     def attempt() -> Claim | None:
         with state.coherence_lock:
@@ -100,7 +102,8 @@ class SubBufferCopy:
             for _ in range(2)
         ]
         on_death(self, state.deferred.retire, handles, 2 * nbytes)
-        self._merge = state.create("Kernel", "clCreateKernel", _merging(context), b"merge")
+        program = own_program(context, _MERGE)
+        self._merge = state.create("Kernel", "clCreateKernel", program, b"merge")
         values = [new("cl_mem[]", [handle]) for handle in (parent.handle, *handles)]
         values += [new("cl_ulong[]", [number]) for number in (offset, nbytes)]
         for index, value in enumerate(values):
@@ -137,26 +140,11 @@ class SubBufferCopy:
         return event
 
 
-class _MergeProgram(list[CData]):
-    """A context's, once it has been built."""
-
-
-def _merging(context: Context) -> CData:
-    if not (built := context._attached[_MergeProgram]):
-        text = new("char[]", _MERGE.encode())
-        arguments = ("clCreateProgramWithSource", context._handle, 1, [text], NULL)
-        program = context._state.create("Program", *arguments)
-        call(context._api, "clBuildProgram", program, 0, NULL, b"", NULL, NULL)
-        built.append(program)
-    return built[0]
-
-
-def _bring_to_device(context: Context, root: Storage) -> None:
+def bring_to_device(context: Context, buffer: CData) -> None:
     """Until a buffer is there, what is written to a sub-buffer is lost when that is released."""
     with Queue._private(context) as queue:
-        queue._submitter.submit("clEnqueueMigrateMemObjects", (1, [root.handle], 0))
+        queue._submitter.submit("clEnqueueMigrateMemObjects", (1, [buffer], 0))
         queue.finish()
-    root.is_placed = True
 
 
 def original(storage: Storage, offset: int, wait_for: WaitFor) -> tuple[Storage, int, WaitFor]:

@@ -102,6 +102,10 @@ class Command:
             last._first = first
         return last
 
+    def for_recording(self) -> Command:
+        """What a recording keeps of it."""
+        return self
+
     def run(self, queue: Queue | Recorder, state: ContextState, wait_for: WaitFor) -> None:
         """Submit it to a user's queue, or add it to their recording."""
         if type(queue) is Queue and queue._submitter.context_state is state:

@@ -48,7 +48,9 @@ class Binding:
             instance = self.launcher.new_instance(submitter.device)
             checked = self.launcher.on_device(submitter, self._checked)
             command = self.launcher.prepare(instance, checked, self._sizes, self._indirect)
-            if command.steps and not any(s.mover for s in (*command.reads, *command.writes)):
+            if submitter.context_state.check_mode:
+                command = self.launcher.with_checks(command, checked, self._sizes, self._indirect)
+            elif command.steps and not any(s.mover for s in (*command.reads, *command.writes)):
                 self.ready[place] = instance
             self._commands[place] = command
         return self._commands[place]

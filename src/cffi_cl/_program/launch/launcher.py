@@ -14,7 +14,8 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.aliasing import merge_overlaps
 from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
 from cffi_cl._memory.commands.command import Command
-from cffi_cl._memory.storage import Kind, Storage
+from cffi_cl._memory.storage import POINTER_SETTERS, Kind, Storage
+from cffi_cl._program.build.source import UNNAMED
 from cffi_cl._program.built import Built, renaming_prefix
 from cffi_cl._program.launch import arguments
 from cffi_cl._program.launch.arguments import LocalMemory
@@ -39,7 +40,6 @@ Idle = dict[object, list[Instance]]
 """By the place of the queues that they serve."""
 Setter = Callable[[CData, int, int, CData], int]
 
-_POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
 _MOST_KINDS = 1024
 _OWN_KEYWORDS = ("global_size", "local_size", "global_offset", "wait_for", "indirect")
 
@@ -55,7 +55,7 @@ class Launcher:
         """For each parameter, the kinds that passed its check and need nothing but setting."""
         self._apart: dict[tuple[int, ...], Idle] = {}
         self._program, self._symbol = program, symbol.encode()
-        self._may_be_ragged = built.may_be_ragged
+        self._built = built
         self._named_fields = NamedFields(state, built)
         self._limits: dict[CData, Limits] = {}
 
@@ -74,6 +74,8 @@ class Launcher:
             instance = self.new_instance(submitter.device)
         try:
             command = self.prepare(instance, checked, sizes)
+            if self.context_state.check_mode:
+                command = self.with_checks(command, checked, sizes)
             event = command.enqueue(submitter, wait_for) if with_event else None
             if not with_event:
                 command.submit(submitter, wait_for)
@@ -155,7 +157,7 @@ class Launcher:
             # It may have been given a parameter: see `c_text.padded`.
             self.context_state.api.clSetKernelArg(kernel, 0, 4, bytes(4))
         if device._raw not in self._limits:
-            limits = Limits(device, kernel, signature.name, self._may_be_ragged)
+            limits = Limits(device, kernel, signature.name, self._built.may_be_ragged)
             limits.check_local_memory(0)
             self._limits[device._raw] = limits
         return Instance(kernel, self._limits[device._raw], len(signature.parameters))
@@ -182,6 +184,21 @@ class Launcher:
         steps = [(LAUNCH, instance.launch_arguments())] if instance.geometry[0] else []
         return Command(steps, reads, writes, self.signature.name)
 
+    def with_checks(
+        self, command: Command, checked: Checked, sizes: Sizes, indirect: Sequence[Storage] = ()
+    ) -> Command:
+        """In a context that is checked, what takes the place of a command from `prepare`."""
+        from cffi_cl._checker.launch import CheckedLaunch, uses_of  # Most programs never need it.
+
+        def prepare(submitter: Submitter, stand_ins: dict[int, Storage]) -> Command:
+            instance = self.new_instance(submitter.device)
+            given = [stand_ins.get(index, argument) for index, argument in enumerate(checked)]
+            return self.prepare(instance, given, sizes, indirect)
+
+        uses, source = uses_of(self.signature.parameters, checked, indirect), self._built.source
+        name = source.name if source else UNNAMED
+        return CheckedLaunch(command, uses, prepare, name) if command.steps else command
+
     def set_local_memory(self, instance: Instance, checked: Sequence[Any]) -> None:
         sizes = {
             # The driver refuses a size of 0.
@@ -202,7 +219,7 @@ class Launcher:
             instance.tokens[index] = token
 
     def _set_object(self, instance: Instance, index: int, storage: Storage) -> None:
-        function = _POINTER_SETTERS.get(storage.kind.form, "clSetKernelArg")
+        function = POINTER_SETTERS.get(storage.kind.form, "clSetKernelArg")
         setter = self.context_state.api.function(function)
         if function != "clSetKernelArg":
             setter = _taking_a_pointer(setter)

@@ -47,6 +47,7 @@ class Recording(Recorder):
         queue_state = self._target.queue_state
         # While a queue is profiled, its handle is that of a passing one.
         is_steady = queue_state.in_order and not queue_state.profiler
+        is_steady &= not self._target.context_state.check_mode
         has_samplers = any(storage.kind.form == "sampler_t" for storage in reads + writes)
         is_safe = not (has_samplers and quirks.RECORDED_SAMPLER in self._target.device.quirks)
         if kind is None and self._is_plain and self._whole.steps and is_steady and is_safe:
@@ -55,6 +56,9 @@ class Recording(Recorder):
             on_death(
                 self, self._target.context_state.deferred.retire, (self._native, self._whole), 0
             )
+
+    def _record(self, command: Any, wait_for: WaitFor) -> None:
+        super()._record(command.for_recording(), wait_for)
 
     @property
     def is_native(self) -> bool:

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 _EVENT_POINTER = ffi.typeof("cl_event *")
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 _MARKS = (MARKER, BARRIER)
+UNLISTED = "(unlisted)"
+"""The label of a command that a profile leaves out."""
 
 
 def receipt() -> CData:
@@ -173,7 +175,8 @@ class Submitter:
             dependency = queue.dependency if covers_all else behind([own, queue.barrier])
             if function == BARRIER:
                 queue.barrier = dependency
-            if profiler := queue.profiler if function not in _MARKS else None:
+            is_listed = function not in _MARKS and label is not UNLISTED
+            if profiler := queue.profiler if is_listed else None:
                 call = functools.partial(profiler.enqueue, call, function, label)
             arguments = (queue.handle, *arguments, len(handles), handles or NULL, out)
             event = self._put(function, call, arguments, covers_all)

@@ -83,7 +83,7 @@ class Engine:
         self.queue, self.new_array = queue, functools.partial(object.__new__, Array)
         self.tuning = Tuning.of(queue.device)
         self.rules = self.tuning.rules
-        self.pool = MemoryPool(context, queue.device)
+        self.pool = MemoryPool(queue)
         self.plans: dict[tuple[Any, ...], Plan] = {}
         self.exposed: dict[object, int] = {}
         """By token, the identity of each buffer that the host can see without asking."""

@@ -13,8 +13,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from cffi_cl._memory.buffer import Buffer
-from cffi_cl._runtime.context import Context
-from cffi_cl._runtime.device import Device
+from cffi_cl._memory.commands.fill import fill_command
+from cffi_cl._memory.storage import UNWRITTEN
+from cffi_cl._runtime.queue import Queue
+from cffi_cl._runtime.submission.submitter import UNLISTED
 from cffi_cl.array._core.layout import divide_up, power_of_two_from
 
 __all__ = ["MemoryPool"]
@@ -61,8 +63,8 @@ class MemoryPool:
     _is_finalizing = staticmethod(sys.is_finalizing)
     """Kept here, since an array can outlive this module's globals."""
 
-    def __init__(self, context: Context, device: Device) -> None:
-        self._context = context
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._context, device = queue, queue.context, queue.device
         self._limit = device.global_mem_size // (8 if device.host_unified_memory else 4)
         self._lock = threading.RLock()
         self._small: dict[int, deque[Lease]] = {}
@@ -92,6 +94,11 @@ class MemoryPool:
             leases.clear()
 
     def _free_list(self, nbytes: int) -> FreeList:
+        if self._context._state.check_mode:
+            # Rounding up would hide an overrun.
+            return FreeList(
+                nbytes, functools.partial(self._take_as_new, nbytes), self._give_back_large
+            )
         size = power_of_two_from(nbytes) if nbytes > _SMALLEST else _SMALLEST
         if known := self._small_lists.get(size):
             return known
@@ -111,6 +118,19 @@ class MemoryPool:
                     self._large.remove(lease)
                     return lease
         raise IndexError
+
+    def _take_as_new(self, nbytes: int) -> Lease:
+        """With the contents that make a read of unwritten memory show."""
+        storage = (lease := self._take_large(nbytes)).buffer._argument
+        submitter = self._queue._submitter
+        is_hosts = self._context.shares_host_memory and submitter.queue_state.is_idle
+        if is_hosts and storage.block is not None:  # A CPU driver's fill can be ten times slower.
+            storage.block.fill(UNWRITTEN)
+        else:
+            fill = fill_command(self._context._state, storage, bytes([UNWRITTEN]), 0, nbytes)
+            fill.label = UNLISTED
+            fill.submit(submitter)
+        return lease
 
     def _give_back_large(self, lease: Lease) -> None:
         if not self._is_finalizing() and lease.buffer.nbytes <= self._limit:
