@@ -1,9 +1,28 @@
+import os
 from collections import deque
 
 import pytest
 
 from cffi_cl.array._core.pool import FreeList, MemoryPool
 from support import driver
+
+COUNTING = """
+    test_one_launch_and_no_build_for_a_new_number
+    test_updates_a_stencil_and_reductions_share_a_kernel
+    test_a_long_loop_has_few_kernels_and_buffers
+    test_blocks_stay_in_the_pool_and_are_freed_with_it
+    test_a_broadcast_batch_of_matrices_is_not_copied
+    test_an_element_is_copied_only_if_it_outlives_a_write
+    test_indices_and_masks_are_looked_at_again_only_after_a_write
+"""
+
+
+@pytest.fixture(autouse=True)
+def _counts_differ_under_the_checker(request):
+    """It adds launches, and neither rounds sizes nor replays. A `KernelFault` still fails."""
+    is_counting = request.node.originalname in COUNTING.split() or "replay" in request.path.name
+    if os.environ.get("CFFI_CL_CHECK") and is_counting:
+        request.applymarker(pytest.mark.xfail(raises=(AssertionError, IndexError), strict=False))
 
 
 @pytest.fixture(autouse=True)

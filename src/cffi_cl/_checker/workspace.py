@@ -15,7 +15,6 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.aliasing import windows_on_new_memory
 from cffi_cl._memory.commands.command import Step
-from cffi_cl._memory.own_programs import own_program
 from cffi_cl._memory.storage import ZONE_BYTES, Storage, kind_of
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.lifetime.finalizers import on_death
@@ -46,11 +45,12 @@ class Workspace:
 
     def __init__(self, submitter: Submitter) -> None:
         state, device = submitter.context_state, submitter.device
-        # The queue's wrapper of the context keeps the program for later queues, unless closed.
-        context = next((c for c in state.wrappers.members() if not c.closed), None)
-        self._program = own_program(
-            context or Context._adopt(state.api, submitter.context_handle), _source()
+        # A wrapper of the context keeps the program for later queues, unless all are closed.
+        context = next(
+            (wrapper for wrapper in state.wrappers.members() if not wrapper.closed), None
         )
+        context = context or Context._adopt(state.api, submitter.context_handle)
+        self._program = context._own_program(_source())
         self._state = state
         self._group = min(_GROUP, device.max_work_group_size)
         self._most_bytes = device.global_mem_size // 8

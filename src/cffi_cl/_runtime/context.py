@@ -24,6 +24,10 @@ from cffi_cl._runtime.wrapper import Counted, token_of, while_open
 from cffi_cl.errors import DeviceNotFound
 
 
+class _OwnPrograms(dict[str, CData]):
+    """A context's, by source."""
+
+
 class Context(Counted, ContextQueries):
     """One or more devices of one platform, which share buffers and programs.
 
@@ -193,6 +197,17 @@ class Context(Counted, ContextQueries):
         if device not in self.devices:
             raise ValueError(f"{device!r} is not a device of {self!r}")
         return self.devices[self.devices.index(device)]
+
+    def _own_program(self, source: str) -> CData:
+        """A program for the library's own commands, which lie below `Program`."""
+        if source not in (built := self._attached[_OwnPrograms]):
+            text = calls.new("char[]", source.encode())
+            arguments = ("clCreateProgramWithSource", self._handle, 1, [text], calls.NULL)
+            program = self._state.create("Program", *arguments)
+            no_callback = (calls.NULL, calls.NULL)
+            calls.call(self._api, "clBuildProgram", program, 0, calls.NULL, b"", *no_callback)
+            built.setdefault(source, program)
+        return built[source]
 
     def _whole_devices(self) -> list[Identity]:
         """Each once, however many of its sub-devices the context has."""

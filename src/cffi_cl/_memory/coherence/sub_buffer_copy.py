@@ -15,7 +15,6 @@ from collections import deque
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver.calls import NULL, call, new
 from cffi_cl._generated.cdefs import ffi
-from cffi_cl._memory.own_programs import own_program
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event, WaitFor
@@ -102,7 +101,7 @@ class SubBufferCopy:
             for _ in range(2)
         ]
         on_death(self, state.deferred.retire, handles, 2 * nbytes)
-        program = own_program(context, _MERGE)
+        program = context._own_program(_MERGE)
         self._merge = state.create("Kernel", "clCreateKernel", program, b"merge")
         values = [new("cl_mem[]", [handle]) for handle in (parent.handle, *handles)]
         values += [new("cl_ulong[]", [number]) for number in (offset, nbytes)]
