@@ -90,7 +90,7 @@ class CheckedLaunch(Command):
                 return event
         if quirks.RUNS_IN_FLUSH in submitter.device.quirks or event._failure():
             return event
-        judged = submitter.relay(event, functools.partial(unheard.noting, judge))
+        judged = submitter.relay(event, unheard.noting(judge))
         last = submitter.enqueue(MARKER, (), [judged])
         last._timed = event
         return last
