@@ -23,7 +23,10 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
+            docstring_options: { warnings: false } # Types are in the signatures.
             docstring_section_style: list
+            extensions: [docs/reference/grouped_parameters.py]
+            show_labels: false
             filters: ["!^_", "!^cl[A-Z]"]
             inherited_members: true
             merge_init_into_class: true

@@ -20,5 +20,6 @@ def _entries(name: str) -> str:
     module = importlib.import_module(name)
     names = vars(module).get("__all__") or [n for n in vars(module) if not n.startswith("_")]
     members = [getattr(module, member) for member in sorted(names, key=str.lower)]
-    documented = [m for m in members if inspect.isclass(m) or inspect.isfunction(m)]
+    defined = [m for m in members if inspect.isclass(m) or inspect.isfunction(m)]
+    documented = [m for m in defined if m.__module__.startswith("cffi_cl")]  # `CData` is `Any`.
     return "\n\n".join(f"::: {member.__module__}.{member.__qualname__}" for member in documented)
