@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import REAL, assert_same, both, data, queue_of, quietly
-from cffi_cl.array._functions import numpy_protocols
+from cffi_cl.array._object import numpy_protocols
 
 pytestmark = pytest.mark.filterwarnings("error::cffi_cl.array.HostFallbackWarning")
 

@@ -16,8 +16,6 @@ from cffi_cl.array import random as random
 from cffi_cl.array._core.default_queue import *
 from cffi_cl.array._core.engine import *
 from cffi_cl.array._core.pool import *
-from cffi_cl.array._functions.array_object import Array as Array
-from cffi_cl.array._functions.attributes import *
 from cffi_cl.array._functions.creation import *
 from cffi_cl.array._functions.cumulative import *
 from cffi_cl.array._functions.data_types import *
@@ -26,7 +24,6 @@ from cffi_cl.array._functions.indexing import *
 from cffi_cl.array._functions.inspection import Info as _Info
 from cffi_cl.array._functions.linear_algebra import *
 from cffi_cl.array._functions.manipulation import *
-from cffi_cl.array._functions.numpy_protocols import *
 from cffi_cl.array._functions.sets import *
 from cffi_cl.array._functions.sorting import *
 from cffi_cl.array._functions.statistical import *
@@ -48,6 +45,9 @@ from cffi_cl.array._numpy.polynomials import *
 from cffi_cl.array._numpy.quantiles import *
 from cffi_cl.array._numpy.sets import *
 from cffi_cl.array._numpy.signals import *
+from cffi_cl.array._object.array_object import Array as Array
+from cffi_cl.array._object.attributes import *
+from cffi_cl.array._object.numpy_protocols import *
 from cffi_cl.array._snippets import *
 
 __array_api_version__ = "2025.12"

@@ -25,9 +25,9 @@ from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import c_name
 from cffi_cl.array._core.layout import Ints, blank, broadcast_shapes
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import Axis, axes_in, deliver
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -25,7 +25,6 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.dtypes import INT64, UINT64
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import asarray, full
 from cffi_cl.array._functions.data_types import result_type
 from cffi_cl.array._functions.elementwise import (
@@ -46,6 +45,7 @@ from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.manipulation import stack
 from cffi_cl.array._functions.sets import unique_all
 from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
+from cffi_cl.array._object.array_object import Array
 from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.layout import Ints
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 
 def engine_among(values: Sequence[Any]) -> Engine:

@@ -24,7 +24,7 @@ from cffi_cl.array._core.layout import Axis, Ints
 from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _RUN = """
 def make(kernel, queue, lock, exposed, wait_if_exposed, groups, {converters}sizes, {fixed}):

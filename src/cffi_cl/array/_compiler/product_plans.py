@@ -24,7 +24,7 @@ from cffi_cl.array._core.layout import (
 )
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _OWN_PARAMETERS = 14
 """The kernel's, besides three for each axis of the batch."""

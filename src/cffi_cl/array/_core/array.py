@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
     from cffi_cl.array._core.engine import Engine
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 Role: TypeAlias = Literal["writable", "read-only", "scalar", "positions"]
 """A scalar is a 0-d result. NumPy's cannot change, so `+=` on one makes a new one.

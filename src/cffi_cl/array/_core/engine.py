@@ -30,7 +30,7 @@ from cffi_cl.array._core.tuning import Tuning
 from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["default_device", "memory_pool"]
 
@@ -75,7 +75,7 @@ class Programs(dict[str, Program]):
 class Engine:
     def __init__(self, queue: Queue) -> None:
         # The layer's one upward import: the class is built on the operations that make arrays.
-        from cffi_cl.array._functions.array_object import Array
+        from cffi_cl.array._object.array_object import Array
 
         if not queue._submitter.queue_state.in_order:
             raise ValueError("arrays need an in-order queue: each operation follows the last")

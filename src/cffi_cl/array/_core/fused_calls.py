@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 if TYPE_CHECKING:
     from cffi_cl._memory.host.ndarrays import HostArray
     from cffi_cl._program.kernel import Kernel
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 
 class Tracer(Protocol):

@@ -22,7 +22,7 @@ from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _memories = weakref.WeakKeyDictionary[Storage, HostArray]()
 """Where each buffer's bytes are. Finding out takes longer than many routines do."""

@@ -23,7 +23,7 @@ from cffi_cl.array._core.fused_calls import before_sharing
 from cffi_cl.array._core.pool import Lease, LeaseHolder
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 DLPACK_CPU, DLPACK_OPENCL = (1, 0), (4, 0)
 _IS_COPIED = 2

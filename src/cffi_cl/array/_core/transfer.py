@@ -16,7 +16,7 @@ from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, after_upload, before_read
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 
 def host_data(engine: Engine, data: Any, dtype: DType | None = None) -> HostArray:

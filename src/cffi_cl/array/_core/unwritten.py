@@ -16,7 +16,7 @@ from cffi_cl.array._core.fused_calls import OPEN_TRACES
 
 if TYPE_CHECKING:
     from cffi_cl._memory.buffer import Buffer
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 Measures: TypeAlias = dict[Literal["count", "reach"], int]
 """How many elements of a mask are true, and how far an index reaches."""

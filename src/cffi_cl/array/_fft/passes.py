@@ -22,7 +22,7 @@ from cffi_cl.array._core.layout import Ints, divide_up, reshaped_strides
 from cffi_cl.array._fft.butterflies import butterfly, literal, series
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 _LARGEST_RADIX = 16

@@ -21,7 +21,7 @@ from cffi_cl.array._fft.passes import Transform
 from cffi_cl.array._functions.creation import zeros
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 
 class Kind(NamedTuple):

@@ -28,7 +28,7 @@ from cffi_cl.array._functions.elementwise import Operand, apply, astype, in_orde
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full",

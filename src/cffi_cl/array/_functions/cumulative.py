@@ -25,7 +25,7 @@ from cffi_cl.array._functions.views import ravel, reshape
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "flatnonzero", "nonzero"]
 

@@ -21,7 +21,7 @@ from cffi_cl.array._functions.ufuncs import apply as apply
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",

@@ -35,7 +35,7 @@ from cffi_cl.array._functions.sorting import argsort
 from cffi_cl.array._functions.statistical import deliver
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["take", "take_along_axis"]
 

@@ -25,7 +25,7 @@ from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.statistical import deliver
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 

@@ -25,7 +25,7 @@ from cffi_cl.array._functions.views import Axes, broadcast_to, expand_dims, rave
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["concat", "concatenate", "diff", "meshgrid", "repeat", "roll", "stack", "tile"]
 

@@ -36,7 +36,7 @@ from cffi_cl.array._functions.sorting import argsort, searchsorted
 from cffi_cl.array._functions.views import broadcast_to, ravel
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _ASSOCIATIVE = """add multiply maximum minimum fmax fmin gcd lcm logaddexp logical_and logical_or
 logical_xor bitwise_and bitwise_or bitwise_xor""".split()

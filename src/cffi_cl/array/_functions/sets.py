@@ -16,7 +16,7 @@ from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
 from cffi_cl.array._functions.views import ravel
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 

@@ -25,7 +25,7 @@ from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, isnan
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["argsort", "searchsorted", "sort"]
 

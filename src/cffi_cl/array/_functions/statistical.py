@@ -27,7 +27,7 @@ from cffi_cl.array._functions.views import broadcast_to
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod",

@@ -18,7 +18,7 @@ from cffi_cl.array._core.array import is_array
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 Operand: TypeAlias = "Array | ArrayLike"
 Out: TypeAlias = "Array | tuple[Array] | None"

@@ -19,7 +19,7 @@ from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.creation import zeros_like
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip", "imag",

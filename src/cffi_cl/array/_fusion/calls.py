@@ -12,7 +12,6 @@ from cffi_cl.array._core.array import may_share
 from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.unwritten import ELEMENTS, copy_elements
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
 from cffi_cl.array._fusion.history import History
@@ -20,6 +19,7 @@ from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.replay import UNUSABLE, Replay
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
+from cffi_cl.array._object.array_object import Array
 
 _SLACK = 3
 """The launches' worth of time that a replay may lose, since a rest is not free either."""

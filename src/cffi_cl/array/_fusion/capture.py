@@ -15,8 +15,8 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.purity import ATOMS, is_plain
+from cffi_cl.array._object.array_object import Array
 
 MOST_COMMANDS = 1 << 18
 _MOST_UPLOADED_BYTES = 16 << 20

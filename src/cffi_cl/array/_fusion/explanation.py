@@ -8,10 +8,10 @@ from typing import Any
 
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.calls import Call
 from cffi_cl.array._fusion.capture import Capture
 from cffi_cl.array._fusion.history import History
+from cffi_cl.array._object.array_object import Array
 
 
 class Explanation(str):

@@ -11,9 +11,9 @@ import numpy as np
 
 from cffi_cl._base.containers import remember
 from cffi_cl.array._core.engine import Engine
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.purity import ATOMS, is_pure
 from cffi_cl.array._fusion.snapshot import Snapshot
+from cffi_cl.array._object.array_object import Array
 
 _MOST_UNUSED = 2
 """After so many captures in a row that nothing replayed, a call must come twice to be captured."""

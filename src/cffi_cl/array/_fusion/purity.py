@@ -21,7 +21,7 @@ import numpy as np
 
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.expression import SCALAR_TYPES
-from cffi_cl.array._functions.array_object import Array
+from cffi_cl.array._object.array_object import Array
 
 ATOMS = SCALAR_TYPES | {type(None), type(...), type(NotImplemented), str, bytes, range}
 

@@ -12,8 +12,8 @@ from cffi_cl._program.launch.sequence import Launch, LaunchSequence, Variable
 from cffi_cl.array._core.array import Form, owner_of
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.unwritten import ELEMENTS, MEASURES, before_write
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Older, Part, View
+from cffi_cl.array._object.array_object import Array
 
 UNUSABLE = object()
 

@@ -31,7 +31,6 @@ from typing import Any
 import numpy as np
 
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.purity import (
     ATOMS,
     atom_key,
@@ -41,6 +40,7 @@ from cffi_cl.array._fusion.purity import (
     names_in,
     own_bases,
 )
+from cffi_cl.array._object.array_object import Array
 
 MOST_VALUES = 4096
 _MOST_HOST_BYTES = 64 << 10

@@ -21,12 +21,12 @@ from cffi_cl.array._compiler.launching import as_tuple
 from cffi_cl.array._core.array import is_private, may_share
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, Deferred
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._fusion.caches import Operations, Schedules
 from cffi_cl.array._fusion.capture import Capture
 from cffi_cl.array._fusion.operation import operations_of
 from cffi_cl.array._fusion.scheduling import Launch, schedule, unmerged
 from cffi_cl.array._fusion.window import POSITIONS, Step, Window
+from cffi_cl.array._object.array_object import Array
 from cffi_cl.errors import Error
 
 MOST_STEPS = 8192

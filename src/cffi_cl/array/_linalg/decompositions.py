@@ -11,10 +11,10 @@ import numpy as np
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.host_routines import by_numpy
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, where
 from cffi_cl.array._functions.statistical import count_nonzero
 from cffi_cl.array._linalg.operands import alike, matrices, real_of
+from cffi_cl.array._object.array_object import Array
 
 
 class EigResult(NamedTuple):

@@ -20,7 +20,7 @@ from cffi_cl.array._functions.creation import zeros_like
 from cffi_cl.array._numpy.operands import refuse
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 _LARGEST_SIDE = 32
 _SMALL_GROUP = 64

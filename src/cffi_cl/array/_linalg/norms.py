@@ -15,11 +15,11 @@ from cffi_cl.array._compiler.operations import call, cast, fold_of, reduced
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.views import expand_dims, moveaxis
 from cffi_cl.array._linalg.decompositions import svdvals
 from cffi_cl.array._numpy.operands import inexact
+from cffi_cl.array._object.array_object import Array
 
 _HOST_SIZE = 1 << 19
 """From this many elements, NumPy's BLAS is worth a wait for the queue."""

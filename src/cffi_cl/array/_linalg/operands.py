@@ -13,7 +13,7 @@ from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, inexact
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 
 def alike(*operands: Operand) -> list[Array]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._functions import views
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._linalg.operands import check_matrices
 from cffi_cl.array._numpy import matrices
 from cffi_cl.array._numpy.operands import arrays_of
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -12,7 +12,6 @@ from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl.array._compiler.evaluation import array_of, operand
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import is_in_place, update_on_host
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.cumulative import flatnonzero, nonzero
 from cffi_cl.array._functions.elementwise import Operand, where
@@ -23,6 +22,7 @@ from cffi_cl.array._numpy import grids
 from cffi_cl.array._numpy.editing import resize
 from cffi_cl.array._numpy.grids import within
 from cffi_cl.array._numpy.operands import arrays_of, converted, writable
+from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "argwhere", "choose", "compress", "copyto", "extract", "fill_diagonal", "place", "put",

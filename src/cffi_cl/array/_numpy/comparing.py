@@ -13,11 +13,11 @@ from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.layout import broadcast_shapes
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import ones_like, zeros_like
 from cffi_cl.array._functions.elementwise import Operand, apply, isnan
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._numpy.operands import arrays_of
+from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "isclose", "iscomplex", "iscomplexobj", "isneginf",

@@ -14,13 +14,13 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.layout import along, divide_up
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import asarray, ones, zeros
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat, tile
 from cffi_cl.array._functions.views import Axes, broadcast_to, flip, moveaxis
 from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import converted
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -15,10 +15,10 @@ import numpy as np
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.layout import broadcast_shapes
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._functions.views import permute_dims
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -19,7 +19,6 @@ from cffi_cl.array._compiler.operations import cast, function
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import run_on_host
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand, where
 from cffi_cl.array._functions.manipulation import diff
 from cffi_cl.array._functions.scatter import tally
@@ -27,6 +26,7 @@ from cffi_cl.array._functions.sorting import searchsorted
 from cffi_cl.array._functions.views import ravel
 from cffi_cl.array._numpy.moments import extremes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, refuse, uploaded
+from cffi_cl.array._object.array_object import Array
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl.array._core.layout import along
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -11,7 +11,6 @@ from cffi_cl.array._compiler.evaluation import array_of, evaluate
 from cffi_cl.array._compiler.expression import Node, Nodes, recipe
 from cffi_cl.array._compiler.operations import reduction
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import full_like
 from cffi_cl.array._functions.elementwise import Operand, maximum, rint, sqrt, subtract
 from cffi_cl.array._functions.manipulation import concat
@@ -19,6 +18,7 @@ from cffi_cl.array._functions.statistical import Axis, axes_in
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, refuse
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -13,11 +13,11 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._compiler.expression import Node, constant
 from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import empty_like
 from cffi_cl.array._functions.elementwise import Operand, apply, isnan, sqrt, where
 from cffi_cl.array._functions.statistical import Axis, deliver, reduce
 from cffi_cl.array._numpy.operands import refuse
+from cffi_cl.array._object.array_object import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -15,13 +15,13 @@ from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place, run_on_host
 from cffi_cl.array._core.layout import divide_up
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import zeros
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.indexing import take_along_axis
 from cffi_cl.array._functions.sorting import argsort, in_order, key_defines, sort
 from cffi_cl.array._functions.views import broadcast_to, ravel
 from cffi_cl.array._numpy.operands import arrays_of
+from cffi_cl.array._object.array_object import Array
 
 __all__ = ["argpartition", "lexsort", "partition"]
 

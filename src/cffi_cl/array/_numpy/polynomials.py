@@ -10,7 +10,6 @@ from cffi_cl.array._compiler.expression import Node
 from cffi_cl.array._compiler.operations import call
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.host_routines import by_numpy
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import arange, zeros_like
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.manipulation import concat
@@ -19,6 +18,7 @@ from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, uploaded
 from cffi_cl.array._numpy.padding import pad
 from cffi_cl.array._numpy.signals import convolve
+from cffi_cl.array._object.array_object import Array
 
 __all__ = ["polyadd", "polyder", "polyfit", "polyint", "polymul", "polysub", "polyval", "roots"]
 

@@ -11,7 +11,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import arange, asarray
 from cffi_cl.array._functions.elementwise import Operand, isnan, maximum, where
 from cffi_cl.array._functions.manipulation import concat
@@ -19,6 +18,7 @@ from cffi_cl.array._functions.statistical import Axis, deliver
 from cffi_cl.array._functions.views import moveaxis
 from cffi_cl.array._numpy.operands import uploaded
 from cffi_cl.array._numpy.order import ranked
+from cffi_cl.array._object.array_object import Array
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

@@ -8,7 +8,6 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat
@@ -17,6 +16,7 @@ from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
 from cffi_cl.array._functions.views import moveaxis, ravel
 from cffi_cl.array._numpy.operands import arrays_of
 from cffi_cl.array._numpy.order import lexsort
+from cffi_cl.array._object.array_object import Array
 
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
 

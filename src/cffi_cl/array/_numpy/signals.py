@@ -16,7 +16,6 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import along, divide_up
-from cffi_cl.array._functions.array_object import Array
 from cffi_cl.array._functions.creation import asarray, empty_like
 from cffi_cl.array._functions.data_types import result_type
 from cffi_cl.array._functions.elementwise import Operand, apply, arctan2, sin, where
@@ -34,6 +33,7 @@ from cffi_cl.array._numpy.operands import (
     uploaded,
 )
 from cffi_cl.array._numpy.padding import pad
+from cffi_cl.array._object.array_object import Array
 
 __all__ = [
     "angle", "convolve", "correlate", "ediff1d", "gradient", "interp", "sinc", "trapezoid",

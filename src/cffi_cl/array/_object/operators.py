@@ -16,7 +16,7 @@ from cffi_cl.array._functions.creation import full_like
 from cffi_cl.array._functions.elementwise import Operand
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 Operator: TypeAlias = "Callable[[Any, Operand], Array]"
 

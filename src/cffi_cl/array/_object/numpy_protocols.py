@@ -18,12 +18,12 @@ from cffi_cl.array._compiler.operations import FOLDS, call_as, converted, of_ufu
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view_as
 from cffi_cl.array._functions import cumulative, linear_algebra, statistical
-from cffi_cl.array._functions.operators import is_operand
 from cffi_cl.array._functions.scatter import scatter
 from cffi_cl.array._functions.ufuncs import apply
+from cffi_cl.array._object.operators import is_operand
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["HostFallbackWarning"]
 

@@ -12,7 +12,7 @@ from cffi_cl.array._core.array import is_array, overlap
 from cffi_cl.array._functions import views
 
 if TYPE_CHECKING:
-    from cffi_cl.array._functions.array_object import Array
+    from cffi_cl.array._object.array_object import Array
 
 __all__ = ["may_share_memory", "ndim", "shape", "shares_memory", "size"]
 

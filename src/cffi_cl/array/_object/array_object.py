@@ -29,14 +29,14 @@ from cffi_cl.array._functions import (
     indexing,
     linear_algebra,
     manipulation,
-    numpy_protocols,
     sorting,
     statistical,
     views,
 )
-from cffi_cl.array._functions.attributes import Flags, Flat
 from cffi_cl.array._functions.elementwise import Operand
-from cffi_cl.array._functions.operators import all_three, equality, forward, power, unary
+from cffi_cl.array._object import numpy_protocols
+from cffi_cl.array._object.attributes import Flags, Flat
+from cffi_cl.array._object.operators import all_three, equality, forward, power, unary
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

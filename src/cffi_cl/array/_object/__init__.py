@@ -1,0 +1,1 @@
+"""The array class, with its operators, its attributes and what NumPy does with it."""
