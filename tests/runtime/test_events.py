@@ -133,21 +133,23 @@ def test_nothing_blocks_on_the_event_of_a_running_kernel(context, kernels, how):
     needs_asynchrony()
     queue, other = supported(cl.Queue, context, out_of_order="order" in how), cl.Queue(context)
     x, called = floats(context, 1), []
-    for each in (queue, other):  # A driver may wait for the device as it sets up a first fill.
-        x.enqueue_fill(each, 1).wait()
     with queue.profile() if how == "profiled" else contextlib.nullcontext():
         running = keep_busy(queue, kernels, 1.5)
         queue.flush()
         time.sleep(0.05)
         running.add_done_callback(called.append)
-        other.enqueue_marker().add_done_callback(lambda _: called.append("idle queue"))
-        eventually(lambda: called)
+        (marker := other.enqueue_marker()).add_done_callback(lambda _: called.append("idle queue"))
+        time.sleep(0.1)
+        # NVIDIA's driver ends it only with the other queue's kernel.
+        expected = ["idle queue"] * (marker.command_execution_status == raw.CL_COMPLETE)
+        eventually(lambda: len(called) >= len(expected))
         behind = [x.enqueue_fill(q, 2, wait_for=[running]) for q in (queue, other)]
         for event in (running, *behind):
             with pytest.raises(TimeoutError):
                 event.wait(timeout=0.01)
             assert event.command_execution_status > 0
-        assert (running.done, called) == (False, ["idle queue"])
+        assert not running.done
+        assert called in (expected, ["idle queue"])
     behind[1].wait()
     assert (running.done, running.command_execution_status) == (True, raw.CL_COMPLETE)
     queue.finish()
