@@ -99,7 +99,7 @@ SMALL_STACKS = _add(
     "work-item. Beyond that, pass a small `local_size`.", POCL)
 EXIT_HANDLER_NEEDS_IDLE = _add(
     "exit_handler_needs_idle", "Its exit handler hangs or crashes while a kernel or a build runs.",
-    "A [prompt exit](errors.md#exit) skips C exit handlers.", POCL, INTEL_CPU, kind="limit")
+    "A [prompt exit](process.md#exit) skips C exit handlers.", POCL, INTEL_CPU, kind="limit")
 CHILD_EXIT_CRASHES = _add(
     "child_exit_crashes", "Once it has compiled, its exit handler crashes in a forked child.",
     "With glibc, the child skips the C exit handlers that it inherited.",
