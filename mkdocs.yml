@@ -40,23 +40,26 @@ plugins:
             show_attribute_values: false
 nav:
   - First kernel: index.md
-  - Using it:
+  - Your own kernels:
       - runtime.md
       - memory.md
       - kernels.md
+      - errors.md
+      - debugging.md
+      - porting.md
+  - NumPy on the device:
       - arrays.md
       - fusing.md
       - linalg-fft.md
-      - errors.md
-      - debugging.md
+  - Tools and other libraries:
       - commands.md
       - ecosystem.md
       - spirv.md
       - proxies.md
+  - Running it:
       - drivers.md
       - process.md
       - performance.md
-      - porting.md
   - Reference:
       - reference/core.md
       - reference/arrays.md
