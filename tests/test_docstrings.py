@@ -1,14 +1,19 @@
 """Every public entry has a docstring, and every example in one gives the output that it shows."""
 
 import ast
+import builtins
+import collections.abc
+import contextlib
 import doctest
 import functools
 import inspect
 import pydoc
 import re
 import types
+import typing
 
 import numpy as np
+import numpy.typing
 import pytest
 
 import cffi_cl as cl
@@ -28,6 +33,10 @@ MEMBERS = (
     functools.cached_property,
     Query,
 )
+MADE_BY_THE_LIBRARY = """
+    ArgumentInfo BoundLaunch BufferStream BuildInfo DeviceMemory Region Region.of SubGroupInfo
+    TunedLaunch WorkGroupInfo spirv.Module""".split()
+"""Constructors that only the library calls, with its internals."""
 
 
 def examples():
@@ -92,6 +101,19 @@ def public_entries():
 
 
 @pytest.mark.any_driver
+def test_no_public_entry_lacks_a_docstring():
+    entries = public_entries()
+    assert {"cffi_cl.Buffer.read", "cffi_cl.Device.name", "cffi_cl.gl.buffer"} < entries.keys()
+    # Named tuples and dataclasses make a docstring of their fields.
+    blank = [
+        name
+        for name, entry in entries.items()
+        if not entry.__doc__ or entry.__doc__.startswith(f"{name.rpartition('.')[2]}(")
+    ]
+    assert blank == []
+
+
+@pytest.mark.any_driver
 def test_a_list_of_parameters_is_that_of_the_signature():
     documented, actual = {}, {}
     for name, entry in public_entries().items():
@@ -112,3 +134,20 @@ def test_each_core_query_has_a_meaning_and_each_meaning_a_query():
     assert core - facts.MEANINGS.keys() == set()
     assert facts.MEANINGS.keys() - {query.name for query in known} == set()
     assert "in bytes" in pydoc.render_doc(cl.Device.local_mem_size)
+
+
+@pytest.mark.any_driver
+def test_signatures_name_only_types_that_a_user_can_import():
+    homes = (builtins, collections.abc, contextlib, typing, numpy.typing, cl, proxy, spirv)
+    known = {name for home in homes for name in dir(home)}
+    known |= {"Log", "_Enqueue"}  # What `cffi-cl trace` gives a Tracer, and the type of a method.
+    private = set()
+    for name, entry in public_entries().items():
+        function = getattr(entry, "fget", getattr(entry, "func", entry))
+        if inspect.isclass(entry):
+            function = entry.__init__
+        if name.removeprefix("cffi_cl.") not in MADE_BY_THE_LIBRARY:
+            for annotation in getattr(function, "__annotations__", {}).values():
+                words = re.findall(r"(?<![\w.])[A-Z_]\w*", str(annotation))
+                private |= {(name, word) for word in words if word not in known}
+    assert private == set()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from cffi_cl._base.hints import hint
 from codegen.model import ERROR_GROUP, Model
 from codegen.naming import class_name
 
@@ -21,8 +22,11 @@ def module(model: Model) -> Iterator[str]:
             classes[status.value] = name
             bases = "_Error, MemoryError" if _OUT_OF_MEMORY.search(status.name) else "_Error"
             yield f"\n\nclass {name}({bases}):"
-            yield f'    """{status.name}"""\n'
+            meaning = hint(status.name, "")
+            summary = f"`{status.name}`" + (f": {meaning}" if meaning else ", a status of OpenCL")
+            yield f'    """{summary}."""\n'
             yield f"    code = {status.value}"
+            yield f'    _STATUS_NAME = "{status.name}"'
     yield "\n\nBY_CODE: dict[int, type[_Error]] = {"
     yield from (f"    {code}: {name}," for code, name in classes.items())
     yield "}"

@@ -10,7 +10,16 @@ from cffi_cl._generated.errors import BY_CODE
 
 
 class BuildError(Error):
-    """A program did not compile or link."""
+    """A program did not compile or link. The message shows the file, the line and its text.
+
+    Examples
+    --------
+    >>> try:
+    ...     cl.Program(context, "kernel void wrong(global int *x) { *x = missing; }")
+    ... except cl.BuildError as error:
+    ...     print("missing" in error.log)
+    True
+    """
 
     log = ""
     """The compiler's own output."""
@@ -49,15 +58,29 @@ class KernelFault(Error):
 
 
 def error_for(status: int, function: str | None = None) -> Error:
-    """The exception for a status, saying what it usually means for that C function."""
+    """Return the exception for a status, saying what it usually means for that C function."""
     kind = BY_CODE.get(status, Error)
-    name = f"{kind.__doc__}" if status in BY_CODE else "an unknown status"
+    name = kind._STATUS_NAME
     message = f"{function or 'an OpenCL call'} failed with {name} ({status})"
     meaning = _hint(name, function or "")
     return kind(f"{message}: {meaning}" if meaning else message, code=status, function=function)
 
 
 def check(status: int, function: str | None = None) -> None:
-    """Raise the exception for a status, unless it is `CL_SUCCESS`."""
+    """Raise the exception for a status, unless it is `CL_SUCCESS`.
+
+    Parameters
+    ----------
+    status
+        What a function of `cffi_cl.raw` returned.
+    function
+        That function's name, for the message.
+
+    Examples
+    --------
+    >>> cl.errors.check(cl.raw.CL_INVALID_VALUE, "clFlush")
+    Traceback (most recent call last):
+    cffi_cl...InvalidValue: clFlush failed with CL_INVALID_VALUE (-30): ...
+    """
     if status:
         raise error_for(status, function)

@@ -30,6 +30,7 @@ class Error(Exception):
     """The OpenCL status, if there is one."""
     function: str | None = None
     """The C function that returned the status."""
+    _STATUS_NAME = "an unknown status"
 
     def __init__(
         self, message: str = "", *, code: int | None = None, function: str | None = None

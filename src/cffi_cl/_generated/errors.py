@@ -5,531 +5,619 @@ from cffi_cl._base.errors import Error as _Error
 
 
 class DeviceNotFound(_Error):
-    """CL_DEVICE_NOT_FOUND"""
+    """`CL_DEVICE_NOT_FOUND`: no device of that type is present."""
 
     code = -1
+    _STATUS_NAME = "CL_DEVICE_NOT_FOUND"
 
 
 class DeviceNotAvailable(_Error):
-    """CL_DEVICE_NOT_AVAILABLE"""
+    """`CL_DEVICE_NOT_AVAILABLE`: the device is offline, or another process has it exclusively."""
 
     code = -2
+    _STATUS_NAME = "CL_DEVICE_NOT_AVAILABLE"
 
 
 class CompilerNotAvailable(_Error):
-    """CL_COMPILER_NOT_AVAILABLE"""
+    """`CL_COMPILER_NOT_AVAILABLE`: this driver runs only binaries."""
 
     code = -3
+    _STATUS_NAME = "CL_COMPILER_NOT_AVAILABLE"
 
 
 class MemObjectAllocationFailure(_Error, MemoryError):
-    """CL_MEM_OBJECT_ALLOCATION_FAILURE"""
+    """`CL_MEM_OBJECT_ALLOCATION_FAILURE`: the device is out of memory; close what you no longer need."""
 
     code = -4
+    _STATUS_NAME = "CL_MEM_OBJECT_ALLOCATION_FAILURE"
 
 
 class OutOfResources(_Error, MemoryError):
-    """CL_OUT_OF_RESOURCES"""
+    """`CL_OUT_OF_RESOURCES`: the device is out of memory, or an earlier kernel went out of bounds."""
 
     code = -5
+    _STATUS_NAME = "CL_OUT_OF_RESOURCES"
 
 
 class OutOfHostMemory(_Error, MemoryError):
-    """CL_OUT_OF_HOST_MEMORY"""
+    """`CL_OUT_OF_HOST_MEMORY`: the driver could not allocate host memory."""
 
     code = -6
+    _STATUS_NAME = "CL_OUT_OF_HOST_MEMORY"
 
 
 class ProfilingInfoNotAvailable(_Error):
-    """CL_PROFILING_INFO_NOT_AVAILABLE"""
+    """`CL_PROFILING_INFO_NOT_AVAILABLE`: it takes a finished command of a Queue(profiling=True)."""
 
     code = -7
+    _STATUS_NAME = "CL_PROFILING_INFO_NOT_AVAILABLE"
 
 
 class MemCopyOverlap(_Error):
-    """CL_MEM_COPY_OVERLAP"""
+    """`CL_MEM_COPY_OVERLAP`: the source and destination ranges overlap."""
 
     code = -8
+    _STATUS_NAME = "CL_MEM_COPY_OVERLAP"
 
 
 class ImageFormatMismatch(_Error):
-    """CL_IMAGE_FORMAT_MISMATCH"""
+    """`CL_IMAGE_FORMAT_MISMATCH`: the two images must have one format."""
 
     code = -9
+    _STATUS_NAME = "CL_IMAGE_FORMAT_MISMATCH"
 
 
 class ImageFormatNotSupported(_Error):
-    """CL_IMAGE_FORMAT_NOT_SUPPORTED"""
+    """`CL_IMAGE_FORMAT_NOT_SUPPORTED`: Image.supported_formats(context) lists those that work."""
 
     code = -10
+    _STATUS_NAME = "CL_IMAGE_FORMAT_NOT_SUPPORTED"
 
 
 class BuildProgramFailure(_Error):
-    """CL_BUILD_PROGRAM_FAILURE"""
+    """`CL_BUILD_PROGRAM_FAILURE`: the program's build log says why."""
 
     code = -11
+    _STATUS_NAME = "CL_BUILD_PROGRAM_FAILURE"
 
 
 class MapFailure(_Error):
-    """CL_MAP_FAILURE"""
+    """`CL_MAP_FAILURE`, a status of OpenCL."""
 
     code = -12
+    _STATUS_NAME = "CL_MAP_FAILURE"
 
 
 class MisalignedSubBufferOffset(_Error):
-    """CL_MISALIGNED_SUB_BUFFER_OFFSET"""
+    """`CL_MISALIGNED_SUB_BUFFER_OFFSET`: the offset must be a multiple of mem_base_addr_align bits."""
 
     code = -13
+    _STATUS_NAME = "CL_MISALIGNED_SUB_BUFFER_OFFSET"
 
 
 class ExecStatusErrorForEventsInWaitList(_Error):
-    """CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"""
+    """`CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST`: a command that this one waited for has failed."""
 
     code = -14
+    _STATUS_NAME = "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
 
 
 class CompileProgramFailure(_Error):
-    """CL_COMPILE_PROGRAM_FAILURE"""
+    """`CL_COMPILE_PROGRAM_FAILURE`: the program's build log says why."""
 
     code = -15
+    _STATUS_NAME = "CL_COMPILE_PROGRAM_FAILURE"
 
 
 class LinkerNotAvailable(_Error):
-    """CL_LINKER_NOT_AVAILABLE"""
+    """`CL_LINKER_NOT_AVAILABLE`, a status of OpenCL."""
 
     code = -16
+    _STATUS_NAME = "CL_LINKER_NOT_AVAILABLE"
 
 
 class LinkProgramFailure(_Error):
-    """CL_LINK_PROGRAM_FAILURE"""
+    """`CL_LINK_PROGRAM_FAILURE`: a function is defined twice, or not at all."""
 
     code = -17
+    _STATUS_NAME = "CL_LINK_PROGRAM_FAILURE"
 
 
 class DevicePartitionFailed(_Error):
-    """CL_DEVICE_PARTITION_FAILED"""
+    """`CL_DEVICE_PARTITION_FAILED`: the device cannot be split that way."""
 
     code = -18
+    _STATUS_NAME = "CL_DEVICE_PARTITION_FAILED"
 
 
 class KernelArgInfoNotAvailable(_Error):
-    """CL_KERNEL_ARG_INFO_NOT_AVAILABLE"""
+    """`CL_KERNEL_ARG_INFO_NOT_AVAILABLE`: build from source, with -cl-kernel-arg-info."""
 
     code = -19
+    _STATUS_NAME = "CL_KERNEL_ARG_INFO_NOT_AVAILABLE"
 
 
 class InvalidValue(_Error):
-    """CL_INVALID_VALUE"""
+    """`CL_INVALID_VALUE`: an argument is out of range, or null where it is needed."""
 
     code = -30
+    _STATUS_NAME = "CL_INVALID_VALUE"
 
 
 class InvalidDeviceType(_Error):
-    """CL_INVALID_DEVICE_TYPE"""
+    """`CL_INVALID_DEVICE_TYPE`, a status of OpenCL."""
 
     code = -31
+    _STATUS_NAME = "CL_INVALID_DEVICE_TYPE"
 
 
 class InvalidPlatform(_Error):
-    """CL_INVALID_PLATFORM"""
+    """`CL_INVALID_PLATFORM`: the handle is no platform of this loader."""
 
     code = -32
+    _STATUS_NAME = "CL_INVALID_PLATFORM"
 
 
 class InvalidDevice(_Error):
-    """CL_INVALID_DEVICE"""
+    """`CL_INVALID_DEVICE`: the device is not one of the context's or program's."""
 
     code = -33
+    _STATUS_NAME = "CL_INVALID_DEVICE"
 
 
 class InvalidContext(_Error):
-    """CL_INVALID_CONTEXT"""
+    """`CL_INVALID_CONTEXT`: the objects belong to different contexts, or the context was released."""
 
     code = -34
+    _STATUS_NAME = "CL_INVALID_CONTEXT"
 
 
 class InvalidQueueProperties(_Error):
-    """CL_INVALID_QUEUE_PROPERTIES"""
+    """`CL_INVALID_QUEUE_PROPERTIES`: the device does not offer that kind of queue."""
 
     code = -35
+    _STATUS_NAME = "CL_INVALID_QUEUE_PROPERTIES"
 
 
 class InvalidCommandQueue(_Error):
-    """CL_INVALID_COMMAND_QUEUE"""
+    """`CL_INVALID_COMMAND_QUEUE`: the queue was released, or an earlier kernel crashed on it."""
 
     code = -36
+    _STATUS_NAME = "CL_INVALID_COMMAND_QUEUE"
 
 
 class InvalidHostPtr(_Error):
-    """CL_INVALID_HOST_PTR"""
+    """`CL_INVALID_HOST_PTR`: a host pointer goes with USE_HOST_PTR or COPY_HOST_PTR, and only so."""
 
     code = -37
+    _STATUS_NAME = "CL_INVALID_HOST_PTR"
 
 
 class InvalidMemObject(_Error):
-    """CL_INVALID_MEM_OBJECT"""
+    """`CL_INVALID_MEM_OBJECT`: the handle was released, or is of the wrong kind."""
 
     code = -38
+    _STATUS_NAME = "CL_INVALID_MEM_OBJECT"
 
 
 class InvalidImageFormatDescriptor(_Error):
-    """CL_INVALID_IMAGE_FORMAT_DESCRIPTOR"""
+    """`CL_INVALID_IMAGE_FORMAT_DESCRIPTOR`, a status of OpenCL."""
 
     code = -39
+    _STATUS_NAME = "CL_INVALID_IMAGE_FORMAT_DESCRIPTOR"
 
 
 class InvalidImageSize(_Error):
-    """CL_INVALID_IMAGE_SIZE"""
+    """`CL_INVALID_IMAGE_SIZE`: the image is larger than the device allows."""
 
     code = -40
+    _STATUS_NAME = "CL_INVALID_IMAGE_SIZE"
 
 
 class InvalidSampler(_Error):
-    """CL_INVALID_SAMPLER"""
+    """`CL_INVALID_SAMPLER`, a status of OpenCL."""
 
     code = -41
+    _STATUS_NAME = "CL_INVALID_SAMPLER"
 
 
 class InvalidBinary(_Error):
-    """CL_INVALID_BINARY"""
+    """`CL_INVALID_BINARY`: the binary was made for another device or driver version."""
 
     code = -42
+    _STATUS_NAME = "CL_INVALID_BINARY"
 
 
 class InvalidBuildOptions(_Error):
-    """CL_INVALID_BUILD_OPTIONS"""
+    """`CL_INVALID_BUILD_OPTIONS`: the compiler does not know one of the options."""
 
     code = -43
+    _STATUS_NAME = "CL_INVALID_BUILD_OPTIONS"
 
 
 class InvalidProgram(_Error):
-    """CL_INVALID_PROGRAM"""
+    """`CL_INVALID_PROGRAM`, a status of OpenCL."""
 
     code = -44
+    _STATUS_NAME = "CL_INVALID_PROGRAM"
 
 
 class InvalidProgramExecutable(_Error):
-    """CL_INVALID_PROGRAM_EXECUTABLE"""
+    """`CL_INVALID_PROGRAM_EXECUTABLE`: the program has not been built for this device."""
 
     code = -45
+    _STATUS_NAME = "CL_INVALID_PROGRAM_EXECUTABLE"
 
 
 class InvalidKernelName(_Error):
-    """CL_INVALID_KERNEL_NAME"""
+    """`CL_INVALID_KERNEL_NAME`: the program has no kernel of that name."""
 
     code = -46
+    _STATUS_NAME = "CL_INVALID_KERNEL_NAME"
 
 
 class InvalidKernelDefinition(_Error):
-    """CL_INVALID_KERNEL_DEFINITION"""
+    """`CL_INVALID_KERNEL_DEFINITION`, a status of OpenCL."""
 
     code = -47
+    _STATUS_NAME = "CL_INVALID_KERNEL_DEFINITION"
 
 
 class InvalidKernel(_Error):
-    """CL_INVALID_KERNEL"""
+    """`CL_INVALID_KERNEL`, a status of OpenCL."""
 
     code = -48
+    _STATUS_NAME = "CL_INVALID_KERNEL"
 
 
 class InvalidArgIndex(_Error):
-    """CL_INVALID_ARG_INDEX"""
+    """`CL_INVALID_ARG_INDEX`: the kernel has fewer parameters."""
 
     code = -49
+    _STATUS_NAME = "CL_INVALID_ARG_INDEX"
 
 
 class InvalidArgValue(_Error):
-    """CL_INVALID_ARG_VALUE"""
+    """`CL_INVALID_ARG_VALUE`: the value does not suit the parameter."""
 
     code = -50
+    _STATUS_NAME = "CL_INVALID_ARG_VALUE"
 
 
 class InvalidArgSize(_Error):
-    """CL_INVALID_ARG_SIZE"""
+    """`CL_INVALID_ARG_SIZE`: the value's size is not that of the parameter's type."""
 
     code = -51
+    _STATUS_NAME = "CL_INVALID_ARG_SIZE"
 
 
 class InvalidKernelArgs(_Error):
-    """CL_INVALID_KERNEL_ARGS"""
+    """`CL_INVALID_KERNEL_ARGS`: not every argument has been set."""
 
     code = -52
+    _STATUS_NAME = "CL_INVALID_KERNEL_ARGS"
 
 
 class InvalidWorkDimension(_Error):
-    """CL_INVALID_WORK_DIMENSION"""
+    """`CL_INVALID_WORK_DIMENSION`: a launch has one, two or three dimensions."""
 
     code = -53
+    _STATUS_NAME = "CL_INVALID_WORK_DIMENSION"
 
 
 class InvalidWorkGroupSize(_Error):
-    """CL_INVALID_WORK_GROUP_SIZE"""
+    """`CL_INVALID_WORK_GROUP_SIZE`: the local size must divide the global size and fit the kernel."""
 
     code = -54
+    _STATUS_NAME = "CL_INVALID_WORK_GROUP_SIZE"
 
 
 class InvalidWorkItemSize(_Error):
-    """CL_INVALID_WORK_ITEM_SIZE"""
+    """`CL_INVALID_WORK_ITEM_SIZE`: a local size is above the device's max_work_item_sizes."""
 
     code = -55
+    _STATUS_NAME = "CL_INVALID_WORK_ITEM_SIZE"
 
 
 class InvalidGlobalOffset(_Error):
-    """CL_INVALID_GLOBAL_OFFSET"""
+    """`CL_INVALID_GLOBAL_OFFSET`, a status of OpenCL."""
 
     code = -56
+    _STATUS_NAME = "CL_INVALID_GLOBAL_OFFSET"
 
 
 class InvalidEventWaitList(_Error):
-    """CL_INVALID_EVENT_WAIT_LIST"""
+    """`CL_INVALID_EVENT_WAIT_LIST`: the count and the list disagree, or an event was released."""
 
     code = -57
+    _STATUS_NAME = "CL_INVALID_EVENT_WAIT_LIST"
 
 
 class InvalidEvent(_Error):
-    """CL_INVALID_EVENT"""
+    """`CL_INVALID_EVENT`, a status of OpenCL."""
 
     code = -58
+    _STATUS_NAME = "CL_INVALID_EVENT"
 
 
 class InvalidOperation(_Error):
-    """CL_INVALID_OPERATION"""
+    """`CL_INVALID_OPERATION`: the device lacks the feature, or the object's state forbids the call."""
 
     code = -59
+    _STATUS_NAME = "CL_INVALID_OPERATION"
 
 
 class InvalidGlObject(_Error):
-    """CL_INVALID_GL_OBJECT"""
+    """`CL_INVALID_GL_OBJECT`: the OpenGL object does not exist or has no storage yet."""
 
     code = -60
+    _STATUS_NAME = "CL_INVALID_GL_OBJECT"
 
 
 class InvalidBufferSize(_Error):
-    """CL_INVALID_BUFFER_SIZE"""
+    """`CL_INVALID_BUFFER_SIZE`: the size is zero, or above the device's max_mem_alloc_size."""
 
     code = -61
+    _STATUS_NAME = "CL_INVALID_BUFFER_SIZE"
 
 
 class InvalidMipLevel(_Error):
-    """CL_INVALID_MIP_LEVEL"""
+    """`CL_INVALID_MIP_LEVEL`, a status of OpenCL."""
 
     code = -62
+    _STATUS_NAME = "CL_INVALID_MIP_LEVEL"
 
 
 class InvalidGlobalWorkSize(_Error):
-    """CL_INVALID_GLOBAL_WORK_SIZE"""
+    """`CL_INVALID_GLOBAL_WORK_SIZE`: a global size is zero, or too large for the device."""
 
     code = -63
+    _STATUS_NAME = "CL_INVALID_GLOBAL_WORK_SIZE"
 
 
 class InvalidProperty(_Error):
-    """CL_INVALID_PROPERTY"""
+    """`CL_INVALID_PROPERTY`: a key is unknown or repeated, or its value is not allowed."""
 
     code = -64
+    _STATUS_NAME = "CL_INVALID_PROPERTY"
 
 
 class InvalidImageDescriptor(_Error):
-    """CL_INVALID_IMAGE_DESCRIPTOR"""
+    """`CL_INVALID_IMAGE_DESCRIPTOR`, a status of OpenCL."""
 
     code = -65
+    _STATUS_NAME = "CL_INVALID_IMAGE_DESCRIPTOR"
 
 
 class InvalidCompilerOptions(_Error):
-    """CL_INVALID_COMPILER_OPTIONS"""
+    """`CL_INVALID_COMPILER_OPTIONS`: the compiler does not know one of the options."""
 
     code = -66
+    _STATUS_NAME = "CL_INVALID_COMPILER_OPTIONS"
 
 
 class InvalidLinkerOptions(_Error):
-    """CL_INVALID_LINKER_OPTIONS"""
+    """`CL_INVALID_LINKER_OPTIONS`: the linker does not know one of the options."""
 
     code = -67
+    _STATUS_NAME = "CL_INVALID_LINKER_OPTIONS"
 
 
 class InvalidDevicePartitionCount(_Error):
-    """CL_INVALID_DEVICE_PARTITION_COUNT"""
+    """`CL_INVALID_DEVICE_PARTITION_COUNT`: the counts exceed the device's compute units."""
 
     code = -68
+    _STATUS_NAME = "CL_INVALID_DEVICE_PARTITION_COUNT"
 
 
 class InvalidPipeSize(_Error):
-    """CL_INVALID_PIPE_SIZE"""
+    """`CL_INVALID_PIPE_SIZE`, a status of OpenCL."""
 
     code = -69
+    _STATUS_NAME = "CL_INVALID_PIPE_SIZE"
 
 
 class InvalidDeviceQueue(_Error):
-    """CL_INVALID_DEVICE_QUEUE"""
+    """`CL_INVALID_DEVICE_QUEUE`, a status of OpenCL."""
 
     code = -70
+    _STATUS_NAME = "CL_INVALID_DEVICE_QUEUE"
 
 
 class InvalidSpecId(_Error):
-    """CL_INVALID_SPEC_ID"""
+    """`CL_INVALID_SPEC_ID`: the module has no specialisation constant with that id."""
 
     code = -71
+    _STATUS_NAME = "CL_INVALID_SPEC_ID"
 
 
 class MaxSizeRestrictionExceeded(_Error):
-    """CL_MAX_SIZE_RESTRICTION_EXCEEDED"""
+    """`CL_MAX_SIZE_RESTRICTION_EXCEEDED`, a status of OpenCL."""
 
     code = -72
+    _STATUS_NAME = "CL_MAX_SIZE_RESTRICTION_EXCEEDED"
 
 
 class InvalidCommandBufferKhr(_Error):
-    """CL_INVALID_COMMAND_BUFFER_KHR"""
+    """`CL_INVALID_COMMAND_BUFFER_KHR`, a status of OpenCL."""
 
     code = -1138
+    _STATUS_NAME = "CL_INVALID_COMMAND_BUFFER_KHR"
 
 
 class InvalidSyncPointWaitListKhr(_Error):
-    """CL_INVALID_SYNC_POINT_WAIT_LIST_KHR"""
+    """`CL_INVALID_SYNC_POINT_WAIT_LIST_KHR`, a status of OpenCL."""
 
     code = -1139
+    _STATUS_NAME = "CL_INVALID_SYNC_POINT_WAIT_LIST_KHR"
 
 
 class IncompatibleCommandQueueKhr(_Error):
-    """CL_INCOMPATIBLE_COMMAND_QUEUE_KHR"""
+    """`CL_INCOMPATIBLE_COMMAND_QUEUE_KHR`, a status of OpenCL."""
 
     code = -1140
+    _STATUS_NAME = "CL_INCOMPATIBLE_COMMAND_QUEUE_KHR"
 
 
 class InvalidMutableCommandKhr(_Error):
-    """CL_INVALID_MUTABLE_COMMAND_KHR"""
+    """`CL_INVALID_MUTABLE_COMMAND_KHR`, a status of OpenCL."""
 
     code = -1141
+    _STATUS_NAME = "CL_INVALID_MUTABLE_COMMAND_KHR"
 
 
 class PlatformNotFoundKhr(_Error):
-    """CL_PLATFORM_NOT_FOUND_KHR"""
+    """`CL_PLATFORM_NOT_FOUND_KHR`: the loader found no driver; `cffi-cl doctor` says what to install."""
 
     code = -1001
+    _STATUS_NAME = "CL_PLATFORM_NOT_FOUND_KHR"
 
 
 class ContextTerminatedKhr(_Error):
-    """CL_CONTEXT_TERMINATED_KHR"""
+    """`CL_CONTEXT_TERMINATED_KHR`, a status of OpenCL."""
 
     code = -1121
+    _STATUS_NAME = "CL_CONTEXT_TERMINATED_KHR"
 
 
 class DevicePartitionFailedExt(_Error):
-    """CL_DEVICE_PARTITION_FAILED_EXT"""
+    """`CL_DEVICE_PARTITION_FAILED_EXT`, a status of OpenCL."""
 
     code = -1057
+    _STATUS_NAME = "CL_DEVICE_PARTITION_FAILED_EXT"
 
 
 class InvalidPartitionCountExt(_Error):
-    """CL_INVALID_PARTITION_COUNT_EXT"""
+    """`CL_INVALID_PARTITION_COUNT_EXT`, a status of OpenCL."""
 
     code = -1058
+    _STATUS_NAME = "CL_INVALID_PARTITION_COUNT_EXT"
 
 
 class InvalidPartitionNameExt(_Error):
-    """CL_INVALID_PARTITION_NAME_EXT"""
+    """`CL_INVALID_PARTITION_NAME_EXT`, a status of OpenCL."""
 
     code = -1059
+    _STATUS_NAME = "CL_INVALID_PARTITION_NAME_EXT"
 
 
 class GrallocResourceNotAcquiredImg(_Error):
-    """CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG"""
+    """`CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG`, a status of OpenCL."""
 
     code = 16596
+    _STATUS_NAME = "CL_GRALLOC_RESOURCE_NOT_ACQUIRED_IMG"
 
 
 class InvalidGrallocObjectImg(_Error):
-    """CL_INVALID_GRALLOC_OBJECT_IMG"""
+    """`CL_INVALID_GRALLOC_OBJECT_IMG`, a status of OpenCL."""
 
     code = 16597
+    _STATUS_NAME = "CL_INVALID_GRALLOC_OBJECT_IMG"
 
 
 class InvalidSemaphoreKhr(_Error):
-    """CL_INVALID_SEMAPHORE_KHR"""
+    """`CL_INVALID_SEMAPHORE_KHR`, a status of OpenCL."""
 
     code = -1142
+    _STATUS_NAME = "CL_INVALID_SEMAPHORE_KHR"
 
 
 class CommandTerminatedItselfWithFailureArm(_Error):
-    """CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM"""
+    """`CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM`, a status of OpenCL."""
 
     code = -1108
+    _STATUS_NAME = "CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM"
 
 
 class InvalidAcceleratorIntel(_Error):
-    """CL_INVALID_ACCELERATOR_INTEL"""
+    """`CL_INVALID_ACCELERATOR_INTEL`, a status of OpenCL."""
 
     code = -1094
+    _STATUS_NAME = "CL_INVALID_ACCELERATOR_INTEL"
 
 
 class InvalidAcceleratorTypeIntel(_Error):
-    """CL_INVALID_ACCELERATOR_TYPE_INTEL"""
+    """`CL_INVALID_ACCELERATOR_TYPE_INTEL`, a status of OpenCL."""
 
     code = -1095
+    _STATUS_NAME = "CL_INVALID_ACCELERATOR_TYPE_INTEL"
 
 
 class InvalidAcceleratorDescriptorIntel(_Error):
-    """CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL"""
+    """`CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL`, a status of OpenCL."""
 
     code = -1096
+    _STATUS_NAME = "CL_INVALID_ACCELERATOR_DESCRIPTOR_INTEL"
 
 
 class AcceleratorTypeNotSupportedIntel(_Error):
-    """CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL"""
+    """`CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL`, a status of OpenCL."""
 
     code = -1097
+    _STATUS_NAME = "CL_ACCELERATOR_TYPE_NOT_SUPPORTED_INTEL"
 
 
 class CancelledImg(_Error):
-    """CL_CANCELLED_IMG"""
+    """`CL_CANCELLED_IMG`, a status of OpenCL."""
 
     code = -1126
+    _STATUS_NAME = "CL_CANCELLED_IMG"
 
 
 class EccRecoveredImg(_Error):
-    """CL_ECC_RECOVERED_IMG"""
+    """`CL_ECC_RECOVERED_IMG`, a status of OpenCL."""
 
     code = 16605
+    _STATUS_NAME = "CL_ECC_RECOVERED_IMG"
 
 
 class PageFaultImg(_Error):
-    """CL_PAGE_FAULT_IMG"""
+    """`CL_PAGE_FAULT_IMG`, a status of OpenCL."""
 
     code = -1127
+    _STATUS_NAME = "CL_PAGE_FAULT_IMG"
 
 
 class SafetyFaultImg(_Error):
-    """CL_SAFETY_FAULT_IMG"""
+    """`CL_SAFETY_FAULT_IMG`, a status of OpenCL."""
 
     code = -1128
+    _STATUS_NAME = "CL_SAFETY_FAULT_IMG"
 
 
 class GeneralFaultImg(_Error):
-    """CL_GENERAL_FAULT_IMG"""
+    """`CL_GENERAL_FAULT_IMG`, a status of OpenCL."""
 
     code = -1129
+    _STATUS_NAME = "CL_GENERAL_FAULT_IMG"
 
 
 class EccUnrecoveredImg(_Error):
-    """CL_ECC_UNRECOVERED_IMG"""
+    """`CL_ECC_UNRECOVERED_IMG`, a status of OpenCL."""
 
     code = -1130
+    _STATUS_NAME = "CL_ECC_UNRECOVERED_IMG"
 
 
 class InvalidGlSharegroupReferenceKhr(_Error):
-    """CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR"""
+    """`CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR`, a status of OpenCL."""
 
     code = -1000
+    _STATUS_NAME = "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR"
 
 
 class InvalidEglObjectKhr(_Error):
-    """CL_INVALID_EGL_OBJECT_KHR"""
+    """`CL_INVALID_EGL_OBJECT_KHR`, a status of OpenCL."""
 
     code = -1093
+    _STATUS_NAME = "CL_INVALID_EGL_OBJECT_KHR"
 
 
 class EglResourceNotAcquiredKhr(_Error):
-    """CL_EGL_RESOURCE_NOT_ACQUIRED_KHR"""
+    """`CL_EGL_RESOURCE_NOT_ACQUIRED_KHR`, a status of OpenCL."""
 
     code = -1092
+    _STATUS_NAME = "CL_EGL_RESOURCE_NOT_ACQUIRED_KHR"
 
 
 BY_CODE: dict[int, type[_Error]] = {

@@ -74,9 +74,39 @@ _known_layout = functools.lru_cache(maxsize=1024, typed=True)(_layout)
 class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
     """Uninitialised device memory with a shape and a dtype, in C order.
 
-    With no dtype it is untyped bytes, which suit any pointer. `access` is what kernels may do:
-    `"rw"`, `"r"` or `"w"`. `flags` adds `MemFlags`, and `properties` are `cl_mem_properties`.
-    Positions count elements of the flattened buffer. Raises `MemoryError` if it does not fit.
+    To start from data, use `Buffer.copy_of` or `Buffer.wrap`. Kernels take a buffer for a `global`
+    or `constant` pointer, and check its dtype. In its methods, positions count elements of the
+    flattened buffer, and `buffer[2:5, ::2]` is a `Region`.
+
+    Parameters
+    ----------
+    context
+        The context whose queues and kernels will use it.
+    shape
+        The number of elements, or a tuple as in NumPy. Without a dtype, it counts bytes.
+    dtype
+        The type of an element. By default the buffer is untyped bytes, which suit any pointer.
+    access
+        What kernels may do with it: `"rw"`, `"r"` or `"w"`. This does not restrict the host.
+    flags
+        Further `MemFlags`, such as `HOST_NO_ACCESS`.
+    properties
+        A dict of `cl_mem_properties`, which needs OpenCL 3.0.
+
+    Raises
+    ------
+    MemoryError
+        If it is larger than `context.max_mem_alloc_size`, or the device has no room.
+    TypeError
+        If the dtype holds Python objects or is byte-swapped.
+
+    Examples
+    --------
+    >>> x = cl.Buffer(context, (2, 3), np.float32)
+    >>> x.fill(queue, 1.5)
+    >>> x.read(queue)
+    array([[1.5, 1.5, 1.5],
+           [1.5, 1.5, 1.5]], dtype=float32)
     """
 
     _claim: Claim | None = None
@@ -112,7 +142,27 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         flags: int = 0,
         properties: Properties = None,
     ) -> Self:
-        """A buffer with a copy of an array of any layout. With `dtype`, of a list too."""
+        """Make a buffer with the shape, dtype and contents of host data.
+
+        The data is copied before this returns, so no queue is needed.
+
+        Parameters
+        ----------
+        host
+            An array of any layout, or anything else with the buffer protocol, `__array_interface__`
+            or DLPack on the CPU. `bytes` give an untyped buffer. A list needs `dtype`.
+        dtype
+            The type to convert a list to. An array is never converted: use its `astype` first.
+        context, access, flags, properties
+            As in `Buffer`.
+
+        Examples
+        --------
+        >>> cl.Buffer.copy_of(context, np.zeros((2, 3), np.float32)).shape
+        (2, 3)
+        >>> cl.Buffer.copy_of(context, [1, 2, 3], np.float32).read(queue)
+        array([1., 2., 3.], dtype=float32)
+        """
         check_context(context)
         if dtype is None:
             array, typed = ndarrays.as_array(host)
@@ -137,11 +187,27 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     @classmethod
     def wrap(cls, context: Context, host: object) -> Self:
-        """A buffer over a C-contiguous array's own memory, which it keeps alive.
+        """Make a buffer over an array's own memory, which it keeps alive.
 
-        Commands read the array, and once they complete it shows what they wrote: leave it alone
-        in between. Nothing is copied on a CPU or an integrated GPU. Elsewhere the data moves
-        around every command, so use `copy_of` for data that should stay on the device.
+        Commands read the array, and once they complete it shows what they wrote: leave it alone in
+        between. Nothing is copied on a CPU or an integrated GPU. Elsewhere the data moves around
+        every command, so use `copy_of` for data that should stay on the device.
+
+        Parameters
+        ----------
+        context
+            The context whose queues and kernels will use it.
+        host
+            A C-contiguous array in native byte order, or this raises `ValueError`. A read-only one
+            suits only a `const` pointer. Vectors of more than 16 bytes need `aligned_empty`.
+
+        Examples
+        --------
+        >>> host = np.zeros(3, np.int32)
+        >>> cl.Buffer.wrap(context, host).fill(queue, 7)
+        >>> queue.finish()
+        >>> host
+        array([7, 7, 7], dtype=int32)
         """
         check_context(context)
         array, typed = ndarrays.as_array(host)
@@ -254,11 +320,12 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of elements along each axis."""
         return self._shape
 
     @property
-    def dtype(self) -> DType | None:
-        """None for untyped bytes."""
+    def dtype(self) -> np.dtype[Any] | None:
+        """The NumPy type of an element, or None for untyped bytes."""
         return self._dtype
 
     @property
@@ -268,15 +335,29 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
     @property
     def nbytes(self) -> int:
+        """The size of all its elements, in bytes."""
         return self._size * self._itemsize
 
     # Other views of the same memory
 
     def new_ref(self) -> Self:
+        """Return another wrapper of the same memory, which stays open when this one is closed."""
         return self._alias(self._shape, self._dtype)
 
     def view(self, dtype: DTypeLike | None) -> Self:
-        """The same bytes as another dtype (None: untyped). The last axis takes up the change."""
+        """Return a buffer over the same bytes with another dtype. Nothing is converted or copied.
+
+        Parameters
+        ----------
+        dtype
+            The new type, or None for untyped bytes. The length of the last axis changes to suit,
+            and `ValueError` is raised if its bytes do not divide into such elements.
+
+        Examples
+        --------
+        >>> cl.Buffer(context, (2, 3), np.float32).view(np.uint8).shape
+        (2, 12)
+        """
         inner, element = ndarrays.layout((), dtype)
         size = math.prod(inner) * element.itemsize
         *outer, last = self._shape or (1,)
@@ -290,7 +371,13 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         return self._alias(shape, None if dtype is None else element)
 
     def reshape(self, *shape: Shape) -> Self:
-        """The same elements in another shape, in which one size may be -1."""
+        """Return a buffer over the same elements in another shape, in which one size may be -1.
+
+        Examples
+        --------
+        >>> cl.Buffer(context, 6, np.float32).reshape(-1, 2).shape
+        (3, 2)
+        """
         blank: Any = np.empty(self._size, np.dtype([]))
         return self._alias(blank.reshape(*shape).shape, self._dtype)
 
@@ -310,9 +397,28 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         return other
 
     def sub_buffer(self, start: int, count: int) -> Self:
-        """A buffer over `count` of this one's elements, which keeps them alive.
+        """Return a buffer over a range of this one's elements, which it keeps alive.
 
-        Unless this one is wrapped, `start` must fall on the device's `mem_base_addr_align`.
+        Parameters
+        ----------
+        start
+            The first element, in the flattened buffer. Unless this buffer is wrapped, its offset
+            must be a multiple of the device's `mem_base_addr_align`, which counts bits.
+        count
+            The number of elements.
+
+        Raises
+        ------
+        ValueError
+            If `start` is not aligned. The message gives the step in elements.
+        IndexError
+            If the range lies outside the buffer.
+
+        Examples
+        --------
+        >>> x = cl.Buffer.copy_of(context, np.arange(2048))
+        >>> x.sub_buffer(1024, 3).read(queue)
+        array([1024, 1025, 1026])
         """
         context, ours = self._context, self._argument
         offset, nbytes = self._range(start, count, "buffer")

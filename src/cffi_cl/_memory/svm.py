@@ -75,9 +75,10 @@ class Allocation(ndarrays.Foreign):
 
 
 class SharedArray(np.ndarray[Any, Any]):
-    """An array that kernels take as a pointer, as they do its contiguous slices.
+    """A NumPy array in memory that host and device share, from `svm_empty` or `usm_empty`.
 
-    As with a wrapped array, leave it alone while a command that uses it is pending.
+    Kernels take it as a pointer, as they do its contiguous slices. Leave it alone while a command
+    that uses it is pending. The results of arithmetic on it are ordinary arrays.
     """
 
     _known: tuple[Any, Any] = (None, None)
@@ -96,7 +97,10 @@ class SharedArray(np.ndarray[Any, Any]):
 
 
 class DeviceMemory:
-    """Unified memory that only the device can touch. `svm_copy` moves data in and out."""
+    """Unified memory that only the device can touch, from `usm_device_empty`.
+
+    Kernels take it as a pointer, and `svm_copy` moves data in and out.
+    """
 
     __slots__ = ("_argument", "_dtype", "_shape")
 
@@ -106,10 +110,12 @@ class DeviceMemory:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of elements along each axis."""
         return self._shape
 
     @property
-    def dtype(self) -> DType:
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of an element."""
         return self._dtype
 
     def __repr__(self) -> str:
@@ -159,11 +165,32 @@ def svm_empty(
     fine: bool | None = None,
     atomics: bool = False,
 ) -> SharedArray:
-    """An uninitialised array in shared virtual memory: its addresses are the device's too.
+    """Return an uninitialised array in shared virtual memory, whose addresses are the device's too.
 
-    It is fine-grained where the devices allow, unless `fine` says otherwise. Coarse-grained
-    memory is handed to the device for commands, and back when they are waited for. `atomics` lets
-    host and device work on fine-grained memory at the same time.
+    Parameters
+    ----------
+    context
+        The context whose kernels will take it as a pointer.
+    shape, dtype
+        As in `numpy.empty`.
+    fine
+        Whether the memory is fine-grained. By default it is, if every device allows that.
+        Coarse-grained memory is handed to the device for commands, and back when you wait for them.
+    atomics
+        Whether host and device may work on it at the same time, through atomic operations. This
+        needs fine-grained memory.
+
+    Raises
+    ------
+    UnsupportedError
+        If a device lacks shared virtual memory, or the kind that is asked for.
+
+    Examples
+    --------
+    >>> shared = cl.svm_empty(context, 3, np.int32)
+    >>> cl.enqueue_svm_fill(queue, shared, 7).wait()
+    >>> shared.tolist()
+    [7, 7, 7]
     """
     extents, element, nbytes = _layout(context, shape, dtype)
     if fine is None:
@@ -191,9 +218,21 @@ def usm_empty(
     host: bool = False,
     device: Device | None = None,
 ) -> SharedArray:
-    """An uninitialised array in Intel's unified shared memory.
+    """Return an uninitialised array in Intel's unified shared memory.
 
-    It migrates between the host and `device`, or with `host` stays in the host's memory.
+    Parameters
+    ----------
+    context, shape, dtype
+        As in `svm_empty`.
+    host
+        Keep it in the host's memory. By default it moves between the host and `device`.
+    device
+        A device of the context. By default, the first.
+
+    Raises
+    ------
+    UnsupportedError
+        If the device lacks `cl_intel_unified_shared_memory`.
     """
     extents, element, nbytes = _layout(context, shape, dtype)
     allocation = _usm(context, "Host" if host else "Shared", device, nbytes)
@@ -203,7 +242,21 @@ def usm_empty(
 def usm_device_empty(
     context: Context, shape: Shape, dtype: DTypeLike, *, device: Device | None = None
 ) -> DeviceMemory:
-    """Uninitialised unified memory that stays on a device."""
+    """Return uninitialised unified memory that stays on a device.
+
+    Parameters
+    ----------
+    context, shape, dtype, device
+        As in `usm_empty`, with the same error.
+
+    Examples
+    --------
+    >>> memory, out = cl.usm_device_empty(context, 3, np.int32), np.empty(3, np.int32)
+    >>> event = cl.enqueue_svm_fill(queue, memory, 7)
+    >>> cl.svm_copy(queue, out, memory)
+    >>> out
+    array([7, 7, 7], dtype=int32)
+    """
     extents, element, nbytes = _layout(context, shape, dtype)
     allocation = _usm(context, "Device", device, nbytes)
     if context._state.check_mode:

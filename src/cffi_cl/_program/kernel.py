@@ -79,7 +79,9 @@ class Kernel(Member, KernelQueries):
 
     else:
         # Each kernel is called through a function made for its signature, with no frame between.
-        __call__ = property(operator.attrgetter("_call"))
+        __call__ = property(
+            operator.attrgetter("_call"), doc="Do as `enqueue` does, with no event."
+        )
 
     def __init__(self) -> None:
         raise TypeError('a Kernel comes from its program: program["name"]')

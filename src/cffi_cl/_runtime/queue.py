@@ -32,10 +32,40 @@ _ON_DEVICE: Any = Refusal(TypeError, "only kernels can enqueue on a device-side 
 
 
 class Queue(Member, CommandQueueQueries):
-    """A series of commands for one device, the first argument of every command.
+    """A series of commands for one device. It is the first argument of every command.
 
-    With no `context` it makes one, for `device` or for the best device. With no `device` it
-    takes the context's first. `properties` are further `cl_queue_properties`.
+    `cl.Queue()` is all that a program for one device needs: it chooses the device, and
+    `queue.context` is the context for buffers and programs. Commands run in order while Python goes
+    on. `read`, `map` and `finish` wait for them.
+
+    Parameters
+    ----------
+    context
+        By default a new one is made, for `device` or for what `select_device()` gives.
+    device
+        A device of the context. By default, its first.
+    profiling
+        Whether events have times, such as `event.duration`.
+    out_of_order
+        Whether commands may run in any order that `wait_for` and `enqueue_barrier` allow. A call
+        that waits still follows all earlier commands, unless it is given `wait_for`.
+    properties
+        A dict of further `cl_queue_properties`, such as an extension's priority.
+
+    Raises
+    ------
+    errors.DeviceNotFound
+        If there is no device to choose. The message says what to install.
+    UnsupportedError
+        If the device has no out-of-order queues, and one is asked for.
+
+    Examples
+    --------
+    >>> queue = cl.Queue()
+    >>> x = cl.Buffer(queue.context, 3, np.int32)
+    >>> x.fill(queue, 5)
+    >>> x.read(queue)
+    array([5, 5, 5], dtype=int32)
     """
 
     _CTYPE = "cl_command_queue"
@@ -81,10 +111,23 @@ class Queue(Member, CommandQueueQueries):
         size: int | None = None,
         default: bool = False,
     ) -> Self:
-        """A device-side queue of `size` bytes, for a `queue_t` parameter.
+        """Make a device-side queue, on which kernels enqueue kernels. The host cannot.
 
-        With `default` it is what `get_default_queue()` gives, and the context keeps it. The host
-        cannot enqueue on it.
+        Pass it for a `queue_t` parameter, or make it the default.
+
+        Parameters
+        ----------
+        context, device
+            The context, and one of its devices: by default the first.
+        size
+            In bytes. By default, the device's `queue_on_device_preferred_size`.
+        default
+            Whether it is what `get_default_queue()` gives in a kernel. The context then keeps it.
+
+        Raises
+        ------
+        UnsupportedError
+            If the device has no such queues, which are an optional part of OpenCL 2.0 and later.
         """
         check_context(context)
         device = context._device(device)
@@ -157,6 +200,10 @@ class Queue(Member, CommandQueueQueries):
         return self
 
     def close(self) -> None:
+        """Give up the reference, without waiting. Pending commands still run.
+
+        Leaving a `with` block, or dropping the queue, does the same. To wait, call `finish` first.
+        """
         submitter, self._submitter = self._submitter, closed("Queue")
         if isinstance(submitter, Submitter):
             submitter.remap()
@@ -168,22 +215,46 @@ class Queue(Member, CommandQueueQueries):
         super().close()
 
     def flush(self) -> None:
-        """Send the commands so far to the device, without waiting."""
+        """Send the commands so far to the device, without waiting.
+
+        Every wait does this. Call it only to have commands start while the host does other work.
+        """
         self._submitter.queue_state.flush()
 
     def finish(self, timeout: float | None = None) -> None:
-        """Wait for every command so far.
+        """Wait for every command so far. Ctrl-C ends the wait, and leaves the commands running.
 
-        Ctrl-C, and `TimeoutError` after `timeout` seconds, leave the commands running.
+        Parameters
+        ----------
+        timeout
+            The longest wait, in seconds. By default there is no limit.
+
+        Raises
+        ------
+        TimeoutError
+            If the time runs out. The commands go on, and you may wait again.
+        Error
+            If a command failed. The queue raises that once, and then works again.
+
+        Examples
+        --------
+        >>> cl.Buffer(context, 1000, np.float32).fill(queue, 0)
+        >>> queue.finish(timeout=30)
         """
         self._submitter.finish(timeout)
 
     def enqueue_marker(self, *, wait_for: WaitFor = ()) -> Event:
-        """An event that ends after `wait_for`, or after every command so far."""
+        """Return an event that ends after the events in `wait_for`, or after every command so far.
+
+        This does not wait. It gives an event for commands that returned none, such as launches.
+        """
         return self._submitter.enqueue(MARKER, (), wait_for)
 
     def enqueue_barrier(self, *, wait_for: WaitFor = ()) -> Event:
-        """As `enqueue_marker`, and no later command starts before it has ended."""
+        """Do as `enqueue_marker` does, and let no later command start before that event has ended.
+
+        An in-order queue behaves so without it.
+        """
         return self._submitter.barrier(wait_for)
 
     def make_default(self) -> None:
@@ -198,7 +269,22 @@ class Queue(Member, CommandQueueQueries):
         state.default_queues[device] = state.handles.retain(self._NOUN, self._raw)
 
     def profile(self) -> AbstractContextManager[Profile]:
-        """Time each command of a `with` block on the device. Waits at the start and at the end."""
+        """Time each command of a `with` block on the device. This waits at the start and the end.
+
+        It works without `profiling=True`, and also times what other threads enqueue meanwhile. The
+        block gives a `Profile`, which has its figures once the block has ended.
+
+        Examples
+        --------
+        >>> x = cl.Buffer(context, 1000, np.float32)
+        >>> with queue.profile() as profile:
+        ...     x.fill(queue, 0)
+        >>> profile.spans[0].kind
+        'transfer'
+        >>> print(profile)
+        command   calls   total ms   mean us   share
+        ...
+        """
         from cffi_cl._runtime.submission.profile import profiled  # Most programs never need it.
 
         return Block(functools.partial(profiled, self._submitter), resumes=False)

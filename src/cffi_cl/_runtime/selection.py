@@ -15,14 +15,33 @@ from cffi_cl.errors import DeviceNotFound, UnsupportedError
 
 
 def platforms(implementation: Implementation | None = None) -> list[Platform]:
-    """The installed platforms, or those of an Implementation, which then sees every call."""
+    """Return a list of the installed platforms, which is empty if there is no driver.
+
+    Parameters
+    ----------
+    implementation
+        A proxy from `cffi_cl.proxy`. The result is then its platforms, and it sees every call that
+        is made for them and for the objects that come from them.
+
+    Examples
+    --------
+    >>> cl.select_device().platform in cl.platforms()
+    True
+    """
     if implementation is None:
         return [root(Platform, native.front, native.platform) for native in installed().natives]
     return [Platform._adopt(implementation, handle) for handle in platform_handles(implementation)]
 
 
 def devices() -> list[Device]:
-    """Every device of every platform; empty when there is no driver."""
+    """Return a list of every platform's devices, which is empty if there is no driver.
+
+    Examples
+    --------
+    >>> cpus = [device for device in cl.devices() if device.kind == "cpu"]
+    >>> cl.select_device() in cl.devices()
+    True
+    """
     return [device for platform in platforms() for device in platform.devices()]
 
 
@@ -36,12 +55,31 @@ def positions() -> dict[str, Device]:
 
 
 def select_device(query: str | None = None) -> Device:
-    """The best device that matches `query`, else `$CFFI_CL_DEVICE`, else the best of all.
+    """Return the best device that matches a query. `Queue()` and `Context()` choose this way.
 
-    A query is `"gpu"`, `"cpu"`, `"accelerator"`, a position such as `"0:1"` (platform, device),
-    or part of a device's or platform's name, in any case. Discrete GPUs are best, then other
-    GPUs, accelerators and CPUs. A device that cannot build and run a kernel is chosen only by its
-    position or name. Raises `DeviceNotFound`, which lists what there is.
+    Discrete GPUs are best, then other GPUs, accelerators and CPUs. A device that cannot build and
+    run a kernel is chosen only by its position or name.
+
+    Parameters
+    ----------
+    query
+        `"gpu"`, `"cpu"`, `"accelerator"`, a position such as `"0:1"` (platform, device), or part of
+        the name of a device, a platform or its vendor, in any case. By default it is the
+        environment variable `CFFI_CL_DEVICE`, and without that every device matches.
+
+    Raises
+    ------
+    errors.DeviceNotFound
+        If none matches. The message lists the devices, or says how to install a driver.
+
+    Examples
+    --------
+    >>> try:
+    ...     device = cl.select_device("gpu")
+    ... except cl.errors.DeviceNotFound:
+    ...     device = cl.select_device()
+    >>> device.available
+    True
     """
     origin = "CFFI_CL_DEVICE=" if query is None else ""
     if query is None:

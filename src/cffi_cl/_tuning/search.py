@@ -12,7 +12,7 @@ import numpy as np
 from cffi_cl._tuning.space import Setting, positions_of
 from cffi_cl._tuning.timing import Timing
 
-Status: TypeAlias = Literal["best", "timed", "dropped", "wrong", "skipped", "untried"]
+TrialStatus: TypeAlias = Literal["best", "timed", "dropped", "wrong", "skipped", "untried"]
 
 _STAGES = ((1, 3.0), (2, 1.3), (6, math.inf))
 """How many runs to add, and how many times slower than the leader a setting may then be."""
@@ -26,7 +26,7 @@ class Trial:
     """What became of one setting in a search."""
 
     setting: Setting
-    status: Status = "untried"
+    status: TrialStatus = "untried"
     """`"dropped"` is for one that was too slow to time further, and `"wrong"` for other results.
     One that does not build or fit is `"skipped"`."""
     reason: str = ""
@@ -37,9 +37,9 @@ class Trial:
 class Unfit(Exception):
     """A setting cannot be used."""
 
-    def __init__(self, status: Status, reason: str) -> None:
+    def __init__(self, status: TrialStatus, reason: str) -> None:
         super().__init__(reason)
-        self.status: Status = status
+        self.status: TrialStatus = status
 
 
 class Bench(Protocol):

@@ -28,6 +28,8 @@ class OverReleaseError(Error):
 
 @dataclass(eq=False)
 class Live:
+    """A handle that a `LeakChecker` found alive, with the file and line of Python that made it."""
+
     address: int
     ctype: str
     function: str
@@ -42,7 +44,27 @@ class Live:
 
 
 class LeakChecker(Proxy):
-    """Knows which handles are alive. A release too many raises, and does not reach `inner`."""
+    """A proxy that knows which handles are alive.
+
+    A release too many raises `OverReleaseError`, and does not reach `inner`.
+
+    Parameters
+    ----------
+    inner
+        As in `Proxy`.
+
+    Attributes
+    ----------
+    over_released : list[Live]
+        The handles that were released too often.
+
+    Examples
+    --------
+    >>> leaks = cl.proxy.LeakChecker(queue.device.platform.api)
+    >>> context = cl.Context(cl.platforms(leaks)[0].devices()[0])
+    >>> [handle.ctype for handle in leaks.live]
+    ['cl_context']
+    """
 
     def __init__(self, inner: Implementation | None = None) -> None:
         super().__init__(inner)
@@ -59,6 +81,7 @@ class LeakChecker(Proxy):
         return list(self._live.copy().values())
 
     def call(self, name: str, *arguments: Any) -> Any:
+        """Forward the call, and count the references that it makes or gives up."""
         prototype = prototype_of(name)
         is_counted = bool(arguments) and prototype.parameters[0][1] in HANDLES
         # Before the call, after which another thread may be given the same address.

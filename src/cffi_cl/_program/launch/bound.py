@@ -18,6 +18,9 @@ from cffi_cl._runtime.queue import Queue, submitter_of
 from cffi_cl._runtime.submission.recorder import Recorder
 from cffi_cl._runtime.submission.submitter import Submitter
 
+if TYPE_CHECKING:
+    from cffi_cl._program.launch.recording import Recording
+
 
 class Binding:
     """Checked arguments, and for each device an instance on which they are set once."""
@@ -72,14 +75,16 @@ class _Enqueue(Protocol):
 
 
 class BoundLaunch:
-    """What `kernel.bind` gives: `launch(queue)` runs it, and `launch.enqueue(queue)` with an event.
+    """A kernel with its arguments and sizes, from `kernel.bind`.
 
-    It owns its arguments, so they stay valid whatever is dropped or closed.
+    `launch(queue, wait_for=())` enqueues it and returns None, without waiting. A `Recording` may
+    take the place of the queue. It owns its arguments, so they stay valid whatever is dropped or
+    closed.
     """
 
     if TYPE_CHECKING:
 
-        def __call__(self, queue: Queue | Recorder, *, wait_for: WaitFor = ()) -> None: ...
+        def __call__(self, queue: Queue | Recording, *, wait_for: WaitFor = ()) -> None: ...
 
     else:
         __slots__ = ("__call__", "__dict__", "__weakref__")
@@ -90,6 +95,7 @@ class BoundLaunch:
 
     @cached_property
     def enqueue(self) -> _Enqueue:
+        """`launch.enqueue(queue, wait_for=())` does as a call does, and returns the event."""
         function: _Enqueue = self._function(with_event=True)
         return function
 

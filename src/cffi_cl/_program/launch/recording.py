@@ -20,9 +20,24 @@ from cffi_cl._runtime.submission.submitter import Submitter
 class Recording(Recorder):
     """Launches, copies and fills, recorded once and replayed many times.
 
-    Inside `with Recording(queue) as recording`, give the recording to commands in place of a
-    queue: they are checked and kept, with their arguments, but not run. `recording(queue)` then
-    runs them in order, on any queue of the same context and device, without waiting.
+    Inside its `with` block, give the recording to commands in place of a queue. They are checked
+    and kept, with their arguments, but not run, and they take no `wait_for`. After the block,
+    `recording(queue)` runs them in order, without waiting.
+
+    Parameters
+    ----------
+    queue
+        A queue of the context and device to record for. Any such queue can replay it.
+
+    Examples
+    --------
+    >>> x, y = cl.Buffer(context, 2, np.int32), cl.Buffer(context, 2, np.int32)
+    >>> with cl.Recording(queue) as recording:
+    ...     x.fill(recording, 7)
+    ...     x.copy_to(recording, y)
+    >>> recording(queue)
+    >>> y.read(queue)
+    array([7, 7], dtype=int32)
     """
 
     def __init__(self, queue: Queue) -> None:
@@ -66,6 +81,10 @@ class Recording(Recorder):
         return self._native is not None
 
     def __call__(self, queue: Queue, *, wait_for: WaitFor = ()) -> None:
+        """Replay the commands after the events in `wait_for`, without waiting.
+
+        Raises `ValueError` inside the `with` block, or for a queue of another context or device.
+        """
         submitter = self._submitter_for(queue)
         queue_state = submitter.queue_state
         if wait_for or not (queue_state.direct and queue_state.in_order):
@@ -82,7 +101,7 @@ class Recording(Recorder):
             submitter.submit_all(*self._spelled[1:])
 
     def enqueue(self, queue: Queue, *, wait_for: WaitFor = ()) -> Event:
-        """Replay it, and return an event for the whole."""
+        """Replay the commands as a call does, and return one event for them all."""
         submitter = self._submitter_for(queue)
         if self._native and submitter is self._target and not submitter.queue_state.profiler:
             check_unmapped(submitter, self._whole.reads, self._whole.writes)
