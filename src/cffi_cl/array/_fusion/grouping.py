@@ -66,6 +66,12 @@ class Group:
 
     def _takes(self, statement: Statement) -> bool:
         is_alike = statement.axes is None or self.axes in (None, statement.axes)
+        tuning = self.engine.tuning
+        if tuning.is_cpu and not tuning.maps_in_loops:
+            # This compiler vectorises a costly function well in a map, and not in a reduction.
+            is_reduction = self.axes is not None or statement.axes is not None
+            if is_reduction and any(s.is_costly for s in (*self.statements, statement)):
+                return False
         return self.shape == statement.shape and is_alike and self._has_room(statement)
 
     def _can_end_with(self, window: Window, statement: Statement) -> bool:
