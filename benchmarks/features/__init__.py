@@ -2,7 +2,7 @@
 
 import itertools
 
-from benchmarks.features import arrays, kernels, memory, processes
+from benchmarks.features import arrays, kernels, memory, processes, sweep
 from benchmarks.features.both import Both
 from benchmarks.harness import OURS, PEER, Bench, repeated
 
@@ -36,3 +36,5 @@ def run(bench: Bench) -> None:
     for row in sorted(bench.rows[first:], key=lambda row: row.ratio(PEER)):
         if row.ratio(PEER) < 1:
             print(row)
+    print()
+    sweep.run(bench)
