@@ -169,3 +169,7 @@ def ifftshift(x: Operand, axes: Axes | None = None) -> Array:
 def _shifted(x: Array, axes: Axes | None, direction: int) -> Array:
     chosen = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim, None, True)
     return roll(x, [direction * (x.shape[axis] // 2) for axis in chosen], chosen)
+
+
+def __dir__() -> list[str]:
+    return __all__

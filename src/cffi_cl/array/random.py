@@ -17,12 +17,11 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import Shape, layout
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime.queue import Queue
+from cffi_cl.array import _variates
 from cffi_cl.array._compiler.evaluation import operand, positions
-from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, code, constant, recipe
-from cffi_cl.array._compiler.operations import call, cast, function
+from cffi_cl.array._compiler.expression import Recipe, recipe
 from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.dtypes import INT64, UINT64
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
 from cffi_cl.array._functions.creation import asarray, full
@@ -43,8 +42,7 @@ from cffi_cl.array._functions.elementwise import (
 )
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.manipulation import stack
-from cffi_cl.array._functions.sets import unique_all
-from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
+from cffi_cl.array._functions.sorting import argsort, searchsorted
 from cffi_cl.array._object.array_object import Array
 from cffi_cl.errors import UnsupportedError
 
@@ -52,6 +50,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 __all__ = ["Generator", "default_rng"]
+
+_FEW = 2048
 
 
 class Generator:
@@ -72,7 +72,7 @@ class Generator:
 
     def random(self, size: Shape | None = None, dtype: DTypeLike | None = None) -> Array:
         """Uniform in [0, 1)."""
-        return self._draw(recipe(_unit, self._real(dtype)), size)
+        return self._draw(recipe(_variates.unit, self._real(dtype)), size)
 
     def uniform(
         self,
@@ -82,11 +82,11 @@ class Generator:
         dtype: DTypeLike | None = None,
     ) -> Array:
         """Uniform from `low` to `high`, which rounding may reach."""
-        return self._draw(recipe(_uniform, self._real(dtype)), size, low, high)
+        return self._draw(recipe(_variates.uniform, self._real(dtype)), size, low, high)
 
     def standard_normal(self, size: Shape | None = None, dtype: DTypeLike | None = None) -> Array:
         """Normal, with mean 0 and deviation 1. Devices agree to within rounding."""
-        return self._draw(recipe(_standard_normal, self._real(dtype)), size)
+        return self._draw(recipe(_variates.standard_normal, self._real(dtype)), size)
 
     def normal(
         self,
@@ -98,7 +98,9 @@ class Generator:
         """Normal, with mean `loc` and deviation `scale`."""
         if np.any(np.less(scale, 0)):
             raise ValueError("scale cannot be negative")
-        return self._draw(recipe(_scaled, _standard_normal, self._real(dtype)), size, loc, scale)
+        return self._draw(
+            recipe(_variates.scaled, _variates.standard_normal, self._real(dtype)), size, loc, scale
+        )
 
     def integers(
         self,
@@ -119,13 +121,13 @@ class Generator:
         )
         if not least <= first <= last <= most:
             raise ValueError(f"there are no {element} from {first} to {last}, or not all of them")
-        return self._draw(recipe(_integer, element), size, first % 2**64, last - first)
+        return self._draw(recipe(_variates.integer, element), size, first % 2**64, last - first)
 
     def standard_exponential(
         self, size: Shape | None = None, dtype: DTypeLike | None = None
     ) -> Array:
         """Exponential, with mean 1."""
-        return self._draw(recipe(_exponential, self._real(dtype)), size)
+        return self._draw(recipe(_variates.exponential, self._real(dtype)), size)
 
     def exponential(self, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Exponential, with mean `scale`."""
@@ -139,7 +141,7 @@ class Generator:
         """Gamma, with scale 1."""
         extents, shape = self._given(size, shape)
         _require(shape >= 0, "shape cannot be negative")
-        return self._draw(recipe(_gamma, self._real(dtype), False), extents, shape)
+        return self._draw(recipe(_variates.gamma, self._real(dtype), False), extents, shape)
 
     def gamma(self, shape: Operand, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Gamma, with mean `shape * scale`."""
@@ -148,7 +150,7 @@ class Generator:
         return multiply(self.standard_gamma(shape, extents), scale)
 
     def _log_gamma(self, shape: Any, size: Shape) -> Array:
-        return self._draw(recipe(_gamma, self._real(None), True), size, shape)
+        return self._draw(recipe(_variates.gamma, self._real(None), True), size, shape)
 
     def beta(self, a: Operand, b: Operand, size: Shape | None = None) -> Array:
         """Beta, with mean `a / (a + b)`."""
@@ -193,25 +195,25 @@ class Generator:
     def _located(self, standard: Recipe, loc: Operand, scale: Operand, size: Shape | None) -> Array:
         shape, start, width = self._given(size, loc, scale)
         _require(width >= 0, "scale cannot be negative")
-        return self._draw(recipe(_scaled, standard, self._real(None)), shape, start, width)
+        return self._draw(recipe(_variates.scaled, standard, self._real(None)), shape, start, width)
 
     def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Exponential, to either side of `loc`."""
-        return self._located(_laplace, loc, scale, size)
+        return self._located(_variates.laplace, loc, scale, size)
 
     def logistic(
         self, loc: Operand = 0.0, scale: Operand = 1.0, size: Shape | None = None
     ) -> Array:
         """Logistic, with mean `loc`."""
-        return self._located(_logistic, loc, scale, size)
+        return self._located(_variates.logistic, loc, scale, size)
 
     def gumbel(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Gumbel's for maxima, with mode `loc`."""
-        return self._located(_gumbel, loc, scale, size)
+        return self._located(_variates.gumbel, loc, scale, size)
 
     def rayleigh(self, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Rayleigh's, with mode `scale`."""
-        return self._located(_rayleigh, 0.0, scale, size)
+        return self._located(_variates.rayleigh, 0.0, scale, size)
 
     def _exponential_over(self, a: Operand, size: Shape | None) -> Array:
         shape, rate = self._given(size, a)
@@ -246,13 +248,13 @@ class Generator:
         """The number of trials up to and with the first success."""
         shape, chance = self._given(size, p)
         _require((chance > 0) & (chance <= 1), "p must be above 0, and at most 1")
-        return self._draw(recipe(_geometric, self._real(None)), shape, chance)
+        return self._draw(recipe(_variates.geometric, self._real(None)), shape, chance)
 
     def poisson(self, lam: Operand = 1.0, size: Shape | None = None) -> Array:
         """Counts with mean `lam`."""
         shape, mean = self._given(size, lam)
         _require((mean >= 0) & (mean < 2.0**62), "lam must be from 0 to 2**62")
-        return self._draw(recipe(_poisson, self._real(None)), shape, mean)
+        return self._draw(recipe(_variates.poisson, self._real(None)), shape, mean)
 
     def binomial(self, n: Operand, p: Operand, size: Shape | None = None) -> Array:
         """The number of successes in `n` trials."""
@@ -262,7 +264,7 @@ class Generator:
             raise TypeError("n must be integers")
         _require((chance >= 0) & (chance <= 1), "p must be from 0 to 1")
         _require(trials >= 0, "n cannot be negative")
-        return self._draw(recipe(_binomial, self._real(None)), size, trials, chance)
+        return self._draw(recipe(_variates.binomial, self._real(None)), size, trials, chance)
 
     def negative_binomial(self, n: Operand, p: Operand, size: Shape | None = None) -> Array:
         """The number of failures before `n` successes; it waits."""
@@ -279,7 +281,9 @@ class Generator:
         _require(n >= 0, "n cannot be negative")
         for chance in chances[:-1].tolist():
             share = chance / rest if chance < rest else 1.0
-            counts.append(self._draw(recipe(_binomial, self._real(None)), shape, left, share))
+            counts.append(
+                self._draw(recipe(_variates.binomial, self._real(None)), shape, left, share)
+            )
             left, rest = left - counts[-1], rest - chance
         return stack([*counts, left], -1)
 
@@ -317,16 +321,18 @@ class Generator:
         elif replace:
             places = self.integers(max(count, 1), size=shape)
         else:
-            places = self._distinct(count, wanted).reshape(shape, copy=True)
+            places = self._distinct(count, wanted).reshape(shape)
         return take(items, places, axis) if np.shape(items) else places
 
     def _distinct(self, count: int, wanted: int) -> Array:
         """Few of many are drawn with repeats, which are then dropped. That waits."""
         while 0 < 8 * wanted < count:
             drawn = self.integers(count, size=2 * wanted)
-            if len(firsts := unique_all(drawn).indices) >= wanted:
-                return drawn[sort(firsts)[:wanted]]
-        return self.permutation(count if wanted else 0)[:wanted]
+            # NumPy's functions take either kind of array, and for a few the host is quicker.
+            seen: Any = drawn.get() if wanted <= _FEW else drawn
+            if len(firsts := np.unique(seen, return_index=True)[1]) >= wanted:
+                return asarray(seen[np.sort(firsts)[:wanted]], device=drawn.device)
+        return self.permutation(count if wanted else 0)[:wanted].copy()
 
     def _weighted(self, count: int, shape: Ints, replace: bool, p: Operand) -> Array:
         _, chances = self._vector(None, p)
@@ -337,7 +343,7 @@ class Generator:
         _require((chances >= 0) & is_whole, "p must sum to 1, with nothing negative")
         if replace:  # As integers, the sums are exact, and a chance of 0 stays one.
             ends = (chances * 2.0**62).astype(np.int64).cumsum()
-            drawn = self._draw(recipe(_integer, ends.dtype), shape, 0, ends[-1] - 1)
+            drawn = self._draw(recipe(_variates.integer, ends.dtype), shape, 0, ends[-1] - 1)
             return searchsorted(ends, drawn, "right")
         wanted = math.prod(shape)
         _require((chances > 0).sum() >= wanted, f"fewer than {wanted} items have a chance")
@@ -404,90 +410,5 @@ def _require(holds: Any, message: str) -> None:
         raise ValueError(message)
 
 
-def _bits(counter: Nodes) -> Nodes:
-    words = [cast(UINT64, number) for number in counter]
-    halves = [constant(which, np.dtype(np.int32)) for which in (0, 1)]
-    return tuple(function("philox", UINT64, UINT64, *words, which) for which in halves)
-
-
-def _unit(dtype: DType, *counter: Node) -> Node:
-    return function("unit", dtype, dtype, _bits(counter)[0])
-
-
-def _standard_normal(dtype: DType, *counter: Node) -> Node:
-    """Box and Muller's."""
-    first, second = _bits(counter)
-    logarithm = call(np.log, function("above_zero", dtype, dtype, first))
-    cosine = function("cos_of_turn", dtype, dtype, function("unit", dtype, dtype, second))
-    # The cosine first: a CPU's loop ends at the logarithm, and would make the bits again after it.
-    return code(dtype, "{0} * sqrt(-2 * {1})", cosine, logarithm)
-
-
-def _stretched(value: Node, start: Node, width: Node) -> Node:
-    dtype = value.dtype
-    return call(np.add, cast(dtype, start), call(np.multiply, cast(dtype, width), value))
-
-
-def _uniform(dtype: DType, *operands: Node) -> Node:
-    low, high = (cast(dtype, bound) for bound in operands[3:])
-    return _stretched(_unit(dtype, *operands[:3]), low, call(np.subtract, high, low))
-
-
-def _scaled(standard: Recipe, dtype: DType, *operands: Node) -> Node:
-    return _stretched(standard(dtype, *operands[:3]), *operands[3:])
-
-
-def _exponential(dtype: DType, *counter: Node) -> Node:
-    """Never 0, so that it has a logarithm."""
-    logarithm = call(np.log, function("above_zero", dtype, dtype, _bits(counter)[0]))
-    return code(dtype, "{0} < 0 ? -{0} : {1}", logarithm, constant(np.finfo(dtype).eps / 4, dtype))
-
-
-def _laplace(dtype: DType, *counter: Node) -> Node:
-    return code(dtype, "{0} & 1 ? {1} : -{1}", _bits(counter)[1], _exponential(dtype, *counter))
-
-
-def _logistic(dtype: DType, *counter: Node) -> Node:
-    return call(np.log, call(np.expm1, _exponential(dtype, *counter)))
-
-
-def _gumbel(dtype: DType, *counter: Node) -> Node:
-    return call(np.negative, call(np.log, _exponential(dtype, *counter)))
-
-
-def _rayleigh(dtype: DType, *counter: Node) -> Node:
-    return code(dtype, "sqrt(2 * {0})", _exponential(dtype, *counter))
-
-
-def _geometric(dtype: DType, *operands: Node) -> Node:
-    rate = call(np.log1p, call(np.negative, cast(dtype, operands[3])))
-    trials = code(dtype, "1 + floor({0} / -{1})", _exponential(dtype, *operands[:3]), rate)
-    return code(INT64, "{0} < 0x1p63f ? (long){0} : LONG_MAX", trials)
-
-
-def _sampled(name: str, dtype: DType, result: DType, counter: Nodes, *parameters: Node) -> Node:
-    return function(name, dtype, result, *[cast(UINT64, n) for n in counter], *parameters)
-
-
-def _gamma(dtype: DType, as_logarithm: bool, *operands: Node) -> Node:
-    shape, flag = cast(dtype, operands[3]), constant(as_logarithm, dtypes.BOOL)
-    return _sampled("gamma", dtype, dtype, operands[:3], shape, flag)
-
-
-def _poisson(dtype: DType, *operands: Node) -> Node:
-    trials, mean = constant(2**63 - 1, INT64), cast(dtype, operands[3])
-    return _sampled("successes", dtype, INT64, operands[:3], trials, mean, constant(0, dtype))
-
-
-def _binomial(dtype: DType, *operands: Node) -> Node:
-    trials, chance = cast(INT64, operands[3]), cast(dtype, operands[4])
-    rarer = code(dtype, "fmin({0}, 1 - {0})", chance)
-    mean = code(dtype, "{0} * {1}", trials, rarer)
-    count = _sampled("successes", dtype, INT64, operands[:3], trials, mean, rarer)
-    return code(INT64, "{0} > 0.5f ? {1} - {2} : {2}", chance, trials, count)
-
-
-def _integer(dtype: DType, *operands: Node) -> Node:
-    low, most = (cast(UINT64, bound) for bound in operands[3:])
-    above = function("up_to", UINT64, UINT64, *_bits(operands[:3]), most)
-    return cast(dtype, call(np.add, low, above))
+def __dir__() -> list[str]:
+    return __all__

@@ -17,9 +17,11 @@ from cffi_cl._memory.host.ndarrays import Foreign, HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import transfer
+from cffi_cl.array._core.array import is_private, overlap
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._core.unwritten import before_write
 
 if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
@@ -67,9 +69,20 @@ def by_numpy(
 
 def update_on_host(routine: Callable[..., object], target: Array, *inputs: Array) -> None:
     """Let `routine(*inputs, target)` change an array that need not be new, if `is_in_place`."""
-    changed = target.copy()
-    run_on_host(routine, inputs, [changed])
-    target[...] = changed
+    host_step(functools.partial(_update, routine), *inputs, target)
+
+
+def _update(routine: Callable[..., object], *arrays: Array) -> None:
+    target, engine = arrays[-1], arrays[-1]._engine
+    inputs = [x.copy() if overlap(x, target) else x for x in arrays[:-1]]
+    if is_private(target) and not target._is_scalar():
+        engine.queue.finish()  # So that the lock is not held during a long wait.
+        with engine.lock:
+            before_write(target._buffer)
+            _in_place(routine, len(inputs), *inputs, target)
+    else:  # Only a launch knows all that writing other memory involves.
+        _in_place(routine, len(inputs), *inputs, changed := target.copy())
+        target[...] = changed
 
 
 def _in_place(routine: Callable[..., object], inputs: int, *arrays: Array) -> None:

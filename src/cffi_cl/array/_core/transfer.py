@@ -12,11 +12,14 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._memory.transfer import routes
 from cffi_cl._runtime.context_state import with_room
 from cffi_cl.array._core import dtypes, unwritten
+from cffi_cl.array._core.array import is_array, is_private
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, after_upload, before_read
 
 if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
+
+_PAGE_BYTES = 1024
 
 
 def host_data(engine: Engine, data: Any, dtype: DType | None = None) -> HostArray:
@@ -68,8 +71,32 @@ def one_value(x: Array) -> HostArray:
     """The only element of an array, as a 0-d one."""
     if OPEN_TRACES:
         before_read(x)
+    elif (value := _from_page(x)) is not None:
+        return value
     _read(x, out := np.empty((), x._form.dtype))
     return out
+
+
+def _from_page(x: Array) -> HostArray | None:
+    """Reads an element with its neighbours, which a loop is likely to ask for next."""
+    form = x._form
+    with form.engine.lock:
+        owner, buffer, start = x._holder, x._buffer, x._offset * form.nbytes
+        if (
+            form.role != "scalar"
+            or form.dtype.names
+            or not is_array(owner)
+            or not is_private(owner)
+        ):
+            return None
+        known = unwritten.measures_of(owner)
+    first, submitter = start - start % _PAGE_BYTES, buffer._submitter(form.engine.queue)
+    if (page := known.get("page")) is None or page[0] != first:
+        page = first, np.empty(min(_PAGE_BYTES, owner._form.nbytes - first), np.uint8)
+        routes.read(submitter, buffer._argument, *page, None)
+        known["page"] = page
+    # If it has moved, the page may be from after a write.
+    return np.ndarray((), form.dtype, page[1], start - first) if buffer is x._buffer else None
 
 
 def _read(x: Array, out: HostArray) -> None:

@@ -8,7 +8,7 @@ a launch that may read an element, so that no other thread can move the element 
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, TypedDict
 
 from cffi_cl._base.containers import remember
 from cffi_cl.array._core.array import Form, is_private, owner_of, view_as
@@ -16,10 +16,18 @@ from cffi_cl.array._core.fused_calls import OPEN_TRACES
 
 if TYPE_CHECKING:
     from cffi_cl._memory.buffer import Buffer
+    from cffi_cl._memory.host.ndarrays import HostArray
     from cffi_cl.array._object.array_object import Array
 
-Measures: TypeAlias = dict[Literal["count", "reach"], int]
-"""How many elements of a mask are true, and how far an index reaches."""
+
+class Measures(TypedDict, total=False):
+    count: int
+    """How many elements of a mask are true."""
+    reach: int
+    """How far an index reaches."""
+    page: tuple[int, HostArray]
+    """The bytes around the element that was read last, after where they start."""
+
 
 # An element keeps its whole array's memory, so few may do that, and none for the largest arrays.
 _MOST_ELEMENTS = 32
@@ -100,7 +108,7 @@ def measures_of(x: Array) -> Measures:
         if entry is None or entry[0]() is not owner:
             entry = remember(MEASURES, id(x._buffer), (weakref.ref(owner), {}), _MOST_MEASURES)
         place = (x._form, x._offset)
-        return entry[1].get(place) or remember(entry[1], place, {}, _MOST_MEASURES)
+        return entry[1].get(place) or remember(entry[1], place, Measures(), _MOST_MEASURES)
 
 
 def before_write(buffer: Buffer) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -21,7 +22,7 @@ from cffi_cl.array._compiler.operations import call, cast, where
 from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes, interop, transfer
 from cffi_cl.array._core.array import Form, is_array
-from cffi_cl.array._core.engine import Engine, engine_of
+from cffi_cl.array._core.engine import Engine, Plan, engine_of
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import Operand, apply, astype, in_order
 
@@ -37,6 +38,10 @@ __all__ = [
 
 _SHORT_LIST = 8
 _NUMBERS = (int, float, complex, np.generic)
+_INT = frozenset([int])
+_PLAIN_DTYPES = frozenset(
+    [type(None), str, type, *(type(np.dtype(code)) for code in "?bBhHiIlLefdFD")]
+)
 
 
 def asarray(
@@ -184,12 +189,40 @@ def full(
     return in_order(_full(_asked(engine, shape, dtype), fill_value), order)
 
 
+def _constant(value: int, engine: Engine, shape: Any, dtype: Any, order: str) -> Array:
+    """Checking a shape and a dtype takes as long as the launch, so it is done once for each."""
+    key = (_constant, value, shape, dtype)
+    # 3.0 equals 3, and is no size. Structs of one layout compare equal, whatever they are called.
+    is_plain = type(shape) is int or (type(shape) is tuple and _INT.issuperset(map(type, shape)))
+    if not (is_plain and type(dtype) in _PLAIN_DTYPES):
+        return in_order(_full(_asked(engine, shape, dtype), value), order)
+    fill = engine.plans.get(key) or engine.add_plan(
+        key, functools.partial(_constant_filler, value, engine, shape, dtype)
+    )
+    result: Array = fill()
+    return result if order == "C" else in_order(result, order)
+
+
+def _constant_filler(value: int, engine: Engine, shape: Shape, dtype: DTypeLike | None) -> Plan:
+    form = _asked(engine, shape, dtype)
+    # A struct's value is an array, which a fused call must see being made.
+    return functools.partial(_full, form, value) if form.dtype.names else _filler(form, value)
+
+
 def _full(form: Form, fill_value: Any) -> Array:
+    return _filler(form, fill_value)()
+
+
+def _filler(form: Form, fill_value: Any) -> Callable[[], Array]:
     value = as_value(fill_value, form.dtype, form.engine)
     if is_array(value):
         check_shapes(value.shape, form.shape)
-    result: Array = evaluate(recipe(_filled, form.dtype), positions(form.engine, form.shape), value)
-    return result if form.shape else result[...]  # A 0-d array that was asked for is no scalar.
+    fill = functools.partial(
+        evaluate, recipe(_filled, form.dtype), positions(form.engine, form.shape), value
+    )
+    return (
+        fill if form.shape else lambda: fill()[...]
+    )  # A 0-d array that was asked for is no scalar.
 
 
 def _filled(dtype: DType, position: Node, value: Node) -> Node:
@@ -209,14 +242,14 @@ def zeros(
     shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: Queue | None = None
 ) -> Array:
     """An array of zeros, by default of float64 if the device has it."""
-    return in_order(_full(_asked(engine_of(device), shape, dtype), 0), order)
+    return _constant(0, engine_of(device), shape, dtype, order)
 
 
 def ones(
     shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: Queue | None = None
 ) -> Array:
     """An array of ones, by default of float64 if the device has it."""
-    return in_order(_full(_asked(engine_of(device), shape, dtype), 1), order)
+    return _constant(1, engine_of(device), shape, dtype, order)
 
 
 def _like(x: Any, dtype: DTypeLike | None, shape: Shape | None, device: Queue | None) -> Form:

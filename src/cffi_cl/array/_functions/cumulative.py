@@ -11,12 +11,14 @@ from numpy.lib.array_utils import normalize_axis_index
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.evaluation import array_of, compute, positions
 from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoized, node, recipe
+from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._compiler.operations import cast, fold_of
+from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._compiler.rendering import Body, totals_of
-from cffi_cl.array._core import dtypes
+from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import BOOL
-from cffi_cl.array._core.layout import along
+from cffi_cl.array._core.layout import along, divide_up
 from cffi_cl.array._core.unwritten import measures_of
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import asked_dtype, count_nonzero, deliver
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "flatnonzero", "nonzero"]
+
+_SHORTEST_CHUNK = 1 << 14
+_MOST_CHUNKS = 512
 
 
 def accumulate(
@@ -112,9 +117,44 @@ def true_count(mask: Array) -> int:
 
 def select(mask: Array, values: Array) -> Array:
     """The values, of a vector, at which another is not zero. Waits, to learn how many."""
+    tuning = mask._engine.tuning
+    is_plain = (
+        mask.dtype == BOOL
+        and mask._form.is_contiguous
+        and dtypes.alignment(values.dtype) == values.itemsize <= 8
+    )
+    if tuning.is_cpu and tuning.rules.has_int64 and is_plain and mask.size > _SHORTEST_CHUNK:
+        return _compacted(mask, values)
     result = mask._engine.empty(values.dtype, (true_count(mask),))
     if result.size:
         compute(_selected, mask, values, view(result, mask.shape, (0,)), shape=mask.shape)
+    return result
+
+
+def _compacted(mask: Array, values: Array) -> Array:
+    engine, is_places = (
+        engine_in([mask._form, values._form], mask._engine),
+        values._form.role == "positions",
+    )
+    kernels = Fixed(
+        engine, "compact.cl", T=dtypes.unsigned(values.itemsize), IS_PLACES=int(is_places)
+    )
+    span = max(_SHORTEST_CHUNK, divide_up(mask.size, _MOST_CHUNKS))
+    counts = engine.empty(dtypes.INT64, (divide_up(mask.size, span),))
+    chunks, sizes = (
+        (mask, mask.size, span, counts),
+        {"global_size": counts.shape, "local_size": (1,)},
+    )
+    known = measures_of(mask)
+    kernels.launch("xp_count", *chunks, **sizes)
+    if "count" not in known:
+        known["count"] = int(transfer.download(counts).sum())
+    result = engine.empty(values.dtype, (known["count"],))
+    # Unused values are still an array: a driver may refuse null.
+    source = (counts, values._offset) if is_places else (values, 0)
+    kernels.launch(
+        "xp_compact", *chunks, *source, *values._form.strides, result, result.size, **sizes
+    )
     return result
 
 

@@ -95,7 +95,7 @@ def _selected(key: tuple[Any, ...]) -> Form:
     form: Form = key[0]
     as_place, cuts = key[1], key[2:]
     shape, strides = layout.selected(form.shape, form.strides, cuts)
-    is_value = not (shape or as_place or ... in cuts)
+    is_value = not (shape or as_place or ... in cuts or form.role == "positions")
     return form.engine.add_view(key, form.of_view(shape, strides, "scalar" if is_value else None))
 
 
@@ -327,6 +327,8 @@ def _moved(*addresses: Node) -> Node:
 
 
 def _gathered(window: Node, *address: Node) -> Node:
+    if window.kind == "position":
+        return code(window.dtype, "{0} + {1}", window, _displacement(*address))
     return node("load", window.dtype, "", (_displacement(*address),), slot=window.slot)
 
 

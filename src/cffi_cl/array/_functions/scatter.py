@@ -10,7 +10,7 @@ import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl.array._compiler.evaluation import array_of, compute
+from cffi_cl.array._compiler.evaluation import array_of, compute, positions
 from cffi_cl.array._compiler.expression import (
     Fold,
     Node,
@@ -47,6 +47,8 @@ _MERGED_BY[np.subtract] = np.add
 _ARRAY = object()
 """In place of an array that a host routine is given."""
 
+_SPARSE = 1024
+"""With so many elements for each value, to sort the places beats a total for each element."""
 _CPU_SPAN = 1 << 16
 _MOST_COPIES = 32
 _MOST_PER_ROW = 1 << 30
@@ -66,19 +68,23 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
         )
         update_on_host(routine, target, *filter(is_array, parts))
         return
-    chosen = arange(target.size, device=target.device).reshape(target.shape)[key]
+    chosen = positions(engine, target.shape)[key]
     given = [] if values is None else [ravel(broadcast_to(array_of(values, target), chosen.shape))]
     dtype = engine.rules.fit(
         ufunc.resolve_dtypes((target.dtype, *[x.dtype for x in given], None))[-1]
     )
     if not chosen.size:
         return
-    places, flat = ravel(chosen), target.flatten()
+    places, flat = (
+        ravel(chosen.copy() if chosen._form.role == "positions" else chosen),
+        ravel(target),
+    )
     kinds = {dtype.kind, target.dtype.kind}
     merge = _MERGED_BY.get(ufunc) if len(kinds) == 1 or kinds == {"i", "u"} else None
-    if merge is np.add and dtype.kind != "b":
+    is_sparse = flat.size > _SPARSE * (places.size + _SPARSE)
+    if merge is np.add and dtype.kind != "b" and not is_sparse:
         totals = tally(places, flat.size, given[0].astype(dtype, copy=False))
-        flat = apply(recipe(_with_total, ufunc), None, flat, totals)
+        apply(recipe(_with_total, ufunc), flat, flat, totals)
     elif merge:
         _update_merged(ufunc, merge, flat, places, given[0].astype(dtype, copy=False))
     else:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from cffi_cl._memory.host import ndarrays as host_arrays
@@ -13,6 +14,7 @@ from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl._memory.storage import ALIGNED
 from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._core import dtypes, layout, unwritten
 from cffi_cl.array._core.array import view, view_as
 from cffi_cl.array._core.layout import Ints
@@ -100,13 +102,29 @@ def matrix_transpose(x: Array, /) -> Array:
 def moveaxis(x: Array, /, source: Axes, destination: Axes) -> Array:
     """A view with some axes in new places."""
     x = array_of(x)
-    old, new = (normalize_axis_tuple(axes, x.ndim) for axes in (source, destination))
+    return _picked(x, _moved(x.ndim, source, destination))
+
+
+def _moved(ndim: int, source: Axes, destination: Axes) -> Ints:
+    """The order of the axes after a move."""
+    return _order_after(ndim, _indices(source), _indices(destination))
+
+
+def _indices(axes: Any) -> Ints:
+    return tuple(
+        map(operator.index, (axes,) if type(axes) is int or not np.iterable(axes) else axes)
+    )
+
+
+@memoized
+def _order_after(ndim: int, source: Ints, destination: Ints) -> Ints:
+    old, new = (normalize_axis_tuple(axes, ndim) for axes in (source, destination))
     if len(old) != len(new):
         raise ValueError("source and destination must name as many axes")
-    order = [axis for axis in range(x.ndim) if axis not in old]
+    order = [axis for axis in range(ndim) if axis not in old]
     for place, axis in sorted(zip(new, old, strict=True)):
         order.insert(place, axis)
-    return _picked(x, order)
+    return tuple(order)
 
 
 def squeeze(x: Array, /, axis: Axes | None = None) -> Array:
@@ -159,11 +177,12 @@ def diagonal(x: Array, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Ar
     x, offset = array_of(x), operator.index(offset)
     if x.ndim < 2:
         raise ValueError(f"an array of shape {x.shape} has no diagonal")
-    corner = moveaxis(x, (axis1, axis2), (0, 1))[max(-offset, 0) :, max(offset, 0) :]
-    shape, strides = corner.shape, corner._form.strides
-    return view(
-        corner, (*shape[2:], min(shape[:2])), (*strides[2:], sum(strides[:2])), 0, "read-only"
-    )
+    order, top, left = _moved(x.ndim, (axis1, axis2), (0, 1)), max(-offset, 0), max(offset, 0)
+    rows, columns, *shape = [x._form.shape[axis] for axis in order]
+    down, across, *strides = [x._form.strides[axis] for axis in order]
+    shape.append(max(min(rows - top, columns - left), 0))
+    shift = top * down + left * across if all(shape) else 0
+    return view(x, tuple(shape), (*strides, down + across), shift, "read-only")
 
 
 def real(x: Array, /) -> Array:

@@ -70,7 +70,7 @@ def trace(
     out: Array | None = None,
 ) -> Array:
     """The sum along a diagonal of two axes."""
-    return moveaxis(array_of(a), (axis1, axis2), (0, 1)).diagonal(offset).sum(-1, dtype, out)
+    return array_of(a).diagonal(offset, axis1, axis2).sum(-1, dtype, out)
 
 
 def vander(x: Operand, N: int | None = None, increasing: bool = False) -> Array:

@@ -38,7 +38,10 @@ def inexact(x: Array) -> Array:
 
 def refuse(is_wrong: Array, message: str, error: type[Exception] = ValueError) -> None:
     """Raise if any element is true, here and in each replay of a fused call. Waits."""
-    host_step(functools.partial(_raise_if, error, message), is_wrong.any())
+    host_step(
+        functools.partial(_raise_if, error, message),
+        is_wrong if is_wrong.size == 1 else is_wrong.any(),
+    )
 
 
 def _raise_if(error: type[Exception], message: str, is_wrong: Array) -> None:
