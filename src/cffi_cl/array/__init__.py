@@ -16,6 +16,7 @@ from cffi_cl.array import random as random
 from cffi_cl.array._core.default_queue import *
 from cffi_cl.array._core.engine import *
 from cffi_cl.array._core.pool import *
+from cffi_cl.array._functions.conversion import *
 from cffi_cl.array._functions.creation import *
 from cffi_cl.array._functions.cumulative import *
 from cffi_cl.array._functions.data_types import *
@@ -24,6 +25,7 @@ from cffi_cl.array._functions.indexing import *
 from cffi_cl.array._functions.inspection import Info as _Info
 from cffi_cl.array._functions.linear_algebra import *
 from cffi_cl.array._functions.manipulation import *
+from cffi_cl.array._functions.ranges import *
 from cffi_cl.array._functions.sets import *
 from cffi_cl.array._functions.sorting import *
 from cffi_cl.array._functions.statistical import *

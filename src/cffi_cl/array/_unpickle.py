@@ -6,7 +6,7 @@ from typing import Any
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array import _snippets as kernels
-from cffi_cl.array._functions.creation import asarray
+from cffi_cl.array._functions.conversion import asarray
 from cffi_cl.array._object.array_object import Array
 from cffi_cl.array.random import Generator
 

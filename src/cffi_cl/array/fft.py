@@ -14,9 +14,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._fft.transforms import Kind, transform
-from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import roll
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._functions.views import Axes
 from cffi_cl.array._object.array_object import Array

@@ -24,7 +24,8 @@ from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.engine import engine_of
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
-from cffi_cl.array._functions.creation import asarray, full
+from cffi_cl.array._functions.conversion import asarray
+from cffi_cl.array._functions.creation import full
 from cffi_cl.array._functions.data_types import result_type
 from cffi_cl.array._functions.elementwise import (
     Operand,

@@ -28,9 +28,10 @@ from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.unwritten import Measures
 from cffi_cl.array._functions import views
-from cffi_cl.array._functions.creation import arange, as_value
+from cffi_cl.array._functions.creation import as_value
 from cffi_cl.array._functions.cumulative import distribute, flatnonzero, nonzero, select, true_count
 from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.sorting import argsort
 from cffi_cl.array._functions.statistical import deliver
 

@@ -14,10 +14,10 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import views
-from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, not_equal, subtract
 from cffi_cl.array._functions.indexing import take
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.sorting import searchsorted
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._functions.views import Axes, broadcast_to, expand_dims, ravel, reshape

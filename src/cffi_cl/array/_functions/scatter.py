@@ -30,8 +30,9 @@ from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import is_in_place, update_on_host
 from cffi_cl.array._core.layout import divide_up
-from cffi_cl.array._functions.creation import arange, ones_like, zeros
+from cffi_cl.array._functions.creation import ones_like, zeros
 from cffi_cl.array._functions.elementwise import Operand, apply
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.sorting import argsort, searchsorted
 from cffi_cl.array._functions.views import broadcast_to, ravel
 

@@ -13,8 +13,8 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
-from cffi_cl.array._functions.creation import eye
 from cffi_cl.array._functions.elementwise import Operand
+from cffi_cl.array._functions.ranges import eye
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._linalg import elimination
 from cffi_cl.array._linalg.operands import alike, check_matrices, matrices, real_of

@@ -12,11 +12,11 @@ from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl.array._compiler.evaluation import array_of, operand
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import is_in_place, update_on_host
-from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.cumulative import flatnonzero, nonzero
 from cffi_cl.array._functions.elementwise import Operand, where
 from cffi_cl.array._functions.indexing import take
 from cffi_cl.array._functions.manipulation import stack
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._numpy import grids
 from cffi_cl.array._numpy.editing import resize

@@ -14,7 +14,8 @@ from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.layout import along, divide_up
-from cffi_cl.array._functions.creation import asarray, ones, zeros
+from cffi_cl.array._functions.conversion import asarray
+from cffi_cl.array._functions.creation import ones, zeros
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat, tile
 from cffi_cl.array._functions.views import Axes, broadcast_to, flip, moveaxis

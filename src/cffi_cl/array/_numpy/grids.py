@@ -14,10 +14,11 @@ from cffi_cl.array._compiler.evaluation import engine_among
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import engine_of
-from cffi_cl.array._functions.creation import arange, empty, linspace, ones, tril, triu
+from cffi_cl.array._functions.creation import empty, ones
 from cffi_cl.array._functions.cumulative import flatnonzero, nonzero
 from cffi_cl.array._functions.elementwise import Operand, power
 from cffi_cl.array._functions.manipulation import concat
+from cffi_cl.array._functions.ranges import arange, linspace, tril, triu
 from cffi_cl.array._functions.views import broadcast_arrays
 from cffi_cl.array._numpy.joining import as_columns, with_axes
 from cffi_cl.array._numpy.operands import arrays_of, refuse, uploaded

@@ -13,9 +13,10 @@ from cffi_cl.array._compiler.expression import Node
 from cffi_cl.array._compiler.operations import call
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.layout import broadcast_shapes
-from cffi_cl.array._functions.creation import empty, eye, ones, tril, zeros
+from cffi_cl.array._functions.creation import empty, ones, zeros
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.linear_algebra import tensordot
+from cffi_cl.array._functions.ranges import eye, tril
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype

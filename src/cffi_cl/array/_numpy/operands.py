@@ -12,7 +12,7 @@ from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import host_step
-from cffi_cl.array._functions.creation import asarray
+from cffi_cl.array._functions.conversion import asarray
 from cffi_cl.array._object.array_object import Array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core.array import is_array
-from cffi_cl.array._functions.creation import linspace
 from cffi_cl.array._functions.elementwise import Operand, rint
+from cffi_cl.array._functions.ranges import linspace
 from cffi_cl.array._functions.views import broadcast_to, moveaxis
 from cffi_cl.array._numpy.quantiles import median
 from cffi_cl.array._object.array_object import Array

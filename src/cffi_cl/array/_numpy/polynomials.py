@@ -10,9 +10,10 @@ from cffi_cl.array._compiler.expression import Node
 from cffi_cl.array._compiler.operations import call
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.host_routines import by_numpy
-from cffi_cl.array._functions.creation import arange, zeros_like
+from cffi_cl.array._functions.creation import zeros_like
 from cffi_cl.array._functions.elementwise import Operand, apply
 from cffi_cl.array._functions.manipulation import concat
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._numpy.editing import trim_zeros
 from cffi_cl.array._numpy.joining import with_axes
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, uploaded

@@ -11,9 +11,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._core.layout import Ints
-from cffi_cl.array._functions.creation import arange, asarray
+from cffi_cl.array._functions.conversion import asarray
 from cffi_cl.array._functions.elementwise import Operand, isnan, maximum, where
 from cffi_cl.array._functions.manipulation import concat
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import Axis, deliver
 from cffi_cl.array._functions.views import moveaxis
 from cffi_cl.array._numpy.operands import uploaded

@@ -8,9 +8,9 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._functions.creation import arange
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import concat
+from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.sets import counted, isin, run_starts, runs
 from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
 from cffi_cl.array._functions.views import moveaxis, ravel

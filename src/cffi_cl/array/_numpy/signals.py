@@ -16,7 +16,8 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import along, divide_up
-from cffi_cl.array._functions.creation import asarray, empty_like
+from cffi_cl.array._functions.conversion import asarray
+from cffi_cl.array._functions.creation import empty_like
 from cffi_cl.array._functions.data_types import result_type
 from cffi_cl.array._functions.elementwise import Operand, apply, arctan2, sin, where
 from cffi_cl.array._functions.linear_algebra import vecdot
