@@ -9,6 +9,7 @@ from cffi_cl.array._core import engine
 def test_dir_shows_only_the_public_names():
     shown = [name for name in dir(xp) if not name.startswith("__")]
     assert shown == sorted(xp.__all__)
+    assert all(dir(part) == sorted(part.__all__) for part in (xp.fft, xp.linalg, xp.random))
     assert [name for name in shown if inspect.ismodule(getattr(xp, name))] == [
         "fft",
         "lib",

@@ -142,6 +142,51 @@ def test_indices_and_masks_are_looked_at_again_only_after_a_write(counted):
             x[changed]
 
 
+def test_neighbours_are_read_together_until_a_write(counted):
+    queue, commands = counted
+    host = np.arange(300, dtype=np.int32)
+    a, seen = xp.asarray(host, device=queue), []
+    assert commands(lambda: seen.extend(map(int, a))) == (0, 0, 2)
+    assert seen == host.tolist()
+    assert int(a.view(np.uint8)[-4]) == host.view(np.uint8)[-4]
+    kept = a[-1]
+    a += 1
+    assert (int(a[-1]), int(kept)) == (300, 299)
+    a.buffer.fill(queue, 0)
+    assert int(a[-1]) == 0
+
+
+def test_zeros_of_a_known_shape_are_still_checked_and_new(queue):
+    for shape, wrong in ((3, 3.0), ((3, 2), (3.0, 2))):
+        xp.zeros(shape, "f4", device=queue)[...] = 7
+        assert_same(xp.zeros(shape, "f4", device=queue), np.zeros(shape, "f4"))
+        with pytest.raises(TypeError, match="a shape is"):
+            xp.zeros(wrong, "f4", device=queue)
+
+
+@both_patterns
+def test_long_masks_select(kind):
+    values = data("i2", 80_001)
+    x = xp.asarray(values, device=queue_of(kind))
+    for mask in (values[:40_000] > 0, np.arange(40_000) == 20_000, np.zeros(40_000, bool)):
+        ours = xp.asarray(mask, device=x.device)
+        assert_same(x[:0:-2][ours], values[:0:-2][mask])
+        assert_same(xp.flatnonzero(ours[1:]), np.flatnonzero(mask[1:]))
+
+
+@both_patterns
+def test_a_few_updates_of_a_large_array_count_as_a_write(kind):
+    host = np.arange(2**21, dtype=np.int32).reshape(2, -1)
+    x = xp.asarray(host, device=queue_of(kind))
+    kept = x[1, 3]
+    assert int(kept) == 2**20 + 3
+    for a in (host, x):
+        np.add.at(a, (1, [3, -1, 3]), a[1, 2:5])
+        np.add.at(a, (0, 5), 1)
+    assert (int(kept), int(x[1, 3])) == (2**20 + 3, host[1, 3])
+    assert_same(x, host)
+
+
 def test_a_new_array_inherits_nothing_with_its_block(queue):
     x = xp.asarray(np.int32([5, 6, 7]), device=queue)
     assert [x[x > limit].size for limit in (4, 5, 6, 7)] == [3, 2, 1, 0]
