@@ -31,8 +31,6 @@ __all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 _HOST_WORK = 1 << 16
 """From this many multiplications, NumPy's BLAS is worth a wait for the queue."""
-HOST_DOT = 1 << 19
-"""The same for two vectors, whose kernel is nearly as good."""
 _FEW_TERMS = 200
 """With fewer multiplications for each matrix of a batch, a GPU's groups would be mostly idle."""
 
@@ -78,9 +76,8 @@ def matmul(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         raise ValueError(f"shapes {a.shape} and {b.shape} have no matrix product")
     engine = left.engine
-    least = HOST_DOT if a.ndim == b.ndim == 1 else _HOST_WORK
-    may_use_host = is_in_place(engine) and max(left.size, right.size) >= least
-    if min(a.ndim, b.ndim) == 1 and not may_use_host:
+    may_use_host = is_in_place(engine) and max(left.size, right.size) >= _HOST_WORK
+    if a.ndim == b.ndim == 1 or (min(a.ndim, b.ndim) == 1 and not may_use_host):
         return deliver(_reduced(a, b), out)  # Triangular loops meet a new shape at every step.
     product = engine.fitting(lambda: engine.add_plan(key, lambda: _plan(left, right))(a, b))
     return deliver(product, out)

@@ -16,11 +16,13 @@ from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.host_routines import by_numpy, is_in_place
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.elementwise import Operand, apply
-from cffi_cl.array._functions.linear_algebra import HOST_DOT
 from cffi_cl.array._functions.views import expand_dims, moveaxis
 from cffi_cl.array._linalg.decompositions import svdvals
 from cffi_cl.array._numpy.operands import inexact
 from cffi_cl.array._object.array_object import Array
+
+_HOST_SIZE = 1 << 19
+"""From this many elements, NumPy's BLAS is worth a wait for the queue."""
 
 
 @expression.memoized
@@ -57,7 +59,7 @@ def vector_norm(
         raise ValueError(f"a vector has no norm {ord!r}")
     if ord is None or ord == 2:
         is_whole = (axes is None or len(axes) == x.ndim) and not keepdims and x._form.is_contiguous
-        if is_whole and x.size >= HOST_DOT and x.dtype != dtypes.HALF and is_in_place(x._engine):
+        if is_whole and x.size >= _HOST_SIZE and x.dtype != dtypes.HALF and is_in_place(x._engine):
             return by_numpy(np.linalg.norm, [x], (dtypes.real_part(x.dtype), ()))[0]
         return apply(recipe(_euclidean, axes, bool(keepdims)), None, x)
     if ord == 0:
