@@ -39,8 +39,8 @@ xp.polyval(v[:5], a)
 rng.random(n); rng.standard_normal(n); rng.integers(0, 77, n); rng.exponential(2.0, n)
 rng.gamma(2.5, 1.0, n); rng.beta(2.0, 3.0, n); rng.poisson(7.0, n); rng.binomial(20, 0.3, n)
 rng.permutation(n); rng.choice(a, n); rng.choice(n, 10, replace=False)
-float(a[5]); t.__setitem__(3, t[5] + 1); a[int(few[3]) :]
 """.replace("\n", "; ").strip("; ").split("; ")  # fmt: skip
+ON_ELEMENTS = ["float(a[5])", "t.__setitem__(3, t[5] + 1)", "t.fill(1) or float(t[5])"]
 
 
 def operands(count: int) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def sweep(bench: Bench, size: str, count: int) -> None:
     spaces = [names(module, hosts) for module in (xp, np, cupy) if module]
     rival, finish = ("CuPy", cupy.cuda.Device().synchronize) if cupy else ("NumPy", int)
     target = 1 if cupy else 0.8 * (size == "large")
-    for text in CALLS:
+    for text in CALLS + ON_ELEMENTS * (size == "small"):
         if bench.wants(name := f"{size}: {text}"):
             ours, *_, theirs = checked(text, hosts, *spaces)
             try:

@@ -182,9 +182,24 @@ def test_a_few_updates_of_a_large_array_count_as_a_write(kind):
     assert int(kept) == 2**20 + 3
     for a in (host, x):
         np.add.at(a, (1, [3, -1, 3]), a[1, 2:5])
-        np.add.at(a, (0, 5), 1)
+        np.add.at(a, (0, 5), np.int32(1))
     assert (int(kept), int(x[1, 3])) == (2**20 + 3, host[1, 3])
     assert_same(x, host)
+
+
+def test_many_integers_are_looked_up_in_a_narrow_set():
+    for host, members in (
+        (data("i1", 2**16, wide=True), [-128, -3, 5, 300]),
+        (np.arange(2**16), [9]),
+    ):
+        for invert in (False, True):
+            found = xp.isin(xp.asarray(host), members, invert=invert)
+            assert_same(found, np.isin(host, members, invert=invert))
+
+
+def test_a_roll_along_many_axes(queue):
+    roll = ((1, -1, 4, 2, 1), (0, 1, 2, 3, 3))
+    assert_agree(lambda m, a: m.roll(a, *roll), both(queue, data("i4", (2, 3, 3, 4))))
 
 
 def test_a_new_array_inherits_nothing_with_its_block(queue):

@@ -17,7 +17,7 @@ from cffi_cl.array._compiler.expression import memoized
 from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
 from cffi_cl.array._core import dtypes, unwritten
-from cffi_cl.array._core.array import Form, is_array
+from cffi_cl.array._core.array import BaseArray, Form, is_array
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_launch
 from cffi_cl.array._core.layout import Axis, Ints
@@ -304,11 +304,13 @@ class Fixed:
                 integer = engine.rules.integer
                 types += [None, integer] if is_array(value) else [getattr(value, "dtype", integer)]
             kernel = self._kernels[name] = engine.kernel(self._source, name, local_size, types)
-        arrays = [value for value in values if is_array(value)]
+        arrays: list[Any] = [value for value in values if isinstance(value, BaseArray)]
         launch = before_launch(kernel, arrays) if OPEN_TRACES else kernel.__call__
         arguments: list[Any] = []
         for value in values:
-            arguments += (value._buffer, value._offset) if is_array(value) else (value,)
+            arguments += (
+                (value._buffer, value._offset) if isinstance(value, BaseArray) else (value,)
+            )
         launch(engine.queue, *arguments, global_size=global_size, local_size=local_size)
         if engine.exposed:
             engine.wait_if_exposed(arrays)

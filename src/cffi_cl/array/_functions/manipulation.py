@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
 
 __all__ = ["concat", "concatenate", "diff", "meshgrid", "repeat", "roll", "stack", "tile"]
+
+_MOST_ROLLED = 3
+"""The axes of one pass. Each doubles its launches."""
 
 
 def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
@@ -116,13 +120,26 @@ def roll(x: Array, /, shift: Axes, axis: Axes | None = None) -> Array:
     x = array_of(x)
     if axis is None:
         return reshape(roll(ravel(x), shift, 0), x.shape)
-    result = x
-    axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
-    for step, each in np.broadcast(shift, axes):
-        cut = -operator.index(step) % (x.shape[each] or 1)
-        halves = [result[along(each, part)] for part in (slice(cut, None), slice(cut))]
-        result = concat(halves, int(each))
-    return x.copy() if result is x else result
+    steps = [0] * x.ndim
+    for step, each in np.broadcast(shift, normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)):
+        steps[each] = (steps[each] + operator.index(step)) % (x.shape[each] or 1)
+    moves = [
+        [(slice(step, None), slice(-step)), (slice(step), slice(-step, None))]
+        if step
+        else [(slice(None),) * 2]
+        for step in steps
+    ]
+    if sum(map(bool, steps)) > _MOST_ROLLED:
+        first = next(each for each, step in enumerate(steps) if step)
+        step, steps[first] = steps[first], 0
+        return roll(roll(x, step, first), steps, range(x.ndim))
+    if not any(steps):
+        return x.copy()
+    result = x._engine.empty(x.dtype, x.shape)
+    for block in itertools.product(*moves):
+        target, source = zip(*block, strict=True)
+        result[target] = x[source]
+    return result
 
 
 def diff(

@@ -58,13 +58,13 @@ def arange(
     else:
         count = max(math.ceil((high - low) / stride), int(low < high if stride > 0 else low > high))
     # It converts the first two numbers, and goes on by their difference.
-    first = np.array([low, low + stride][:count] or [0], numpys)
-    ends = first[[0, -1]].astype(dtypes.for_arithmetic(numpys))
+    first = [low, low + stride if count > 1 else low] if count else [0, 0]
+    ends = np.array(first, numpys).astype(dtypes.for_arithmetic(numpys))
     if count and element != numpys and element.kind != "f":
         np.array([low, low + (count - 1) * stride], element)  # Raises if they do not fit.
     places = positions(engine, (count,))
     engine.check(element)
-    return apply(recipe(_progression, element), None, places, ends[0], np.diff(ends)[0])
+    return apply(recipe(_progression, element), None, places, ends[0], (ends[1:] - ends[:1])[0])
 
 
 def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:

@@ -5,20 +5,27 @@ from __future__ import annotations
 from collections.abc import Set
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from cffi_cl.array._compiler.evaluation import array_of, compute
 from cffi_cl.array._compiler.expression import Node, Store, code
+from cffi_cl.array._compiler.operations import cast
 from cffi_cl.array._core.array import view
-from cffi_cl.array._functions.creation import empty_like, full_like, ones
+from cffi_cl.array._core.dtypes import UINT64
+from cffi_cl.array._core.fused_calls import OPEN_TRACES
+from cffi_cl.array._functions.creation import empty_like, full, full_like, ones
 from cffi_cl.array._functions.cumulative import cumulative_sum, flatnonzero
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._functions.manipulation import diff
-from cffi_cl.array._functions.sorting import argsort, searchsorted, sort
+from cffi_cl.array._functions.sorting import argsort, looked_up, searchsorted, sort
 from cffi_cl.array._functions.views import ravel
 
 if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+_LONG = 1 << 16
 
 
 class UniqueCounts(NamedTuple):
@@ -75,10 +82,27 @@ def isin(
     x, table = array_of(x1, x2), sort(array_of(x2, x1), None)
     if not table.size:
         return full_like(x, invert, bool)
+    # A replay cannot read the ends, and a GPU's search is as quick as its memory.
+    is_long = x._engine.tuning.is_cpu and x.size >= _LONG and not OPEN_TRACES
+    if is_long and x._engine.rules.has_int64 and np.result_type(x.dtype, table.dtype).kind in "iu":
+        low = int(table[0])
+        if (span := int(table[-1]) - low + 1) <= x.size:
+            marks, ends = full(span + 1, invert, bool, device=x.device), (low % 2**64, span)
+            marks[compute(_mark_of, table, *ends)] = not invert
+            return compute(_marked, view(marks, (), ()), x, *ends)  # type: ignore[no-any-return]
     # Signed and unsigned integers may have no common dtype that is exact. The comparison is.
     are_integers = x.dtype.kind in "iu" and table.dtype.kind in "iu"
     nearest = table[searchsorted(table[:-1], x.astype(table.dtype) if are_integers else x)]
     return nearest != x if invert else nearest == x
+
+
+def _mark_of(*operands: Node) -> Node:
+    """An integer's distance above the lowest. The last mark is for all that are out of range."""
+    return code(UINT64, "min((ulong){0} - {1}, (ulong){2})", *[cast(UINT64, x) for x in operands])
+
+
+def _marked(marks: Node, *operands: Node) -> Node:
+    return looked_up(marks, _mark_of(*operands))
 
 
 def unique_values(x: Array, /) -> Array:

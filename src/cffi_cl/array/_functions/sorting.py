@@ -176,7 +176,7 @@ def _order_by_numbers(launch: Plan, keys: Array, flip: np.generic) -> Array:
 def _places(*numbers: Node) -> Node:
     """The lower half of the last pass's numbers, looked up in any pass before it."""
     place = cast(dtypes.INT64, cast(dtypes.UINT32, numbers[-1]))
-    return _places(_looked_up(numbers[0], place)) if len(numbers) > 1 else place
+    return _places(looked_up(numbers[0], place)) if len(numbers) > 1 else place
 
 
 def _few_chunks(tuning: Tuning) -> int:
@@ -232,14 +232,14 @@ def _complex_rows(keys: Array, descending: bool, wants_order: bool) -> Array:
 
 
 def in_order(rows: Array, order: Array) -> Array:
-    return compute(_looked_up, _row_starts(transfer.contiguous(rows)), order)  # type: ignore[no-any-return]
+    return compute(looked_up, _row_starts(transfer.contiguous(rows)), order)  # type: ignore[no-any-return]
 
 
 def _row_starts(rows: Array) -> Array:
     return view(rows, (*rows.shape[:-1], 1), rows._form.strides)
 
 
-def _looked_up(start: Node, index: Node) -> Node:
+def looked_up(start: Node, index: Node) -> Node:
     return node("load", start.dtype, "", (index,), slot=start.slot)
 
 

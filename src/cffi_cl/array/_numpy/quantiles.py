@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from cffi_cl.array._compiler import operations
 from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.expression import Node
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.conversion import asarray
-from cffi_cl.array._functions.elementwise import Operand, isnan, maximum, where
+from cffi_cl.array._functions.elementwise import Operand, apply, maximum, where
 from cffi_cl.array._functions.manipulation import concat
 from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import Axis, deliver
@@ -61,9 +63,14 @@ def _on_device(ranks: Any, rows: Array) -> Array:
 def _finished(found: Array, rows: Array, skips_nans: bool, shape: Ints, out: Array | None) -> Array:
     """From a row of results for each row."""
     if rows.dtype.kind in "fc" and not skips_nans and rows.size:
-        top = rows.max(1, keepdims=True)
-        found = where(isnan(top), top, found)
+        found = apply(_or_nan, None, found, rows.max(1, keepdims=True))
     return deliver(found.T.reshape(shape)[()], out)
+
+
+def _or_nan(found: Node, top: Node) -> Node:
+    return operations.where(
+        operations.call(np.isnan, top), operations.cast(found.dtype, top), found
+    )
 
 
 def _median(x: Array, axis: Axis, out: Array | None, keepdims: bool, skips_nans: bool) -> Array:
