@@ -30,6 +30,37 @@ def test_a_right_program_gets_its_arguments_and_its_status(tmp_path):
     assert (result.returncode, result.stdout) == (0, "[1 1 1]\n")
 
 
+@pytest.mark.any_driver
+@pytest.mark.parametrize("target", [["my app/__main__.py"], ["my app"], ["-m", "my app"]], ids=str)
+def test_a_program_sees_what_python_would_show_it(tmp_path, target):
+    (tmp_path / "my app").mkdir()
+    (tmp_path / "my app/__main__.py").write_text(
+        "import atexit, os, pickle, sys\n"
+        "def late(): print(pickle.dumps(late))\n"
+        "atexit.register(late)\n"
+        "paths = [os.path.normpath(path) for path in (__file__, *sys.path)]\n"
+        "print(sys.argv, paths, __package__ or None)\n"
+        "sys.exit(3)"
+    )
+    words, options = [*target, "--", "-h", "a b"], {"cwd": tmp_path, "check": False}
+    plain, checked = (python(*how, *words, **options) for how in ([], ["-m", "cffi_cl", "check"]))
+    assert (checked.returncode, checked.stdout, checked.stderr) == (3, plain.stdout, "")
+
+
+@pytest.mark.any_driver
+@pytest.mark.parametrize(("error", "status"), [("ValueError", 1), ("KeyboardInterrupt", 130)])
+def test_an_uncaught_exception_shows_the_programs_frames_and_waits_for_nothing(
+    tmp_path, error, status
+):
+    code = (
+        "import atexit, cffi_cl._process.exit as exit\n"
+        f"atexit.register(lambda: print(exit.is_prompt()))\nraise {error}"
+    )
+    result = check(tmp_path, code)
+    assert (result.returncode, result.stdout) == (status, "True\n")
+    assert result.stderr.count('File "') == 1
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 
-from cffi_cl.cli.common import add_script, run_script
+from cffi_cl.cli.scripts import add_script, run_script
 from cffi_cl.errors import KernelFault
 
 
@@ -40,8 +40,8 @@ def run(options: argparse.Namespace) -> int:
 
     threading.excepthook = note
     try:
-        if run_script(options):
-            return 1
+        if status := run_script(options):
+            return status
     except SystemExit as ending:
         if ending.code:
             raise

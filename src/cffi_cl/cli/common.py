@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import runpy
 import subprocess
 import sys
 
@@ -14,24 +13,6 @@ def add_device(parser: argparse.ArgumentParser) -> None:
         help='"gpu", "cpu", a position such as 0:1, or part of a name '
         "(default: $CFFI_CL_DEVICE, else the best device)",
     )
-
-
-def add_script(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER)
-
-
-def run_script(options: argparse.Namespace) -> int:
-    """Run the user's program in this process, as `python` would. Returns its status."""
-    os.stat(options.script)
-    sys.argv = [options.script, *options.arguments]
-    sys.path.insert(0, os.path.dirname(os.path.abspath(options.script)))
-    try:
-        runpy.run_path(options.script, run_name="__main__")
-    except Exception as error:  # The program's own, so it keeps its traceback.
-        sys.excepthook(type(error), error, error.__traceback__)
-        return 1
-    return 0
 
 
 def in_units(nbytes: float) -> str:

@@ -2,10 +2,9 @@
 
 import argparse
 import atexit
-import os
 import sys
 
-from cffi_cl.cli.common import add_script, run_script
+from cffi_cl.cli.scripts import add_script, command_of, run_script
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,7 @@ def run(options: argparse.Namespace) -> int:
     from cffi_cl._driver.discovery import installed
     from cffi_cl.proxy.tracing import Log, Tracer
 
-    os.stat(options.script)
+    command_of(options)  # A mistyped name must not empty the output file.
     log = Log(options.output or sys.stderr)
     atexit.register(log.close)
     installed().interpose(lambda inner: Tracer(inner, log))
