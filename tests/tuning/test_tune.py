@@ -258,3 +258,15 @@ def test_reals_are_compared_with_a_tolerance_and_integers_exactly():
     assert differs([1, 2, 3e38], [1, 1, 3e38], "f4")
     assert differs([10**9], [10**9 + 1], "i4")
     assert differs([(1, 2)], [(1.00001, 3)], [("a", "f4"), ("b", "i4")]).startswith("x.b[0]")
+
+
+def test_the_checker_sees_every_setting_and_its_times_are_not_remembered(queue, x, monkeypatch):
+    tune_add(queue, x)
+    monkeypatch.setenv("CFFI_CL_CHECK", "1")
+    checked = cl.Queue(device=queue.device)
+    x = cl.Buffer.copy_of(checked.context, START)
+    assert not tune_add(checked, x).is_remembered
+    with pytest.raises(cl.KernelFault, match="past the end of `x`") as caught:
+        tune_add(checked, x, count=99, local_size=[4, 6], pad=True)
+    assert "local_size=6" in caught.value.__notes__[0]
+    np.testing.assert_array_equal(x.read(checked), START)

@@ -18,7 +18,7 @@ from cffi_cl._tuning.search import Unfit
 from cffi_cl._tuning.space import Setting
 from cffi_cl._tuning.timing import device_times
 from cffi_cl._tuning.variants import Variants
-from cffi_cl.errors import Error
+from cffi_cl.errors import Error, KernelFault
 
 Outputs = dict[str, SavedMemory]
 """By parameter, the memory that a launch may write."""
@@ -51,6 +51,9 @@ class DeviceBench:
         with self._restoring(outputs):
             try:
                 launch.enqueue(self._queue).wait()
+            except KernelFault as fault:  # Unchecked, the same search would damage memory.
+                fault.add_note(f"It was being tuned, with {setting}.")
+                raise
             except Error as error:  # Such as too many registers for a work-group of that size.
                 raise Unfit("skipped", str(error)) from None
             results = {name: memory.read() for name, memory in outputs.items()}

@@ -75,7 +75,7 @@ def table(trials: list[Trial], most: float = math.inf) -> str:
     lines = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in rows]
     if hidden := len(tried) - len(rows[1:]):
         totals = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-        lines.append(f"{hidden} more are not shown. In all: {totals}.")
+        lines.append(f"{hidden} more {'is' if hidden == 1 else 'are'} not shown. In all: {totals}.")
     if untried := len(trials) - len(tried):
         lines.append(f"{untried} of {len(trials)} settings were not tried in the time allowed.")
     return "\n".join(lines)

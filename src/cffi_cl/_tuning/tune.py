@@ -134,7 +134,9 @@ def tune(
     settings = settings_of(defines or {}, sizes, where)
     criteria = Criteria(reference, accept, rtol, atol)
     bench = DeviceBench(variants, queue, criteria)
-    entry = remembered.entry_for(variants, settings, criteria) if cache else None
+    # The checker must see every setting run, and it distorts their times.
+    uses_cache = cache and not kernel._state.check_mode
+    entry = remembered.entry_for(variants, settings, criteria) if uses_cache else None
     if entry and (trials := remembered.load(entry, settings, seconds)):
         with contextlib.suppress(Unfit):
             if criteria.are_given:  # They may be other ones than last time.
