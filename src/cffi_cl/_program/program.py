@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,8 +16,7 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
-from cffi_cl._process import log
-from cffi_cl._process.exit import interruptibly
+from cffi_cl._program import building
 from cffi_cl._program.build import binaries as binary_format
 from cffi_cl._program.build import cache, compiler, diagnostics
 from cffi_cl._program.build.source import (
@@ -33,15 +30,10 @@ from cffi_cl._program.build.source import (
 from cffi_cl._program.built import Built, KnownPrograms, renaming_prefix
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
-from cffi_cl._program.reflect import type_probe
 from cffi_cl._program.reflect.parameters import Unit, kernel_names, read_signatures
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open
-from cffi_cl.errors import BuildError, Error, InvalidBinary, InvalidProgramExecutable
-
-_FEW_LINES = 500
-"""In characters. A binary saves the same time at each start, but costs more for more code."""
 
 
 class Program(Member, ProgramQueries):
@@ -202,10 +194,10 @@ class Program(Member, ProgramQueries):
             raise TypeError(
                 f"expected the bytes of Program.binaries, not {type(binaries).__name__}"
             )
-        self = object.__new__(cls)
-        self._load(context, *binary_format.unpack(data := bytes(binaries), context.devices))
-        self._built.origin = lambda: ("binaries", data)
-        return self
+        unpacked = binary_format.unpack(data := bytes(binaries), context.devices)
+        handle, built = building.from_binaries(context, *unpacked)
+        built.origin = lambda: ("binaries", data)
+        return cls._around(context, handle, built)
 
     @classmethod
     def from_unchecked_binaries(
@@ -237,7 +229,7 @@ class Program(Member, ProgramQueries):
         handle = compiler.from_binaries(context, binaries)
         words = split_options(options)
         compiler.build(context, handle, [compiler.ARGUMENT_INFO, *words])
-        built = _describe(context, handle, words, [])
+        built = building.describe(context, handle, words, [])
         data = binary_format.pack(built, context.devices, binaries)
         built.origin = lambda: ("binaries", data)
         return cls._around(context, handle, built)
@@ -363,7 +355,7 @@ class Program(Member, ProgramQueries):
             units = [
                 Unit(s, functools.partial(relink, s, h), len(parts) == 1) for s, h in parts if s
             ]
-            built = _describe(context, handle, [], units)
+            built = building.describe(context, handle, [], units)
         built.may_be_ragged = all(program._built.may_be_ragged for program in inputs)
         origins = [origin for program in inputs if (origin := program._built.origin)]
         if len(origins) == len(inputs):
@@ -373,33 +365,11 @@ class Program(Member, ProgramQueries):
     def _build(self, context: Context, source: Source) -> None:
         check_context(context)
         entry = cache.Entry.of(source, context.devices)
-        if entry and (cached := entry.load()):
-            with contextlib.suppress(InvalidBinary):
-                built, binaries = binary_format.unpack(cached, context.devices)
-                if all(binaries):
-                    with contextlib.suppress(BuildError):
-                        self._load(context, built, binaries)
-                else:
-                    handle = compiler.from_source(context, source, True, appendix=built.appendix)
-                    self._hold(context, handle, built)
-        if self.closed:
-            reason = "its entry is damaged" if entry and cached else "it is new, or has changed"
-            log.debug(
-                "%s is not in the cache: %s",
-                source.name,
-                reason if entry else cache.obstacle(source, context.devices),
-            )
-            start = time.perf_counter()
-            self._hold(context, *_build_afresh(context, source))
-            log.debug("built %s in %.3f s", source.name, time.perf_counter() - start)
-            if entry and source.has_changed():
-                log.debug("%s is not stored: a header changed during the build", source.name)
-            elif entry and entry.is_writable():
-                entry.store(self._for_cache(source))
-            elif entry:
-                log.debug(
-                    "%s is not stored: %s is shared or read-only", source.name, cache.folder()
-                )
+        cached = building.from_cache(context, source, entry)
+        self._hold(context, *(cached or building.afresh(context, source)))
+        if entry and not cached:
+            binaries = None if self._suffers_from_binaries() else lambda: self.binaries
+            building.store(context, source, entry, self._built, binaries)
         self._built.source, self._built.origin = source, lambda: ("source", source.state())
         _note_printing(context, source)
 
@@ -408,23 +378,6 @@ class Program(Member, ProgramQueries):
         assert self._built.source is not None
         diagnostics.warn_of(self._built.log, self._built.source)
         return self
-
-    def _for_cache(self, source: Source) -> bytes:
-        """With binaries, where they cost little beside the time that they save at each start."""
-        built, context = self._built, self._context
-        is_small = len(built.signatures) <= 1 and len(source.code) <= _FEW_LINES
-        is_small = is_small and not source.includes.contents
-        is_costly = quirks.BINARY_COMPILES_ALL in context._state.quirks and not is_small
-        if not (is_costly or self._suffers_from_binaries()):
-            with contextlib.suppress(Error):  # Not every driver gives binaries.
-                return interruptibly("build", lambda: self.binaries)
-        return binary_format.pack(built, context.devices, [b""] * len(context.devices))
-
-    def _load(self, context: Context, built: Built, binaries: Sequence[bytes]) -> None:
-        handle = compiler.from_binaries(context, binaries)
-        if built.is_executable:
-            compiler.build(context, handle, [compiler.ARGUMENT_INFO, *built.options])
-        self._hold(context, handle, built)
 
     @classmethod
     def _around(cls, context: Context, handle: CData, built: Built) -> Self:
@@ -542,26 +495,3 @@ def _note_printing(context: Context, source: Source) -> None:
         from cffi_cl._program import printing  # Only notebooks pay for its import.
 
         printing.note_program(context._state, source)
-
-
-def _build_afresh(context: Context, source: Source) -> tuple[CData, Built]:
-    build = functools.partial(compiler.from_source, context, source, True)
-    questions = type_probe.foreseen(source) if quirks.COSTLY_BUILDS in context._state.quirks else ()
-    handle = None
-    if questions:
-        # The fault may be ours. If it is the user's, the next build reports it without our text.
-        with contextlib.suppress(BuildError):
-            handle = build(appendix=(appendix := type_probe.probe_source(questions)))
-    if handle is None:
-        handle, questions, appendix = build(), (), ""
-    built = _describe(context, handle, source.options, [Unit(source, build, True, questions)])
-    built.appendix = appendix
-    return handle, built
-
-
-def _describe(context: Context, handle: CData, options: Sequence[str], units: list[Unit]) -> Built:
-    try:
-        kernel_names(context._api, handle)
-    except InvalidProgramExecutable:  # It did build, but a driver may make nothing of no kernels.
-        return Built({}, options, compiler.log_of(context, handle))
-    return Built(read_signatures(context, handle, units), options, compiler.log_of(context, handle))
