@@ -61,6 +61,12 @@ def test_an_uncaught_exception_shows_the_programs_frames_and_waits_for_nothing(
     assert result.stderr.count('File "') == 1
 
 
+@pytest.mark.any_driver
+def test_a_program_that_gave_up_on_its_kernels_has_not_passed(tmp_path):
+    code = "import cffi_cl._process.exit as exit; exit.note_interrupt(lambda: True)"
+    assert check(tmp_path, code).returncode == 130
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

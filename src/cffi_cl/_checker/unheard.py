@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from cffi_cl._process import exit
 from cffi_cl._process.callers import is_ours
 from cffi_cl._runtime.shutdown import wait_for_commands
 from cffi_cl.errors import KernelFault
@@ -31,7 +30,7 @@ def noting(judge: Callable[[], None]) -> Callable[[], None]:
 
 def take() -> list[KernelFault]:
     """Wait for the verdicts that are due, and return the faults that the program never saw."""
-    if _ARE_DUE.is_set() and not exit.is_prompt():  # Ctrl-C has given up on them.
+    if _ARE_DUE.is_set():
         _ARE_DUE.clear()
         wait_for_commands()
     late = [_LATE.pop(0) for _ in range(len(_LATE))]

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 
+from cffi_cl._process import exit
 from cffi_cl.cli.scripts import add_script, run_script
 from cffi_cl.errors import KernelFault
 
@@ -47,6 +48,8 @@ def run(options: argparse.Namespace) -> int:
             raise
     # Python would wait for the program's threads only once the status is settled.
     threading._shutdown()  # type: ignore[attr-defined]
+    if exit.is_prompt():  # Ctrl-C gave up on a running kernel, which so has not passed.
+        return 130
     for fault in (faults := unheard.take()):
         print(f"cffi-cl: nothing waited for this fault: {fault}", file=sys.stderr)
     return 1 if faults or ended_threads else 0
