@@ -98,7 +98,11 @@ def test_includes_that_cannot_be_known_are_not_cached(tmp_path, folder, caplog):
     assert "which file `NAMED(__LINE__.h)` names" in caplog.text
 
 
-@pytest.mark.parametrize("more", ["kernel void other(int n) {}", "typedef int number;" * 30])
+@pytest.mark.parametrize(
+    "more",
+    ["kernel void other(int n) {}", "".join(f"typedef int number{n};" for n in range(30))],
+    ids=["two kernels", "long"],
+)
 def test_no_binary_is_asked_for_where_it_compiles_every_kernel(monkeypatch, more):
     class Watching(Forward):
         def clGetProgramInfo(self, program, query, *rest):
