@@ -79,21 +79,41 @@ def _sampled(name: str, dtype: DType, result: DType, counter: Nodes, *parameters
     return function(name, dtype, result, *[cast(UINT64, n) for n in counter], *parameters)
 
 
-def gamma(dtype: DType, as_logarithm: bool, *operands: Node) -> Node:
-    shape, flag = cast(dtype, operands[3]), constant(as_logarithm, dtypes.BOOL)
-    return _sampled("gamma", dtype, dtype, operands[:3], shape, flag)
+def gamma(dtype: DType, as_logarithm: bool, may_be_small: bool, *operands: Node) -> Node:
+    """For a shape below 1 the number may underflow, and its logarithm does not."""
+    counter, shape = operands[:3], cast(dtype, operands[3])
+
+    def attempt(*which: int) -> Node:
+        numbers = [constant(number, dtypes.INT32) for number in which]
+        return _sampled("attempt", dtype, dtype, counter, *numbers)
+
+    cosine = function("cos_of_turn", dtype, dtype, attempt(0, 1))
+    first = (attempt(1, 0), cosine, call(np.log, attempt(0, 0)))
+    value = _sampled("gamma", dtype, dtype, counter, code(dtype, "{0} + ({0} < 1)", shape), *first)
+    value = call(np.log, value) if as_logarithm else value
+    if not may_be_small:
+        return value
+    text = "{0} >= 1 ? 0 : {0} > 0 ? {1} / {0} : -INFINITY"
+    exponent = code(dtype, text, shape, call(np.log, attempt(128, 0)))
+    return (
+        call(np.add, value, exponent)
+        if as_logarithm
+        else call(np.multiply, value, call(np.exp, exponent))
+    )
 
 
 def poisson(dtype: DType, *operands: Node) -> Node:
     trials, mean = constant(2**63 - 1, INT64), cast(dtype, operands[3])
-    return _sampled("successes", dtype, INT64, operands[:3], trials, mean, constant(0, dtype))
+    none = call(np.exp, call(np.negative, mean))
+    return _sampled("successes", dtype, INT64, operands[:3], trials, mean, constant(0, dtype), none)
 
 
 def binomial(dtype: DType, *operands: Node) -> Node:
     trials, chance = cast(INT64, operands[3]), cast(dtype, operands[4])
     rarer = code(dtype, "fmin({0}, 1 - {0})", chance)
     mean = code(dtype, "{0} * {1}", trials, rarer)
-    count = _sampled("successes", dtype, INT64, operands[:3], trials, mean, rarer)
+    none = call(np.exp, code(dtype, "{0} * {1}", trials, call(np.log1p, call(np.negative, rarer))))
+    count = _sampled("successes", dtype, INT64, operands[:3], trials, mean, rarer, none)
     return code(INT64, "{0} > 0.5f ? {1} - {2} : {2}", chance, trials, count)
 
 

@@ -142,7 +142,7 @@ class Generator:
         """Gamma, with scale 1."""
         extents, shape = self._given(size, shape)
         _require(shape >= 0, "shape cannot be negative")
-        return self._draw(recipe(_variates.gamma, self._real(dtype), False), extents, shape)
+        return self._gamma(shape, extents, dtype, as_logarithm=False)
 
     def gamma(self, shape: Operand, scale: Operand = 1.0, size: Shape | None = None) -> Array:
         """Gamma, with mean `shape * scale`."""
@@ -151,7 +151,12 @@ class Generator:
         return multiply(self.standard_gamma(shape, extents), scale)
 
     def _log_gamma(self, shape: Any, size: Shape) -> Array:
-        return self._draw(recipe(_variates.gamma, self._real(None), True), size, shape)
+        return self._gamma(shape, size, None, as_logarithm=True)
+
+    def _gamma(self, shape: Any, size: Shape, dtype: DTypeLike | None, as_logarithm: bool) -> Array:
+        may_be_small = not isinstance(shape, float) or shape < 1
+        how = recipe(_variates.gamma, self._real(dtype), as_logarithm, may_be_small)
+        return self._draw(how, size, shape)
 
     def beta(self, a: Operand, b: Operand, size: Shape | None = None) -> Array:
         """Beta, with mean `a / (a + b)`."""

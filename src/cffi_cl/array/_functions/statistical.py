@@ -212,11 +212,13 @@ def all(
 def count_nonzero(x: Array, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
     x = array_of(x)
-    return apply(recipe(_nonzero_count, axes_in(x, axis), bool(keepdims)), None, x)
+    # A CPU's vector holds twice as many narrow totals.
+    total = dtypes.UINT32 if x.size < 2**32 else dtypes.INT64
+    return apply(recipe(_nonzero_count, axes_in(x, axis), bool(keepdims), total), None, x)
 
 
-def _nonzero_count(axes: Ints | None, keepdims: bool, term: Node) -> Node:
-    return reduction(np.add, axes, keepdims, cast(term.rules.integer, cast(BOOL, term)))
+def _nonzero_count(axes: Ints | None, keepdims: bool, total: DType, term: Node) -> Node:
+    return reduction(np.add, axes, keepdims, cast(total, cast(BOOL, term)), term.rules.integer)
 
 
 def _mean_dtype(x: Array, dtype: DTypeLike | None, out: Array | None = None) -> DType:

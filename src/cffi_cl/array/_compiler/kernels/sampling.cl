@@ -1,28 +1,25 @@
 // Random numbers by rejection. An element's further attempts count in the top of its draw's number.
 // The attempts are limited so that no parameter can make a kernel hang. See library.py.
 
-T OP(attempt)(ulong position, ulong draw, ulong seed, int attempt, int which) {
+XP_INLINE T OP(attempt)(ulong position, ulong draw, ulong seed, int attempt, int which) {
     return OP(above_zero)(OP(philox)(position, draw + ((ulong)attempt << 48), seed, which));
 }
 
-// Marsaglia and Tsang, "A Simple Method for Generating Gamma Variables". For a small shape the
-// number may underflow, and its logarithm does not.
-T OP(gamma)(ulong position, ulong draw, ulong seed, T shape, uchar as_logarithm) {
-    T d = shape + (shape < 1) - (T)1 / 3, c = rsqrt(9 * d), value = d, exponent = 0;
-    for (int k = 0; k < 128; k += 2) {
-        T radius = sqrt(-2 * log(OP(attempt)(position, draw, seed, k, 0)));
-        T x = radius * OP(cos_of_turn)(OP(attempt)(position, draw, seed, k, 1)), y = c * x;
-        T u = OP(attempt)(position, draw, seed, k + 1, 0);
-        if (y <= -1) continue;
+// Marsaglia and Tsang, "A Simple Method for Generating Gamma Variables", for a shape from 1.
+// The numbers of the first attempt, which mostly succeeds, are given: a CPU makes those in vectors.
+T OP(gamma)(ulong position, ulong draw, ulong seed, T shape, T u, T cosine, T logarithm) {
+    T d = shape - (T)1 / 3, c = rsqrt(9 * d);
+    for (int k = 2; k < 128; k += 2) {
+        T x = sqrt(-2 * logarithm) * cosine, y = c * x;
         // In terms of y, nothing large cancels.
-        if (u < 1 - 0.0331f * x * x * x * x
-            || log(u) < x * x / 2 + d * (3 * (log1p(y) - y) - y * y * (3 + y))) {
-            value = d * (1 + y) * (1 + y) * (1 + y);
-            break;
-        }
+        if (y > -1 && (u < 1 - 0.0331f * x * x * x * x
+                       || log(u) < x * x / 2 + d * (3 * (log1p(y) - y) - y * y * (3 + y))))
+            return d * (1 + y) * (1 + y) * (1 + y);
+        logarithm = log(OP(attempt)(position, draw, seed, k, 0));
+        cosine = OP(cos_of_turn)(OP(attempt)(position, draw, seed, k, 1));
+        u = OP(attempt)(position, draw, seed, k + 1, 0);
     }
-    if (shape < 1) exponent = shape > 0 ? log(OP(attempt)(position, draw, seed, 128, 0)) / shape : -INFINITY;
-    return as_logarithm ? log(value) + exponent : shape < 1 ? value * exp(exponent) : value;
+    return d;
 }
 
 // The logarithm of the Poisson probability of `k`, which is `gap` above the mean.
@@ -41,15 +38,16 @@ T OP(log_binomial)(long k, long n, T mean, T p, T gap) {
 }
 
 // Successes in `n` trials, for a `p` of up to a half. With a `p` of 0 it is Poisson's, the limit.
+// `none` is the chance of no success, which a CPU computes in vectors.
 // From a mean of 10, this is BTRS of Hormann, "The Generation of Binomial Random Variates".
-long OP(successes)(ulong position, ulong draw, ulong seed, long n, T mean, T p) {
+long OP(successes)(ulong position, ulong draw, ulong seed, long n, T mean, T p, T none) {
     long whole = mean;
     T part = mean - whole, spread = sqrt(mean * (1 - p)), b = 1.15f + 2.53f * spread;
     T a = 0.0248f * b + 0.01f * p - 0.0873f;
     for (int attempt = 0; attempt < 128; attempt++) {
         T u = OP(attempt)(position, draw, seed, attempt, 0);
         if (mean < 10) {
-            T mass = exp(p > 0 ? n * log1p(-p) : -mean), odds = 1 / (1 - p);
+            T mass = none, odds = 1 / (1 - p);
             for (int k = 0; k < 64 && k <= n; k++) {
                 if (u <= mass) return k;
                 u -= mass;
