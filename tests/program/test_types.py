@@ -178,3 +178,16 @@ def test_a_typedef_of_an_image_or_sampler_works_or_is_refused(queue, hidden):
     else:
         put(queue, x, flat, sampler, global_size=1)
         assert x.read(queue)[0] == 1
+
+
+def test_a_large_struct_with_padding(queue):
+    fields = {"first": "float", "at": "float4", "many": "int[201]", "last": "char"}
+    dtype = cl.struct_dtype("Large", fields)
+    source = """
+        typedef struct { float first; float4 at; int many[201]; char last; } Large;
+        kernel void total(global Large *x) { x->first = x->at.w + x->many[200] + x->last; }"""
+    host = np.zeros(1, dtype)
+    host["at"], host["many"], host["last"] = 1, 2, 4
+    buffer = cl.Buffer.copy_of(queue.context, host)
+    cl.Program(queue.context, source)["total"](queue, buffer, global_size=1)
+    assert buffer.read(queue)["first"].tolist() == [7]

@@ -206,6 +206,9 @@ EMPTY_PARAMETER_LIST = _add(
 NARROW_GLOBAL_SIZE = _add(
     "narrow_global_size", "`get_global_size` is wrong from 2^31 on.",
     "Programs built from source get a macro that is right.", NVIDIA, kind="shortcut")
+MISPLACED_CONSTANTS = _add(
+    "misplaced_constants", "A `constant` struct with vectors in it may lose its padding in memory.",
+    "The kernel that reports types has the compiler work out those bytes.", NVIDIA)
 LINK_FORGETS_ARGUMENTS = _add(
     "link_forgets_arguments", "Linking loses argument info, unless it is asked for again.",
     "The link asks for it, which other drivers refuse.", POCL, kind="shortcut")

@@ -56,7 +56,7 @@ def afresh(context: Context, source: Source) -> tuple[CData, Built]:
     if questions:
         # The fault may be ours. If it is the user's, the next build reports it without our text.
         with contextlib.suppress(BuildError):
-            handle = build(appendix=(appendix := type_probe.probe_source(questions)))
+            handle = build(appendix=(appendix := type_probe.probe_source(context, questions)))
     if handle is None:
         handle, questions, appendix = build(), (), ""
     built = describe(context, handle, source.options, [Unit(source, build, True, questions)])

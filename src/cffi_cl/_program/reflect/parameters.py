@@ -43,6 +43,8 @@ class Unit(NamedTuple):
 
 def kernel_names(api: Implementation, program: CData) -> list[str]:
     """As the driver spells them, and without our own."""
+    if not calls.query_value(api, "clGetProgramInfo", "size_t", program, c.CL_PROGRAM_NUM_KERNELS):
+        return []  # A driver may crash if it is asked for no names.
     listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
     return [name for name in calls.text_of(listed).split(";") if name not in ("", PROBE)]
 

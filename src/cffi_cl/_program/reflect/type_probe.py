@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls
+from cffi_cl._driver import calls, quirks
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import LANES, SCALARS
@@ -144,11 +144,14 @@ def _candidates() -> list[tuple[str, str, CType | str]]:
     return found
 
 
-def probe_source(questions: Sequence[Question], with_fields: bool = True) -> str:
+def probe_source(context: Context, questions: Sequence[Question], with_fields: bool = True) -> str:
     """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
     types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
     words = dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))
     declarations = [_HELPERS, *(f"#undef {word}" for word in words if word != "union")]
+    # A volatile counter keeps the loops over bytes from being unrolled, which takes time.
+    is_unrolled = quirks.MISPLACED_CONSTANTS in context._state.quirks
+    loop = "#pragma unroll\nfor (uint" if is_unrolled else "for (volatile uint"
     statements = []
     for index, question in enumerate(questions):
         t = f"cffi_cl_{index}"
@@ -172,8 +175,8 @@ def probe_source(questions: Sequence[Question], with_fields: bool = True) -> str
             holder = f"struct {{ {t} cffi_cl_value; char cffi_cl_rest[{_SCALARS_SHOWN}]; }}"
             values = ",".join([value] * _SCALARS_SHOWN)
             declarations.append(f"__constant {holder} {t}_{which} = {{{values}}};")
-            statements.append(  # The counter is volatile so that no time goes into unrolling.
-                f"for (volatile uint cffi_cl_i = 0; "
+            statements.append(
+                f"{loop} cffi_cl_i = 0; "
                 f"cffi_cl_i < sizeof({t}) && cffi_cl_i < {_BYTES_SHOWN}; "
                 f"cffi_cl_i++) {report}.cffi_cl_bytes[{which}][cffi_cl_i] = "
                 f"((__constant uchar *)&{t}_{which})[cffi_cl_i];"
@@ -197,7 +200,7 @@ def run_probe(context: Context, program: CData, name: bytes, blank: HostArray) -
 def _run(
     context: Context, unit: Unit, questions: list[Question], prefix: str, with_fields: bool
 ) -> Answers:
-    program = unit.build_with(probe_source(questions, with_fields), prefix)
+    program = unit.build_with(probe_source(context, questions, with_fields), prefix)
     return _read(context, program, unit.source, questions)
 
 

@@ -82,7 +82,8 @@ def ranked(rows: Array, ranks: Array) -> Array:
     engine, (count, length) = rows._engine, rows.shape
     ranks = broadcast_to(ranks, (count, ranks.shape[-1]))
     is_few = ranks.size > 0 and ranks.shape[1] <= _MOST_RANKS and _SHORTEST_ROW <= length < 2**32
-    if is_few and not engine.tuning.is_cpu and rows.dtype.kind in "iuf":
+    has_room = engine.tuning.local_bytes > 4 * _DIGITS  # A driver may need a word besides.
+    if is_few and has_room and not engine.tuning.is_cpu and rows.dtype.kind in "iuf":
         return engine.fitting(lambda: _selected(transfer.contiguous(rows), ranks))
     return in_order(sort(rows), ranks)
 
