@@ -133,6 +133,8 @@ def test_nothing_blocks_on_the_event_of_a_running_kernel(context, kernels, how):
     needs_asynchrony()
     queue, other = supported(cl.Queue, context, out_of_order="order" in how), cl.Queue(context)
     x, called = floats(context, 1), []
+    for each in (queue, other):  # A driver may wait for the device as it sets up a first fill.
+        x.enqueue_fill(each, 1).wait()
     with queue.profile() if how == "profiled" else contextlib.nullcontext():
         running = keep_busy(queue, kernels, 1.5)
         queue.flush()
