@@ -181,7 +181,7 @@ def test_a_typedef_of_an_image_or_sampler_works_or_is_refused(queue, hidden):
 
 
 def test_a_large_struct_with_padding(queue):
-    fields = {"first": "float", "at": "float4", "many": ("int", 201), "last": "char"}
+    fields = [("first", "float"), ("at", "float4"), ("many", "int", 201), ("last", "char")]
     dtype = cl.struct_dtype("Large", fields)
     source = """
         typedef struct { float first; float4 at; int many[201]; char last; } Large;
