@@ -14,7 +14,7 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._generated.queries import ContextQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._runtime import notifications
-from cffi_cl._runtime.context_state import ContextState, new_state, state_of
+from cffi_cl._runtime.context_state import ContextState, register, state_of
 from cffi_cl._runtime.device import Device, Identity
 from cffi_cl._runtime.platform import Platform, device_type_bits
 from cffi_cl._runtime.properties import ContextProperties, Properties
@@ -128,8 +128,9 @@ class Context(Counted, ContextQueries):
             properties.add(c.CL_CONTEXT_PLATFORM, platform)
         notify = notifications.for_errors(on_error) if on_error else (calls.NULL, calls.NULL)
         api = platform._api
+        state = ContextState(api)  # First, since it may raise.
         raw = calls.create(api, function, properties.to_c(), *arguments, *notify)
-        self._start(api, raw, new_state(api, raw))
+        self._start(api, raw, register(state, raw))
         if on_error:
             notifications.end_with(self._state, notify[1])
 

@@ -94,9 +94,9 @@ def state_of(api: Implementation, context: CData) -> ContextState:
     return STATES.get(key) or STATES.setdefault(key, ContextState(api))
 
 
-def new_state(api: Implementation, context: CData) -> ContextState:
+def register(state: ContextState, context: CData) -> ContextState:
     """For a new context, whose address may be that of one whose closed wrappers are still about."""
-    state = STATES[id(api), context] = ContextState(api)
+    STATES[id(state.api), context] = state
     return state
 
 

@@ -46,7 +46,7 @@ class _Element(weakref.ref["Array"]):
 ELEMENTS: set[_Element] = set()
 """The live results of `a[i]` that are still in the memory of `a`."""
 
-MEASURES: dict[int, tuple[weakref.ref[Array], dict[tuple[Form, int], Measures]]] = {}
+MEASURES: dict[int, tuple[weakref.ref[Array], dict[tuple[weakref.ref[Form], int], Measures]]] = {}
 """By a buffer's identity, the array that has it, and what is known of each of its views."""
 
 
@@ -107,7 +107,7 @@ def measures_of(x: Array) -> Measures:
         entry = MEASURES.get(id(x._buffer))
         if entry is None or entry[0]() is not owner:
             entry = remember(MEASURES, id(x._buffer), (weakref.ref(owner), {}), _MOST_MEASURES)
-        place = (x._form, x._offset)
+        place = (weakref.ref(x._form), x._offset)  # A form would keep its queue alive.
         return entry[1].get(place) or remember(entry[1], place, Measures(), _MOST_MEASURES)
 
 
