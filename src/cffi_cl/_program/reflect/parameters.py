@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from cffi_cl._program.build.source import Source
 from cffi_cl._program.reflect.type_probe import PROBE, Question, ask_compiler
 from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
-from cffi_cl.errors import KernelArgInfoNotAvailable
+from cffi_cl.errors import InvalidValue, KernelArgInfoNotAvailable
 
 _SPACES = {
     c.CL_KERNEL_ARG_ADDRESS_GLOBAL: "global",
@@ -43,8 +44,12 @@ class Unit(NamedTuple):
 
 def kernel_names(api: Implementation, program: CData) -> list[str]:
     """As the driver spells them, and without our own."""
-    if not calls.query_value(api, "clGetProgramInfo", "size_t", program, c.CL_PROGRAM_NUM_KERNELS):
-        return []  # A driver may crash if it is asked for no names.
+    # A driver may crash if it has no names to give. One written in Python need not count them.
+    with contextlib.suppress(InvalidValue):
+        if not calls.query_value(
+            api, "clGetProgramInfo", "size_t", program, c.CL_PROGRAM_NUM_KERNELS
+        ):
+            return []
     listed = calls.query_bytes(api, "clGetProgramInfo", program, c.CL_PROGRAM_KERNEL_NAMES)
     return [name for name in calls.text_of(listed).split(";") if name not in ("", PROBE)]
 

@@ -194,7 +194,8 @@ class Snapshot:
             self._visit_function(value)
         elif kind is ModuleType:
             self._namespaces.append((vars(value), value.__name__, set()))
-            if not value.__name__.startswith("numpy"):  # NumPy's only imports its own modules.
+            # Theirs give only NumPy's own modules, and a type.
+            if value.__name__.partition(".")[0] not in ("numpy", "types"):
                 self._read(label, vars(value).get, "__getattr__", _ABSENT)
         elif kind is np.ndarray and not value.dtype.hasobject:
             if value.nbytes > _MOST_HOST_BYTES:
