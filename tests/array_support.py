@@ -23,6 +23,12 @@ IS_FIRST_NUMPY_2 = np.__version__.startswith("2.0.")
 seeds = st.integers(0, 2**32 - 1)
 
 
+def skip_where_builds_are_slow():
+    """For tests that build many kernels, and that the other drivers run."""
+    if driver() == "Portable Computing Language" and "THOROUGH" not in os.environ:
+        pytest.skip("PoCL builds too slowly for this; set THOROUGH")
+
+
 def examples(count):
     """Nearly every example builds a kernel, so there are few unless $THOROUGH multiplies them."""
     return settings(max_examples=count * int(os.environ.get("THOROUGH", "1")))

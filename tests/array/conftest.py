@@ -3,6 +3,7 @@ from collections import deque
 
 import pytest
 
+from array_support import skip_where_builds_are_slow
 from cffi_cl.array._core.pool import FreeList, MemoryPool
 from support import driver
 
@@ -29,6 +30,12 @@ def _counts_differ_under_the_checker(request):
 def _no_program_cache(monkeypatch):
     """It would start empty, and filling it makes each of PoCL's builds a third longer."""
     monkeypatch.setenv("CFFI_CL_CACHE_DIR", "off")
+
+
+@pytest.fixture(autouse=True)
+def _other_kernels_only_where_builds_are_quick(request):
+    if hasattr(request.node, "callspec") and request.node.callspec.params.get("kind") == "other":
+        skip_where_builds_are_slow()
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,11 @@
 """SciPy, scikit-learn and xarray give NumPy's results on these arrays, and stay on the device."""
 
 import importlib.util
-import os
 
 import pytest
 
-from support import driver, python
+from array_support import skip_where_builds_are_slow
+from support import python
 
 SCRIPT = """
 import sys, warnings
@@ -59,8 +59,7 @@ DataArray(x).rolling(dim_0=5, center=True, min_periods=1).max().data
 
 @pytest.mark.parametrize("library", CALLS)
 def test_a_library_runs_on_the_device(library):
-    if driver() == "Portable Computing Language" and "THOROUGH" not in os.environ:
-        pytest.skip("it builds hundreds of kernels, which takes PoCL minutes; set THOROUGH")
+    skip_where_builds_are_slow()
     if not importlib.util.find_spec(library):
         pytest.skip(f"needs {library}")
     python("-c", SCRIPT, CALLS[library], timeout=240, SCIPY_ARRAY_API=1)

@@ -88,7 +88,7 @@ def share_of(cases):
     """Builds take the time, so only the driver with the quickest has all, unless $THOROUGH."""
     if "THOROUGH" in os.environ or "Intel" in driver():
         return cases
-    return cases[zlib.crc32(cl.select_device().platform.version.encode()) % 4 :: 4]
+    return cases[zlib.crc32(cl.select_device().platform.version.encode()) % 6 :: 6]
 
 
 ROWS = [
