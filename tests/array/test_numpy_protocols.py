@@ -69,7 +69,7 @@ def test_numpys_spelling_and_ours_give_numpys_result_on_the_device(text):
 
 def test_a_function_takes_its_positional_arguments_as_numpys_does():
     """`np.f(a, 1, 2)` hands them on by position, so a different order would go unnoticed."""
-    renamed = {("clip", "min"), ("clip", "max"), ("arange", "start")}
+    renamed = {("clip", "min"), ("clip", "max"), ("arange", "start"), ("reshape", "shape")}
     compared = 0
     spaces = [
         (xp, np),

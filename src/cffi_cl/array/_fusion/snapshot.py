@@ -253,6 +253,7 @@ class Snapshot:
             self._classes[base] = can_construct
             space, skipped = vars(base), set() if can_construct else set(_CONSTRUCTORS)
             self._watch(len, space)
+            skipped.add("__annotate_func__")  # Python 3.14 calls it only if asked for annotations.
             if tuple in base.__bases__ and "_fields" in space:
                 skipped |= _OF_NAMED_TUPLES | set(space["_fields"])
             if fields := space.get("__dataclass_fields__"):  # Its generated methods use only these.
