@@ -88,6 +88,7 @@ TABLE = {
         pad(w, 9, "reflect", reflect_type="odd"), pad(w, 9, "symmetric", reflect_type="odd")
         pad(v, 2, "maximum"), pad(v, 1, "mean", stat_length=(2, 4)), pad(v, 1, "median")
         pad(v, (2, 4), "linear_ramp", end_values=(1, 5))
+        pad(j.astype(uint8), 1, constant_values=-1), pad(j, 1, constant_values=2.5), pad(x, 1)
         ! pad(v, -1)
         ! pad(v, 1.5)
         ! pad(v, 1, "edge", constant_values=1)
@@ -181,6 +182,7 @@ TABLE = {
         add.at(v, i, v), subtract.at(a, (j, i), 1), add.at(v, many, long)
         maximum.at(v, many, long), multiply.at(a, (slice(None), i), 2)
         negative.at(v, i), floor_divide.at(v, i - len(v), 2), add.at(i, j, 0.75), subtract.at(j, i, i.astype(uint8))
+        add.at(w, many % 4, long % 2)
         ! add.at(v, i + 99, 1)
         ! add.at(v, i, a)
     """),

@@ -22,7 +22,8 @@ xp.flip(m).copy(); xp.meshgrid(v, v)[0]; xp.kron(m[:30, :30], m[:37, :37]); xp.d
 a[index]; a[mask]; xp.compress(mask, a); xp.compress(v > 0, m, 1); xp.argwhere(m > 1)
 xp.nonzero(m > 1)[1]; xp.flatnonzero(mask); xp.take(m, few[:side] % side, 1)
 xp.take_along_axis(rows, order, 1); xp.putmask(t, mask, a); xp.put(t, index, a)
-xp.add.at(t, index, a); xp.add.at(t, few[:100], 1); xp.maximum.at(t, few, a)
+t.__setitem__(index, a); m[index % side, few % side]; rows[xp.arange(len(rows)), order[:, 0]]
+xp.add.at(t, few, a); xp.add.at(t, index, a); xp.add.at(t, few[:100], 1); xp.maximum.at(t, few, a)
 xp.add.reduce(m); xp.add.accumulate(d); xp.multiply.outer(v, v); xp.add(a, b, out=t)
 a.sum(); m.sum(0); m.sum(1); rows.sum(0); rows.sum(1); m.max(0); a.argmax(); m.argmin(1)
 m.std(0); xp.count_nonzero(mask); m.cumsum(0); xp.nanmean(a); xp.nanmax(m, 1); xp.ptp(a)

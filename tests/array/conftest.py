@@ -14,6 +14,7 @@ COUNTING = """
     test_blocks_stay_in_the_pool_and_are_freed_with_it
     test_a_broadcast_batch_of_matrices_is_not_copied
     test_an_element_is_copied_only_if_it_outlives_a_write
+    test_indices_that_fit_by_construction_are_not_looked_at
     test_indices_and_masks_are_looked_at_again_only_after_a_write
 """
 

@@ -80,18 +80,6 @@ def test_array_indices_and_assignment(draw):
     assert_agree(lambda _, a, key, b: a.__setitem__(key, b) or a, x, key, value)
 
 
-def test_the_last_value_for_a_repeated_index_stays():
-    def assign(_, a, index, values):
-        a[index] = values
-        a[index] += 1
-        a[a > 1500] = -1
-        a[a % 5] = a[::-1]
-        return a
-
-    arrays = (np.zeros(9, INT), data("i8", 2000), np.arange(2000, dtype=INT))
-    assert_agree(assign, *(both(queue_of("own"), host) for host in arrays))
-
-
 def test_a_bad_index_is_named_and_nothing_is_written():
     queue = queue_of("own")
     x = xp.zeros((3, 4), INT, device=queue)

@@ -142,6 +142,22 @@ def test_indices_and_masks_are_looked_at_again_only_after_a_write(counted):
             x[changed]
 
 
+def test_indices_that_fit_by_construction_are_not_looked_at(counted):
+    queue, commands = counted
+    x = xp.asarray(np.int32([5, 0, 7, 6]), device=queue)
+    makers = (lambda: xp.arange(-4, 4, 7, device=queue), x.argsort, lambda: xp.flatnonzero(x))
+    for make in makers:
+        index = make()
+        assert commands(lambda: x[index[::-1]]) == (1, 0, 0)  # noqa: B023
+        with pytest.raises(IndexError):
+            x[:3][make()]
+        (index := make())[0] = 4
+        with pytest.raises(IndexError):
+            x[index[:1]]
+    with pytest.raises(IndexError):
+        x[xp.searchsorted(xp.sort(x), x + 9)]
+
+
 def test_neighbours_are_read_together_until_a_write(counted):
     queue, commands = counted
     host = np.arange(300, dtype=np.int32)

@@ -38,6 +38,8 @@ def use_every_family(real: str) -> None:
     x.ravel().cumsum()
     x[x > 0]
     x[whole[0]] = x[0, whole[0]].max()
+    x[whole[0]] = x
+    np.add.at(x[0], whole[0], 1)
     xp.searchsorted(whole[0], x)
     xp.argsort(x.ravel())
     xp.sort(whole.astype(np.uint8))

@@ -306,7 +306,7 @@ class ScanKernel(_FoldKernel):
     _NAME = "ScanKernel"
 
     def _scanned(self, *given: Node) -> Body:
-        emit = expression.Store(len(given), *totals_of(self._fold))
+        emit = expression.Store(len(given), totals_of(self._fold)[0])
         return Body(fold=self._fold, terms=(self._term(given),), emits=(emit,))
 
     def __call__(self, *inputs: Any, axis: int = -1, out: Array | None = None) -> Array:

@@ -118,6 +118,9 @@ def assignment(how: Recipe, casting: str = "same_kind") -> Recipe:
     return assign
 
 
+COPY = assignment(expression.same, "unsafe")
+
+
 def store(how: Recipe, target: Array, *values: Any) -> Array:
     """Make an `assignment`, as if every operand had been read first."""
     if not isinstance(target, BaseArray):

@@ -118,6 +118,8 @@ class Store(NamedTuple):
     value: Node
     displacement: Node | None = None
     condition: Node | None = None
+    fold: Fold | None = None
+    """Merges the value into the element, which other work-items may be updating too."""
 
 
 class Fold(NamedTuple):

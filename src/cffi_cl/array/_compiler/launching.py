@@ -278,32 +278,32 @@ def as_tuple(results: Any) -> tuple[Array, ...]:
 
 
 @memoized
-def _fixed_source(file: str, **defines: object) -> str:
+def _fixed_source(*files: str, **defines: object) -> str:
     declaration = dtypes.declaration(dtypes.DOUBLE) * ("double" in defines.values())
-    return declaration + _defines(defines) + kernel_text(file)
+    return declaration + _defines(defines) + "".join(map(kernel_text, files))
 
 
 class Fixed:
-    """A file of kernels that takes no expression.
+    """Files of kernels that take no expression.
 
     Each array is two parameters, a buffer and an offset. An int is of the C type OFFSET, and any
     other number is one of NumPy's.
     """
 
-    def __init__(self, engine: Engine, file: str, **defines: object) -> None:
+    def __init__(self, engine: Engine, *files: str, **defines: object) -> None:
         offset = dtypes.c_name(engine.rules.integer)
-        self._engine, self._source = engine, _fixed_source(file, OFFSET=offset, **defines)
-        self._kernels: dict[str, Any] = {}
+        self._engine, self._source = engine, _fixed_source(*files, OFFSET=offset, **defines)
 
     def launch(self, name: str, *values: Any, global_size: Ints, local_size: Ints) -> None:
-        """It may write only arrays that are new. A kernel's `local_size` is always the same."""
-        engine = self._engine
-        if not (kernel := self._kernels.get(name)):
+        """It may write only arrays that are new."""
+        engine, key = self._engine, (self._source, name, local_size)
+        kernel: Any = engine.plans.get(key)
+        if not kernel:
             types: list[DType | None] = []
             for value in values:
                 integer = engine.rules.integer
                 types += [None, integer] if is_array(value) else [getattr(value, "dtype", integer)]
-            kernel = self._kernels[name] = engine.kernel(self._source, name, local_size, types)
+            kernel = engine.keep_plan(key, engine.kernel(self._source, name, local_size, types))
         arrays: list[Any] = [value for value in values if isinstance(value, BaseArray)]
         launch = before_launch(kernel, arrays) if OPEN_TRACES else kernel.__call__
         arguments: list[Any] = []

@@ -46,7 +46,7 @@ def plan_map(
     made: Sequence[Form],
 ) -> Plan:
     """Stores, to the `given` operands or to new arrays in the slots after them."""
-    rendering = render(Body(stores))
+    rendering = render(Body(stores, stores[0].fold))
     if 0 in shape:
         return checking_numbers(rendering, allocator(made))
     strides = strides_by_slot([*given, *made], rendering.arrays, shape)

@@ -281,7 +281,14 @@ class Rendering:
         moved = [names[store.displacement]] if store.displacement else []
         element = self._element_at(store.slot, c_name(store.value.dtype), *moved)
         condition = f"if ({names[store.condition]}) " if store.condition else ""
-        return f"{condition}{element} = {names[store.value]};"
+        if not store.fold:
+            return f"{condition}{element} = {names[store.value]};"
+        self._ahead[kernel_text("merge.cl")] = None
+        ctype, word = c_name(store.value.dtype), dtypes.unsigned(store.value.dtype.itemsize)
+        return (
+            f"{condition}MERGE({ctype}, {word}, (volatile global {word} *)&{element}, "
+            f"{names[store.value]}, xp_neutral().v0, xp_combine(taken, held).v0);"
+        )
 
     def _element_at(self, slot: int, ctype: str, displacement: str = "0") -> str:
         k = self._number(slot)

@@ -117,6 +117,10 @@ class Engine:
         most = min(device.max_work_group_size, device.max_work_item_sizes[0])
         return twice if twice <= most else self.tuning.group
 
+    def has_atomics(self, itemsize: int) -> bool:
+        is_extended = "cl_khr_int64_base_atomics" in self.queue.device.extensions
+        return itemsize == 4 or (itemsize == 8 and is_extended and self.rules.has_int64)
+
     def check(self, dtype: DType) -> None:
         if not self.rules.has(dtype):
             extension = "cl_khr_fp64" if dtypes.is_double(dtype) else "cles_khr_int64"
@@ -163,7 +167,10 @@ class Engine:
         return remember(self.plan_makers, key, make, _MOST_PROGRAMS)
 
     def add_plan(self, key: tuple[Any, ...], make: Callable[[], Plan]) -> Plan:
-        return remember(self.plans, key, self.fitting(make), _MOST_ENTRIES)
+        return self.keep_plan(key, self.fitting(make))
+
+    def keep_plan(self, key: tuple[Any, ...], plan: Plan) -> Plan:
+        return remember(self.plans, key, plan, _MOST_ENTRIES)
 
     def kernel(
         self, source: str, name: str, local_size: Ints, parameters: Iterable[DType | None]

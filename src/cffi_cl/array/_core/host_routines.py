@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from cffi_cl._memory.host.ndarrays import Foreign, HostArray
 from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import transfer
-from cffi_cl.array._core.array import is_private, overlap
+from cffi_cl.array._core.array import is_array, is_private, overlap
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 
 _memories = weakref.WeakKeyDictionary[Storage, HostArray]()
 """Where each buffer's bytes are. Finding out takes longer than many routines do."""
+
+_ARRAY = object()
+"""In place of an array that a host routine is given."""
 
 
 def is_in_place(engine: Engine) -> bool:
@@ -67,9 +71,22 @@ def by_numpy(
     return outputs
 
 
-def update_on_host(routine: Callable[..., object], target: Array, *inputs: Array) -> None:
-    """Let `routine(*inputs, target)` change an array that need not be new, if `is_in_place`."""
-    host_step(functools.partial(_update, routine), *inputs, target)
+def update_by_numpy(update: Callable[..., object], x: Array, key: Any, *values: Any) -> None:
+    """Call `update(x, key, *values)` with NumPy's arrays, on a device that `is_in_place`."""
+    parts = [*(key if isinstance(key, tuple) else (key,)), *values]
+    arrays = [part for part in parts if is_array(part)]
+    kept = [_ARRAY if is_array(part) else copy.deepcopy(part) for part in parts]
+    routine = functools.partial(_with_key, update, kept, len(parts) - len(values))
+    host_step(functools.partial(_update, routine), *arrays, x)
+
+
+def _with_key(
+    update: Callable[..., object], parts: list[Any], count: int, *hosts: HostArray
+) -> None:
+    """The first `count` parts are the key's. The array to update is the last of `hosts`."""
+    arrays = iter(hosts)
+    parts = [next(arrays) if part is _ARRAY else part for part in parts]
+    update(hosts[-1], tuple(parts[:count]), *parts[count:])
 
 
 def _update(routine: Callable[..., object], *arrays: Array) -> None:

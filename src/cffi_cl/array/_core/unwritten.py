@@ -111,6 +111,21 @@ def measures_of(x: Array) -> Measures:
         return entry[1].get(place) or remember(entry[1], place, Measures(), _MOST_MEASURES)
 
 
+def reaching(index: Array, reach: int) -> Array:
+    """A new array of indices, noted to be from `~reach` to `reach`, so that no use of it waits."""
+    measures_of(index)["reach"] = reach
+    return index
+
+
+def is_known_within(index: Array, extent: int) -> bool:
+    """Whether indices are known to fit an axis, by their own measure or by their whole array's."""
+    if measures_of(index).get("reach", extent) < extent:
+        return True
+    whole = owner_of(index)
+    is_part = whole is not None and whole is not index and whole._form.dtype == index._form.dtype
+    return is_part and is_known_within(whole, extent)  # type: ignore[arg-type]
+
+
 def before_write(buffer: Buffer) -> None:
     """Call it with the engine's lock. Handing memory out counts as a write."""
     MEASURES.pop(id(buffer), None)

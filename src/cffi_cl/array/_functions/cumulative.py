@@ -19,7 +19,7 @@ from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import BOOL
 from cffi_cl.array._core.layout import along, divide_up
-from cffi_cl.array._core.unwritten import measures_of
+from cffi_cl.array._core.unwritten import measures_of, reaching
 from cffi_cl.array._functions.elementwise import apply
 from cffi_cl.array._functions.statistical import asked_dtype, count_nonzero, deliver
 from cffi_cl.array._functions.views import ravel, reshape
@@ -190,7 +190,7 @@ def _distributed(mask: Node, window: Node, stride: Node, target: Node) -> Body:
 def flatnonzero(x: Array, /) -> Array:
     """The places, in C order, of the elements that are not zero. Waits, to learn how many."""
     flat = reshape(x, -1)
-    return select(flat, positions(flat._engine, flat.shape))
+    return reaching(select(flat, positions(flat._engine, flat.shape)), flat.size - 1)
 
 
 def nonzero(x: Array, /) -> tuple[Array, ...]:
@@ -202,7 +202,7 @@ def nonzero(x: Array, /) -> tuple[Array, ...]:
     for extent in x.shape[:0:-1]:
         rest, index = apply(_split, None, rest, extent or 1)
         indices.append(index)
-    return rest, *reversed(indices)
+    return tuple(map(reaching, (rest, *reversed(indices)), [extent - 1 for extent in x.shape]))
 
 
 def _split(place: Node, extent: Node) -> Nodes:

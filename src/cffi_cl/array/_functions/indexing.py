@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cffi_cl.array._compiler.evaluation import array_of, assignment, compute, store
+from cffi_cl.array._compiler.evaluation import COPY, array_of, assignment, compute, store
 from cffi_cl.array._compiler.expression import (
     SCALAR_TYPES,
     Node,
     Nodes,
+    Recipe,
     Store,
     code,
     node,
-    same,
     shaped_like,
 )
 from cffi_cl.array._compiler.operations import cast, reduction, where
 from cffi_cl.array._compiler.planning import check_target
-from cffi_cl.array._core import layout, transfer, unwritten
-from cffi_cl.array._core.array import Form, coincide, is_array, overlap, view, view_as
+from cffi_cl.array._core import layout, unwritten
+from cffi_cl.array._core.array import Form, coincide, is_array, is_private, overlap, view, view_as
 from cffi_cl.array._core.dtypes import BOOL, INT64
 from cffi_cl.array._core.fused_calls import host_step
+from cffi_cl.array._core.host_routines import is_in_place, update_by_numpy
 from cffi_cl.array._core.unwritten import Measures
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.creation import as_value
 from cffi_cl.array._functions.cumulative import distribute, flatnonzero, nonzero, select, true_count
 from cffi_cl.array._functions.elementwise import Operand
-from cffi_cl.array._functions.ranges import arange
-from cffi_cl.array._functions.sorting import argsort
+from cffi_cl.array._functions.repeats import is_repeated_later
 from cffi_cl.array._functions.statistical import deliver
 
 if TYPE_CHECKING:
@@ -40,9 +42,9 @@ if TYPE_CHECKING:
 
 __all__ = ["take", "take_along_axis"]
 
-_COPY = assignment(same, "unsafe")
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in "bBhHiIlLqQ")])
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
+_HOST_VALUES = 1 << 13
 
 
 def get(x: Array, key: Any, as_place: bool = False) -> Array:
@@ -112,8 +114,7 @@ def _advanced(x: Array, key: Any, items: tuple[Any, ...]) -> Array:
         return views.field(x, key)
     if _is_mask_of(key, x):
         return select(_flat(key), _flat(x))
-    picked = _Picked(x, items)
-    return compute(_gathered, picked.window, *picked.address)  # type: ignore[no-any-return]
+    return Picked(x, items).gathered()
 
 
 def _is_whole_number(item: Any) -> bool:
@@ -125,15 +126,28 @@ def assign(x: Array, key: Any, value: Any) -> None:
     if target is None and isinstance(key, str):
         target = views.field(x, key)
     if target is None:
-        if not (_is_mask_of(key, x) and _assign_masked(x, key, value)):
-            _Picked(x, key if type(key) is tuple else (key,)).assign(value)
+        if _is_mask_of(key, x) and _assign_masked(x, key, value):
+            return
+        if _suits_host(x, value):
+            update_by_numpy(operator.setitem, x, key, value)
+        else:
+            Picked(x, key).assign(value)
         return
     form = target._form
     if not is_array(value):
         value = as_value(value, form.dtype, form.engine)
     elif coincide(value, target):
         return  # `a[i:j] += b` ends by assigning the view to itself.
-    store(_COPY, target, _fitted(value, len(form.shape)))
+    store(COPY, target, _fitted(value, len(form.shape)))
+
+
+def _suits_host(x: Array, value: Any) -> bool:
+    """NumPy writes in order, and so has no need to look for indices that repeat."""
+    if not (is_array(value) and value.size >= _HOST_VALUES and value.dtype == x.dtype):
+        return False
+    # Memory that is not private is updated through a copy of it all.
+    is_cheap = is_private(x) or 8 * value.size > x.size
+    return is_cheap and is_in_place(x._engine) and x._form.role == "writable"
 
 
 def _assign_masked(x: Array, mask: Array, value: Any) -> bool:
@@ -160,10 +174,11 @@ def _flat(x: Array) -> Array:
 
 def _from_vector(x: Array, index: Array) -> Array:
     """The commonest case, in which one kernel gathers and finds the index that reaches furthest."""
-    extent, known = x._form.size, unwritten.measures_of(index)
+    extent = x._form.size
     operands = (view(x, (), ()), index, extent, x._form.strides[0])
-    if known.get("reach", extent) < extent:
+    if unwritten.is_known_within(index, extent):
         return compute(_gathered, *operands)  # type: ignore[no-any-return]
+    known = unwritten.measures_of(index)
     result, reach = compute(_gathered_within, *operands)
     host_step(functools.partial(_check_reach, 0, extent, known), index, reach)
     return result  # type: ignore[no-any-return]
@@ -195,16 +210,17 @@ def _fitted(value: Any, ndim: int) -> Any:
     return value
 
 
-class _Picked:
+class Picked:
     """The elements that an index with arrays in it selects.
 
-    Each is an element of `window`, moved along the indexed axes by an amount that `address` gives.
+    Each is an element of `window`, moved along the indexed axes by the sum of some amounts.
+    An address gives one: an array of indices, with its axis's extent and stride.
     """
 
-    def __init__(self, x: Array, items: tuple[Any, ...]) -> None:
+    def __init__(self, x: Array, key: Any) -> None:
         self._x = x
         self._may_repeat = False
-        given = [_index_item(item) for item in items]
+        given = [_index_item(item) for item in (key if type(key) is tuple else (key,))]
         counts = [_axes_taken(item) for item in given]
         if sum(counts) > x.ndim:
             raise IndexError(f"too many indices, {sum(counts)}, for shape {x.shape}")
@@ -236,20 +252,25 @@ class _Picked:
         self._indexed = slice(cut, cut + len(indexed))
         shape = (*extents[:cut], *indexed, *extents[cut:])
         self.window = view(base, shape, (*steps[:cut], *[0] * len(indexed), *steps[cut:]))
-        index, extent, stride = parts[0]
-        for other in parts[1:]:
-            index, extent, stride = compute(_moved, index, extent, stride, *other), 0, 1
-        self.address = (index[(..., *[None] * (len(others) - cut))], extent, stride)
+        after = (..., *[None] * (len(others) - cut))
+        self._addresses = [(i[after], *axis) for i, *axis in parts] if after[1:] else parts
 
-    def _parts(self, base: Array, item: Any, axis: int, at: int) -> list[tuple[Array, int, int]]:
+    def _address(self, most: int = 1) -> tuple[Any, ...]:
+        """The addresses end to end, after adding up the first until no more than `most` remain."""
+        while len(addresses := self._addresses) > most:
+            addresses[:2] = [(compute(_displacement, *addresses[0], *addresses[1]), 0, 1)]
+        return tuple(itertools.chain(*addresses))
+
+    def gathered(self) -> Array:
+        return compute(_gathered, self.window, *self._address(2))  # type: ignore[no-any-return]
+
+    def _parts(self, base: Array, item: Any, axis: int, at: int) -> list[Any]:
         """Checked indices on the device, each with its axis's extent and stride."""
         count = _axes_taken(item) or 1
         shape, strides = base.shape[at : at + count], base._form.strides[at : at + count]
         if item.dtype != BOOL:
             self._may_repeat |= item.size > 1
-            _check_bounds(item, axis, shape[0])
-            index = item.astype(base._engine.rules.fit(item.dtype), copy=False)
-            return [(array_of(index, base), shape[0], strides[0])]
+            return [(_checked(item, axis, shape[0], base), shape[0], strides[0])]
         if item.ndim and item.shape != shape:
             raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
         mask, flat = array_of(item, base), layout.reshaped_strides(shape, strides, (item.size,))
@@ -258,18 +279,23 @@ class _Picked:
         return list(zip(nonzero(mask), shape, strides, strict=True))
 
     def assign(self, value: Any) -> None:
-        x, window, address = self._x, self.window, self.address
+        x, window = self._x, self.window
         value = _fitted(as_value(value, x.dtype, x._engine), window.ndim)
-        check_target(window._form, value.shape)
-        varies = False
-        if is_array(value):
-            value = value.copy() if overlap(value, x) else value
+        repeats = []
+        if is_array(value) and self._may_repeat and window.size:
+            check_target(window._form, value.shape)
             strides = layout.broadcast_strides(value.shape, value._form.strides, window.shape)
-            varies = any(strides[self._indexed])
-        if overlap(address[0], x):
-            address = (address[0].copy(), *address[1:])
-        is_last = _last_of_each(*address) if varies and self._may_repeat else None
-        compute(_scattered, window, *address, value, *([] if is_last is None else [is_last]))
+            if any(strides[self._indexed]):
+                # Where an index repeats, its last value is the one that stays.
+                repeats.append(is_repeated_later(*self._address()[:2]))
+        self.update(scattered, value, *repeats)
+
+    def update(self, how: Recipe, value: Any, *others: Array) -> None:
+        """`how` takes the window, the three parts of the address, and these operands."""
+        x, (index, extent, stride) = self._x, self._address()
+        check_target(self.window._form, value.shape)
+        index, value = (a.copy() if is_array(a) and overlap(a, x) else a for a in (index, value))
+        compute(how, self.window, index, extent, stride, value, *others)
 
 
 def _index_item(item: Any) -> Any:
@@ -291,14 +317,16 @@ def _axes_taken(item: Any) -> int:
     return 1 if isinstance(item, slice) or item.dtype != BOOL else int(item.ndim)
 
 
-def _check_bounds(index: Any, axis: int, extent: int) -> None:
-    if index.size and is_array(index):
-        known = unwritten.measures_of(index)
-        if known.get("reach", extent) >= extent:
-            check = functools.partial(_check_reach, axis, extent, known)
-            host_step(check, index, compute(_reach, index))
-    elif index.size:
-        _check_ends(axis, extent, index)
+def _checked(index: Any, axis: int, extent: int, beside: Array) -> Array:
+    """Indices that fit an axis, on the device."""
+    if not is_array(index):
+        if index.size:
+            _check_ends(axis, extent, index)
+        return array_of(index.astype(beside._engine.rules.fit(index.dtype), copy=False), beside)
+    if index.size and not unwritten.is_known_within(index, extent):
+        check = functools.partial(_check_reach, axis, extent, unwritten.measures_of(index))
+        host_step(check, index, compute(_reach, index))
+    return index
 
 
 def _check_reach(axis: int, extent: int, known: Measures, index: Array, reach: Array) -> None:
@@ -316,15 +344,12 @@ def _reach(index: Node) -> Node:
     return reduction(np.maximum, None, False, code(index.dtype, "{0} < 0 ? ~{0} : {0}", index))
 
 
-def _displacement(index: Node, extent: Node, stride: Node) -> Node:
-    integer = index.rules.integer
-    numbers = [cast(integer, number) for number in (index, extent, stride)]
-    return code(integer, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
-
-
-def _moved(*addresses: Node) -> Node:
-    first, second = _displacement(*addresses[:3]), _displacement(*addresses[3:])
-    return code(first.dtype, "{0} + {1}", first, second)
+def _displacement(*addresses: Node) -> Node:
+    integer = addresses[0].rules.integer
+    numbers = [cast(integer, number) for number in addresses[:3]]
+    first = code(integer, "({0} < 0 ? {0} + {1} : {0}) * {2}", *numbers)
+    rest = addresses[3:]
+    return code(integer, "{0} + {1}", first, _displacement(*rest)) if rest else first
 
 
 def _gathered(window: Node, *address: Node) -> Node:
@@ -333,25 +358,12 @@ def _gathered(window: Node, *address: Node) -> Node:
     return node("load", window.dtype, "", (_displacement(*address),), slot=window.slot)
 
 
-def _scattered(
-    window: Node, index: Node, extent: Node, stride: Node, value: Node, is_last: Node | None = None
-) -> Store:
+def scattered(window: Node, *operands: Node) -> Store:
+    """The operands are an address, a value, and perhaps whether the index is repeated later."""
+    index, extent, stride, value, *repeats = operands
     written = shaped_like(cast(window.dtype, value), index)
+    is_last = code(BOOL, "!{0}", *repeats) if repeats else None
     return Store(window.slot, written, _displacement(index, extent, stride), is_last)
-
-
-def _last_of_each(index: Array, extent: int, stride: int) -> Array | None:
-    """Where an index repeats, its last value is the one that stays. None if none can repeat."""
-    places = views.ravel(compute(_displacement, index, extent, stride))
-    if (places[1:] > places[:-1]).all():
-        return None
-    order = argsort(places)
-    ordered = compute(_gathered, view(places, places.shape, (0,)), order, 0, 1)
-    ends = transfer.contiguous(places.astype(BOOL))
-    ends[:-1], ends[-1] = ordered[:-1] != ordered[1:], True
-    is_last = index._engine.empty(BOOL, index.shape)
-    compute(_scattered, view(is_last, places.shape, (0,)), order, 0, 1, ends)
-    return is_last
 
 
 def take(
@@ -373,6 +385,7 @@ def take(
         index = index.astype(x._engine.rules.integer if is_array(index) else INT64)
     if mode != "raise" and (extent := x.shape[axis]):
         index = index % extent if mode == "wrap" else index.clip(0, extent - 1)
+        index = unwritten.reaching(index, extent - 1) if is_array(index) else index
     # As a 0-d array, one index selects a copy.
     return deliver(get(x, layout.along(axis, index if index.ndim else index[...])), out)
 
@@ -383,8 +396,11 @@ def take_along_axis(x: Array, indices: Operand, /, axis: int | None = -1) -> Arr
     x, axis = (views.ravel(x), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
     if index.ndim != x.ndim or index.dtype == BOOL:
         raise ValueError(f"indices must be integers with {x.ndim} axes, as the array has")
-    key = [
-        index if at == axis else arange(n, device=x.device)[(..., *[None] * (x.ndim - at - 1))]
-        for at, n in enumerate(x.shape)
-    ]
-    return x[tuple(key)]
+    form, extent = x._form, x.shape[axis]
+    starts = view(x, (*form.shape[:axis], 1, *form.shape[axis + 1 :]), form.strides)
+    try:
+        layout.broadcast_shapes(starts.shape, index.shape)
+    except ValueError as error:
+        raise IndexError(f"the indices do not fit the array's other axes: {error}") from None
+    address = (_checked(index, axis, extent, x), extent, form.strides[axis])
+    return compute(_gathered, starts, *address)  # type: ignore[no-any-return]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from cffi_cl.array._compiler.evaluation import array_of
+from cffi_cl.array._compiler.evaluation import COPY, array_of, evaluate
 from cffi_cl.array._core import dtypes
-from cffi_cl.array._core.array import is_array
+from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.layout import along
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.cumulative import cumulative_sum
@@ -35,11 +35,11 @@ _MOST_ROLLED = 3
 
 
 def _arrays_in(arrays: Iterable[Operand]) -> list[Array]:
-    listed = list(arrays)
+    listed: list[Any] = list(arrays)
     if not listed:
         raise ValueError("there must be at least one array to join")
-    beside = [x for x in listed if is_array(x)][:1]
-    return [array_of(x, *beside) for x in listed]
+    beside = list(filter(is_array, listed))
+    return beside if len(beside) == len(listed) else [array_of(x, *beside[:1]) for x in listed]
 
 
 def concat(
@@ -55,21 +55,25 @@ def concat(
     parts = _arrays_in(arrays)
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
-    first = parts[0].shape
-    axis = normalize_axis_index(axis, len(first))
-    before, after = first[:axis], first[axis + 1 :]
-    for other in {part.shape for part in parts}:
-        if len(other) != len(first) or (other[:axis], other[axis + 1 :]) != (before, after):
-            raise ValueError(f"shapes {first} and {other} cannot be joined along axis {axis}")
-    shape = (*before, sum([part.shape[axis] for part in parts]), *after)
-    engine, kinds = parts[0]._engine, dict.fromkeys(part.dtype for part in parts)
+    first, engine = parts[0]._form, parts[0]._form.engine
+    axis = normalize_axis_index(axis, ndim := len(first.shape))
+    before, after, extent, kinds = first.shape[:axis], first.shape[axis + 1 :], 0, {}
+    for part in parts:
+        other = part._form.shape
+        if len(other) != ndim or other[:axis] != before or other[axis + 1 :] != after:
+            raise ValueError(f"shapes {first.shape} and {other} cannot be joined along axis {axis}")
+        extent += other[axis]
+        kinds[part._form.dtype] = True
     if dtype is None:
-        dtype = engine.rules.result_type(*kinds) if len(kinds) > 1 else parts[0].dtype
+        dtype = engine.rules.result_type(*kinds) if len(kinds) > 1 else first.dtype
     elif refused := [kind for kind in kinds if not np.can_cast(kind, dtype, casting)]:
         raise TypeError(f"{refused[0]} does not convert to {np.dtype(dtype)} under {casting!r}")
-    result, start = engine.empty(dtypes.checked(dtype), shape), 0
-    for part in parts:
-        result[along(axis, slice(start, start := start + part.shape[axis]))] = part
+    result, start = engine.empty(dtypes.checked(dtype), (*before, extent, *after)), 0
+    strides = result._form.strides
+    for part in parts:  # Nothing can overlap a new array, so this needs none of `store`'s checks.
+        shape = part._form.shape
+        evaluate(COPY, view(result, shape, strides, start if part._form.size else 0), part)
+        start += shape[axis] * strides[axis]
     return deliver(result, out)
 
 

@@ -18,6 +18,7 @@ from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import is_array
 from cffi_cl.array._core.engine import Engine, engine_of
 from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._core.unwritten import reaching
 from cffi_cl.array._functions.creation import asked_form
 from cffi_cl.array._functions.elementwise import Operand, apply, astype
 
@@ -60,11 +61,14 @@ def arange(
     # It converts the first two numbers, and goes on by their difference.
     first = [low, low + stride if count > 1 else low] if count else [0, 0]
     ends = np.array(first, numpys).astype(dtypes.for_arithmetic(numpys))
+    last = low + (count - 1) * stride
     if count and element != numpys and element.kind != "f":
-        np.array([low, low + (count - 1) * stride], element)  # Raises if they do not fit.
+        np.array([low, last], element)  # Raises if they do not fit.
     places = positions(engine, (count,))
     engine.check(element)
-    return apply(recipe(_progression, element), None, places, ends[0], (ends[1:] - ends[:1])[0])
+    result = apply(recipe(_progression, element), None, places, ends[0], (ends[1:] - ends[:1])[0])
+    is_index = dtype is None and element.kind == "i"
+    return reaching(result, int(max(low, last, ~low, ~last))) if is_index else result
 
 
 def _progression(dtype: DType, position: Node, start: Node, step: Node) -> Node:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import copy
-import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl.array._compiler.evaluation import array_of, compute, positions
+from cffi_cl.array._compiler.evaluation import array_of, compute, operand, positions
 from cffi_cl.array._compiler.expression import (
     Fold,
     Node,
@@ -23,15 +21,16 @@ from cffi_cl.array._compiler.expression import (
     shaped_like,
 )
 from cffi_cl.array._compiler.launching import Fixed
-from cffi_cl.array._compiler.operations import call, cast, where
+from cffi_cl.array._compiler.operations import FOLDS, call, cast, fold_of, where
 from cffi_cl.array._compiler.planning import check_target
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import is_array, view
-from cffi_cl.array._core.host_routines import is_in_place, update_on_host
+from cffi_cl.array._core.host_routines import is_in_place, update_by_numpy
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._functions.creation import ones_like, zeros
 from cffi_cl.array._functions.elementwise import Operand, apply
+from cffi_cl.array._functions.indexing import Picked, get, scattered
 from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.sorting import argsort, searchsorted
 from cffi_cl.array._functions.views import broadcast_to, ravel
@@ -39,17 +38,12 @@ from cffi_cl.array._functions.views import broadcast_to, ravel
 if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
 
-_ASSOCIATIVE = """add multiply maximum minimum fmax fmin gcd lcm logaddexp logical_and logical_or
-logical_xor bitwise_and bitwise_or bitwise_xor""".split()
-_MERGED_BY = {getattr(np, name): getattr(np, name) for name in _ASSOCIATIVE}
-_MERGED_BY[np.subtract] = np.add
+_MERGED_BY = {ufunc: ufunc for ufunc in (*FOLDS, np.gcd, np.lcm)} | {np.subtract: np.add}
 """For a ufunc, that which makes one operand of two successive ones."""
 
-_ARRAY = object()
-"""In place of an array that a host routine is given."""
-
-_SPARSE = 1024
-"""With so many elements for each value, to sort the places beats a total for each element."""
+_CROWDED = 8
+"""With so many values for each element, totals in local memory beat updates in place."""
+_LEAST_TALLIED = 1 << 16
 _CPU_SPAN = 1 << 16
 _MOST_COPIES = 32
 _MOST_PER_ROW = 1 << 30
@@ -61,29 +55,32 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
     if ufunc.nout != 1 or (values is None) != (ufunc.nin == 1):
         raise ValueError(f"{ufunc.__name__}.at needs one result, and values if it has two operands")
     check_target(target._form, ())
+    given: list[Any] = [] if values is None else [values]
     if is_in_place(engine):
-        items = key if isinstance(key, tuple) else (key,)
-        parts = [*items, *([] if values is None else [values])]
-        routine = functools.partial(
-            _at, ufunc, [_ARRAY if is_array(p) else copy.deepcopy(p) for p in parts]
-        )
-        update_on_host(routine, target, *filter(is_array, parts))
+        update_by_numpy(ufunc.at, target, key, *given)
         return
-    chosen = positions(engine, target.shape)[key]
-    given = [] if values is None else [ravel(broadcast_to(array_of(values, target), chosen.shape))]
+    given = [x if is_array(x) else operand(transfer.host_data(engine, x), engine) for x in given]
     dtype = engine.rules.fit(
         ufunc.resolve_dtypes((target.dtype, *[x.dtype for x in given], None))[-1]
     )
-    if not chosen.size:
-        return
-    places, flat = (
-        ravel(chosen.copy() if chosen._form.role == "positions" else chosen),
-        ravel(target),
-    )
     kinds = {dtype.kind, target.dtype.kind}
     merge = _MERGED_BY.get(ufunc) if len(kinds) == 1 or kinds == {"i", "u"} else None
-    is_sparse = flat.size > _SPARSE * (places.size + _SPARSE)
-    if merge is np.add and dtype.kind != "b" and not is_sparse:
+    is_sum = merge is np.add and dtype.kind != "b"
+    tallied = max(_CROWDED * target.size, _LEAST_TALLIED) if is_sum else math.inf
+    # Only a sum can take its values in the target's dtype, and differ by no more than rounding.
+    is_atomic = is_sum or (merge in FOLDS and dtype == target.dtype)
+    if is_atomic and engine.has_atomics(target.itemsize) and get(target, key, True) is None:
+        picked = Picked(target, key)
+        if picked.window.size < tallied:
+            picked.update(recipe(_merged, ufunc, dtype), *given)
+            return
+    chosen = positions(engine, target.shape)[key]
+    given = [ravel(broadcast_to(array_of(x, target), chosen.shape)) for x in given]
+    if not chosen.size:
+        return
+    places = ravel(chosen.copy() if chosen._form.role == "positions" else chosen)
+    flat = ravel(target)
+    if places.size >= tallied:
         totals = tally(places, flat.size, given[0].astype(dtype, copy=False))
         apply(recipe(_with_total, ufunc), flat, flat, totals)
     elif merge:
@@ -93,11 +90,14 @@ def scatter(ufunc: np.ufunc, target: Array, key: Any, values: Operand | None = N
     target[...] = flat.reshape(target.shape)
 
 
-def _at(ufunc: np.ufunc, parts: list[Any], *hosts: HostArray) -> None:
-    """`parts` are the key's items and then any values. The target is the last of `hosts`."""
-    arrays, count = iter(hosts), len(parts) + 1 - ufunc.nin
-    parts = [next(arrays) if part is _ARRAY else part for part in parts]
-    ufunc.at(hosts[-1], tuple(parts[:count]), *parts[count:])
+def _merged(ufunc: np.ufunc, dtype: DType, window: Node, *operands: Node) -> Store:
+    *address, value = operands
+    value = cast(dtype, value)
+    value = call(np.negative, value) if ufunc is np.subtract else value
+    fold = fold_of(merge := _MERGED_BY[ufunc], window.dtype)
+    if merge is np.add:  # Only -0 leaves the sign of every zero as it is.
+        fold = fold._replace(neutral=(constant(-np.zeros((), window.dtype), window.dtype),))
+    return scattered(window, *address, value)._replace(fold=fold)
 
 
 def _with_total(ufunc: np.ufunc, old: Node, total: Node) -> Node:
@@ -166,8 +166,7 @@ def tally(places: Array, size: int, weights: Array | None = None) -> Array:
     places = transfer.contiguous(places)
     if weights is not None:
         weights = transfer.contiguous(weights.astype(dtype, copy=False))
-        has_atomics = "cl_khr_int64_base_atomics" in engine.queue.device.extensions
-        if dtype == dtypes.DOUBLE and not (has_atomics or engine.tuning.is_cpu):
+        if dtype == dtypes.DOUBLE and not (engine.has_atomics(8) or engine.tuning.is_cpu):
             result = zeros(size + 1, dtype, device=places.device)
             _update_merged(np.add, np.add, result, places.astype(rules.integer), weights)
             return result[:-1]
@@ -194,6 +193,7 @@ def _partial_totals(places: Array, size: int, weights: Array | None, dtype: DTyp
     totals = zeros((rows, size), dtype, device=places.device)
     kernels = Fixed(
         engine,
+        "merge.cl",
         "tally.cl",
         PLACE=dtypes.c_name(places.dtype),
         TOTAL=dtypes.c_name(dtype),

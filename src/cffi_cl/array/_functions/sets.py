@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cffi_cl.array._compiler.evaluation import array_of, compute
-from cffi_cl.array._compiler.expression import Node, Store, code
-from cffi_cl.array._compiler.operations import cast
+from cffi_cl.array._compiler.expression import Node, Store, code, recipe
+from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import UINT64
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
@@ -92,8 +92,13 @@ def isin(
             return compute(_marked, view(marks, (), ()), x, *ends)  # type: ignore[no-any-return]
     # Signed and unsigned integers may have no common dtype that is exact. The comparison is.
     are_integers = x.dtype.kind in "iu" and table.dtype.kind in "iu"
-    nearest = table[searchsorted(table[:-1], x.astype(table.dtype) if are_integers else x)]
-    return nearest != x if invert else nearest == x
+    places = searchsorted(table[:-1], x.astype(table.dtype, copy=False) if are_integers else x)
+    how = recipe(_compared, np.not_equal if invert else np.equal)
+    return compute(how, view(table, (), ()), places, x)  # type: ignore[no-any-return]
+
+
+def _compared(ufunc: np.ufunc, table: Node, place: Node, value: Node) -> Node:
+    return call(ufunc, looked_up(table, place), value)
 
 
 def _mark_of(*operands: Node) -> Node:

@@ -20,6 +20,7 @@ from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.host_routines import is_in_place, run_on_host
 from cffi_cl.array._core.layout import divide_up
 from cffi_cl.array._core.tuning import Tuning
+from cffi_cl.array._core.unwritten import reaching
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.cumulative import cumulative_sum
 from cffi_cl.array._functions.elementwise import Operand, isnan
@@ -75,7 +76,8 @@ def _along(x: Array, axis: int | None, descending: bool, wants_order: bool) -> A
     rows = transfer.contiguous(x if is_last else views.swapaxes(x, axis, -1))
     sort_rows = _complex_rows if x.dtype.kind == "c" else _rows
     result = x._engine.fitting(lambda: sort_rows(rows, descending, wants_order))
-    return result if is_last else views.swapaxes(result, axis, -1).copy()
+    result = result if is_last else views.swapaxes(result, axis, -1).copy()
+    return reaching(result, x.shape[axis] - 1) if wants_order else result
 
 
 def _rows(keys: Array, descending: bool, wants_order: bool) -> Array:
@@ -262,7 +264,7 @@ def searchsorted(
     table = transfer.contiguous((x1 if sorter is None else x1[sorter]).astype(dtype, copy=False))
     how = recipe(_searched, side == "right", not rules.has(common) and common.kind != "c")
     key = np.float64(values) if isinstance(values, float) else values
-    return compute(how, view(table, (), ()), table.size, key)  # type: ignore[no-any-return]
+    return reaching(compute(how, view(table, (), ()), table.size, key), table.size)
 
 
 def _searched(is_right: bool, is_inexact: bool, table: Node, length: Node, value: Node) -> Node:

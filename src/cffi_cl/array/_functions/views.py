@@ -136,9 +136,16 @@ def squeeze(x: Array, /, axis: Axes | None = None) -> Array:
 def expand_dims(x: Array, /, axis: Axes = 0) -> Array:
     """A view with new axes of size 1."""
     x = array_of(x)
-    count = x.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
-    new = normalize_axis_tuple(axis, count)
-    return x[(*(None if place in new else slice(None) for place in range(count)), ...)]
+    shape, strides = list(x._form.shape), list(x._form.strides)
+    for place in _new_axes(len(shape), _indices(axis)):
+        shape.insert(place, 1)
+        strides.insert(place, 0)
+    return view(x, tuple(shape), tuple(strides))
+
+
+@memoized
+def _new_axes(ndim: int, axes: Ints) -> Ints:
+    return tuple(sorted(normalize_axis_tuple(axes, ndim + len(axes))))
 
 
 def flip(x: Array, /, axis: Axes | None = None) -> Array:

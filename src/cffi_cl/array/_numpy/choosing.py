@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cffi_cl._memory.host.ndarrays import Shape
 from cffi_cl.array._compiler.evaluation import array_of, operand
+from cffi_cl.array._compiler.expression import Node, code
+from cffi_cl.array._compiler.operations import cast
 from cffi_cl.array._core.array import is_array, view
-from cffi_cl.array._core.host_routines import is_in_place, update_on_host
-from cffi_cl.array._functions.cumulative import flatnonzero, nonzero
-from cffi_cl.array._functions.elementwise import Operand, where
+from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._functions.cumulative import flatnonzero
+from cffi_cl.array._functions.elementwise import Operand, apply, where
 from cffi_cl.array._functions.indexing import take
-from cffi_cl.array._functions.manipulation import stack
 from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._numpy import grids
@@ -33,7 +33,18 @@ __all__ = [
 def argwhere(a: Operand) -> Array:
     """A row of indices for each element that is not zero; it waits."""
     x = array_of(a)
-    return stack(nonzero(x), 1) if x.ndim > 1 else flatnonzero(x)[:, None][:, : x.ndim]
+    places = flatnonzero(x)
+    if x.ndim < 2:
+        return places[:, None][:, : x.ndim]
+    result, step = x._engine.empty(places.dtype, (places.size, x.ndim)), 1
+    for axis in reversed(range(x.ndim if places.size else 0)):
+        apply(_coordinate, result[:, axis], places, step, x.shape[axis])
+        step *= x.shape[axis]
+    return result
+
+
+def _coordinate(place: Node, *sizes: Node) -> Node:
+    return code(place.dtype, "{0} / {1} % {2}", place, *[cast(place.dtype, n) for n in sizes])
 
 
 def compress(
@@ -115,7 +126,9 @@ def _assign_flat(target: Array, key: Any, values: Array) -> None:
     target[...] = flat.reshape(target.shape)
 
 
-def _repeated(values: Array, shape: Shape) -> Array:
+def _repeated(values: Array, shape: Ints) -> Array:
+    if values.shape == shape:
+        return values
     return values.reshape(()) if values.size == 1 else resize(values, shape)
 
 
@@ -126,11 +139,7 @@ def put(a: Array, ind: Operand, v: Operand, mode: str = "raise") -> None:
     if places.size and values.size:
         is_checked_later = mode == "raise" and places.dtype.kind in "iu"
         places = places if is_checked_later else within(places, target.size, mode)
-        if is_in_place(target._engine) and 8 * places.size > target.size and values.size > 1:
-            # An assignment would sort the places, to find the last value for each.
-            update_on_host(lambda at, new, host: host.put(at, new), target, places, values)
-        else:
-            _assign_flat(target, places, _repeated(values, places.size))
+        _assign_flat(target, places, _repeated(values, places.shape))
 
 
 def _mask_for(target: Array, mask: Operand) -> Array:
@@ -143,7 +152,7 @@ def putmask(a: Array, /, mask: Operand, values: Operand) -> None:
     """Where a mask is true, write the value at that place of some repeated values."""
     chosen, given = _mask_for(writable(a), mask), converted(values, a)
     if given.size:
-        _masked(a, chosen, given if given.shape == a.shape else _repeated(given, a.shape))
+        _masked(a, chosen, _repeated(given, a.shape))
 
 
 def place(arr: Array, mask: Operand, vals: Operand) -> None:
@@ -178,4 +187,4 @@ def fill_diagonal(a: Array, val: Operand, wrap: bool = False) -> None:
         put(target, arange(0, target.size, target.shape[1] + 1, device=target.device), values)
     elif values.size:
         line = view(target, (min(target.shape),), (sum(target._form.strides),))
-        line[...] = _repeated(values, line.size)
+        line[...] = _repeated(values, line.shape)

@@ -14,12 +14,13 @@ import numpy as np
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl.array._compiler.evaluation import array_of, compute
-from cffi_cl.array._compiler.expression import Node, node
-from cffi_cl.array._compiler.operations import cast, function
+from cffi_cl.array._compiler.expression import Node, code, node
+from cffi_cl.array._compiler.operations import call, cast, function, reduction
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import is_array, view
+from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.host_routines import run_on_host
-from cffi_cl.array._functions.elementwise import Operand, where
+from cffi_cl.array._functions.elementwise import Operand, apply, where
 from cffi_cl.array._functions.manipulation import diff
 from cffi_cl.array._functions.scatter import tally
 from cffi_cl.array._functions.sorting import searchsorted
@@ -67,10 +68,31 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
         raise TypeError("complex numbers have no bins")
     if edges.ndim != 1:
         raise ValueError(f"the edges are a vector, not of shape {edges.shape}")
-    falls = (edges[1:] < edges[:-1]).any()
-    refuse(falls & (edges[1:] > edges[:-1]).any(), "the edges must only rise, or only fall")
-    found = searchsorted(where(falls, edges[::-1], edges), values, "left" if right else "right")
-    return where(falls, edges.size - found, found)
+    trend = compute(_trend, edges[:-1], edges[1:])
+    rising = apply(_by_trend, None, trend, edges, edges[::-1])
+    found = searchsorted(rising, values, "left" if right else "right")
+    found = apply(_counted_from_start, None, trend, found, edges.size)
+    host_step(_check_trend, trend)
+    return found
+
+
+def _trend(first: Node, second: Node) -> Node:
+    """Bit 0 tells whether the edges ever fall, and bit 1 whether they ever rise."""
+    steps = (call(np.less, second, first), call(np.greater, second, first))
+    return reduction(np.bitwise_or, None, False, code(dtypes.INT8, "{0} | {1} << 1", *steps))
+
+
+def _check_trend(trend: Array) -> None:
+    if int(trend) == 3:
+        raise ValueError("the edges must only rise, or only fall")
+
+
+def _by_trend(trend: Node, if_rising: Node, if_falling: Node) -> Node:
+    return code(if_rising.dtype, "{0} & 1 ? {2} : {1}", trend, if_rising, if_falling)
+
+
+def _counted_from_start(trend: Node, found: Node, count: Node) -> Node:
+    return _by_trend(trend, found, call(np.subtract, count, found))
 
 
 def _samples(a: Operand, *beside: Any) -> Array:

@@ -10,12 +10,21 @@ import numpy as np
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler import operations
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._compiler.expression import Node, constant
+from cffi_cl.array._compiler.expression import (
+    Fold,
+    Node,
+    Nodes,
+    Reduction,
+    constant,
+    memoized,
+    recipe,
+)
 from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.creation import empty_like
-from cffi_cl.array._functions.elementwise import Operand, apply, isnan, sqrt, where
-from cffi_cl.array._functions.statistical import Axis, deliver, reduce
+from cffi_cl.array._functions.elementwise import Operand, apply, isnan, sqrt
+from cffi_cl.array._functions.statistical import Axis, axes_in, deliver, reduce
 from cffi_cl.array._numpy.operands import refuse
 from cffi_cl.array._object.array_object import Array
 
@@ -133,17 +142,34 @@ def nanargmin(
     return _with_a_number(a, axis, math.inf).argmin(axis, out, keepdims=keepdims)
 
 
+@memoized
 def _per_number(
-    terms: Array, x: Array, axis: Axis, dtype: DType, keepdims: bool, ddof: float = 0
-) -> Array:
-    """A sum over the count of what is not NaN in `x`, in no less than float32."""
+    dtype: DType, axes: Ints | None, keepdims: bool, term: Node, value: Node, ddof: Node
+) -> Node:
+    """The sum of the terms whose value is not NaN, over their count, in no less than float32."""
     if dtype.kind not in "fc":
         raise TypeError(f"a mean is taken in a real or complex dtype, not in {dtype}")
-    wide = dtypes.for_arithmetic(dtype)
-    count = ((x == x).sum(axis, keepdims=keepdims)).astype(dtypes.real_part(wide))
-    if ddof:
-        count = where(count > ddof, count - ddof, math.nan)
-    return (terms.sum(axis, wide, keepdims=keepdims) / count).astype(dtype, copy=False)
+    wide, integer = dtypes.for_arithmetic(dtype), value.rules.integer
+    real, is_nan = dtypes.real_part(wide), call(np.isnan, value)
+
+    def finish(total: Node, count: Node, less: Node) -> Node:
+        divisor = call(np.subtract, cast(real, count), less)
+        is_left = call(np.greater, divisor, constant(0, real))
+        divisor = operations.where(is_left, divisor, constant(math.nan, real))
+        return cast(dtype, call(np.divide, total, divisor))
+
+    fold = Fold((constant(0, wide), constant(0, integer)), _added)
+    summand = operations.where(is_nan, constant(0, wide), cast(wide, term))
+    terms = (summand, cast(integer, call(np.logical_not, is_nan)))
+    return operations.reduced(Reduction(fold, finish, axes, keepdims), *terms, cast(real, ddof))
+
+
+def _added(left: Nodes, right: Nodes) -> Nodes:
+    return tuple(call(np.add, *pair) for pair in zip(left, right, strict=True))
+
+
+def _mean_of_numbers(dtype: DType, axes: Ints | None, keepdims: bool, value: Node) -> Node:
+    return _per_number(dtype, axes, keepdims, value, value, constant(0, dtypes.FLOAT))
 
 
 def nanmean(
@@ -157,8 +183,9 @@ def nanmean(
     x = array_of(a)
     if x.dtype.kind not in "fc":
         return x.mean(axis, dtype, out, keepdims)
-    wanted = np.dtype(x.dtype if dtype is None else dtype)
-    return deliver(_per_number(_filled(x, 0), x, axis, wanted, keepdims), out)
+    wanted = x.dtype if dtype is None else dtypes.checked(dtype)
+    how = recipe(_mean_of_numbers, wanted, axes_in(x, axis), bool(keepdims))
+    return deliver(apply(how, None, x), out)
 
 
 def nanvar(
@@ -177,14 +204,15 @@ def nanvar(
         return x.var(axis, dtype, out, ddof, keepdims)
     wanted = np.dtype(x.dtype if dtype is None else dtype)
     centre = nanmean(x, axis, np.result_type(x.dtype, wanted, np.float32), keepdims=True)
-    squares = apply(_squared_gap, None, x, centre)
-    return deliver(_per_number(squares, x, axis, dtypes.real_part(wanted), keepdims, ddof), out)
+    how = recipe(_spread_of_numbers, dtypes.real_part(wanted), axes_in(x, axis), bool(keepdims))
+    return deliver(apply(how, None, x, centre, float(ddof)), out)
 
 
-def _squared_gap(value: Node, centre: Node) -> Node:
-    gap = call(np.subtract, value, centre)
-    square = call(np.square, call(np.absolute, gap))
-    return operations.where(call(np.isnan, value), constant(0, square.dtype), square)
+def _spread_of_numbers(
+    dtype: DType, axes: Ints | None, keepdims: bool, value: Node, centre: Node, ddof: Node
+) -> Node:
+    square = call(np.square, call(np.absolute, call(np.subtract, value, centre)))
+    return _per_number(dtype, axes, keepdims, square, value, ddof)
 
 
 def nanstd(

@@ -31,6 +31,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     **{mode: {"stat_length": None} for mode in _STATISTICS},
 }
 """By mode, its keyword with the default."""
+_MOST_OVERWRITTEN = {True: 1 << 16, False: 1 << 24}
+"""By whether the device is a CPU, the elements that cost less to write twice than borders do."""
 
 
 def pad(array: Operand, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Array:
@@ -43,12 +45,19 @@ def pad(array: Operand, pad_width: Any, mode: str = "constant", **kwargs: Any) -
     if (given < 0).any():
         raise ValueError("a width cannot be negative")
     option: Any = next(iter((_OPTIONS[mode] | kwargs).values()), None)
-    options = (broadcast_to if is_array(option) else np.broadcast_to)(option, (x.ndim, 2))
     sides = list(zip(x.shape, np.broadcast_to(given, (x.ndim, 2)).tolist(), strict=True))
-    result = x._engine.empty(x.dtype, tuple(n + sum(widths) for n, widths in sides))
+    shape = tuple([n + before + after for n, (before, after) in sides])
     inner = [slice(before, before + n) for n, (before, _) in sides]
+    most_overwritten = _MOST_OVERWRITTEN[x._engine.tuning.is_cpu]
+    is_filled = mode == "constant" and np.isscalar(option) and x.size <= most_overwritten
+    result = x._engine.empty(x.dtype, shape)
+    if is_filled:  # NumPy makes an array of the number first, and so -1 wraps.
+        result[...] = np.asarray(option)[()]
     result[(*inner, ...)] = x
-    for axis, (extent, widths) in enumerate(sides if mode != "empty" else ()):
+    if is_filled or mode == "empty":
+        return result
+    options = (broadcast_to if is_array(option) else np.broadcast_to)(option, (x.ndim, 2))
+    for axis, (extent, widths) in enumerate(sides):
         # The corners come with the later axis.
         lines = moveaxis(result[(..., *inner[axis + 1 :])], axis, 0)
         outwards = (lines[: widths[0] + extent][::-1], lines[widths[0] :])

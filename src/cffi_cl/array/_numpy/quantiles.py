@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from cffi_cl.array._compiler import operations
 from cffi_cl.array._compiler.evaluation import array_of
-from cffi_cl.array._compiler.expression import Node
+from cffi_cl.array._compiler.expression import Node, constant
+from cffi_cl.array._compiler.operations import call, cast
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.conversion import asarray
 from cffi_cl.array._functions.elementwise import Operand, apply, maximum, where
@@ -68,9 +69,7 @@ def _finished(found: Array, rows: Array, skips_nans: bool, shape: Ints, out: Arr
 
 
 def _or_nan(found: Node, top: Node) -> Node:
-    return operations.where(
-        operations.call(np.isnan, top), operations.cast(found.dtype, top), found
-    )
+    return operations.where(call(np.isnan, top), cast(found.dtype, top), found)
 
 
 def _median(x: Array, axis: Axis, out: Array | None, keepdims: bool, skips_nans: bool) -> Array:
@@ -125,6 +124,14 @@ def _place(method: str, n: Any, q: Any) -> Any:
     return (n - 1) * q
 
 
+def _between(low: Node, high: Node, weight: Node) -> Node:
+    """From the nearer end, so that both ends are exact."""
+    gap, rest = call(np.subtract, high, low), call(np.subtract, constant(1, weight.dtype), weight)
+    up = call(np.add, low, call(np.multiply, gap, weight))
+    down = call(np.subtract, high, call(np.multiply, gap, rest))
+    return operations.where(call(np.less, weight, constant(0.5, weight.dtype)), up, down)
+
+
 def _quantile(
     x: Array, q: Any, axis: Axis, method: str, keepdims: bool, skips_nans: bool, out: Array | None
 ) -> Array:
@@ -149,13 +156,11 @@ def _quantile(
     if method in _PICKING or (method == "linear" and shares.dtype.kind in "biu"):
         found = ranked(rows, _on_device(below, rows))
     else:
-        ends = [_on_device(rank, rows) for rank in (below, np.minimum(below + 1, last))]
-        both = ranked(rows, concat(ends, -1))
+        ends = np.concatenate([below, np.minimum(below + 1, last)], -1)
+        both = ranked(rows, _on_device(ends, rows))
         dtype = rules.result_type(x.dtype, 1.0 if type(q) in (int, float) else shares.dtype, 1.0)
         weight = asarray(place - below, dtype, device=x.device)
-        low, high = both[:, : flat.size], both[:, flat.size :]
-        gap = high - low  # From the nearer end, so that both ends are exact.
-        found = where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+        found = apply(_between, None, both[:, : flat.size], both[:, flat.size :], weight)
     return _finished(found, rows, skips_nans, shares.shape + shape, out)
 
 

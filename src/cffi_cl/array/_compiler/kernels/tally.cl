@@ -35,23 +35,13 @@ kernel void xp_tally(TALLY) {
 #else
 #define SPACE volatile global
 #endif
-#if IS_REAL && IS_WIDE
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-#define WORD ulong
-#define EXCHANGE(cell, old) atom_cmpxchg(cell, old, as_ulong(as_double(old) + weight))
-#else
-#define WORD uint
-#define EXCHANGE(cell, old) atomic_cmpxchg(cell, old, as_uint(as_float(old) + weight))
-#endif
 
 static inline void add(SPACE TOTAL *total, TOTAL weight) {
-    SPACE WORD *cell = (SPACE WORD *)total;
-#if IS_REAL
-    WORD expected, found = 0;
-    do {
-        expected = found;
-        found = EXCHANGE(cell, expected);
-    } while (found != expected);
+    SPACE uint *cell = (SPACE uint *)total;
+#if IS_REAL && IS_WIDE
+    MERGE(double, ulong, (SPACE ulong *)total, weight, 0.0, taken + held);
+#elif IS_REAL
+    MERGE(float, uint, cell, weight, 0.0f, taken + held);
 #elif IS_WIDE
     // Two halves and a carry need no extension.
     uint low = weight, high = (ulong)weight >> 32;
