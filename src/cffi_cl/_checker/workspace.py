@@ -50,9 +50,9 @@ class Workspace:
             (wrapper for wrapper in state.wrappers.members() if not wrapper.closed), None
         )
         context = context or Context._adopt(state.api, submitter.context_handle)
-        self._program = context._own_program(_source())
-        self._state = state
         self._group = min(_GROUP, device.max_work_group_size)
+        self._program = context._own_program(_source(1 if device.kind == "cpu" else self._group))
+        self._state = state
         self._most_bytes = device.global_mem_size // 8
         self._kernels: dict[tuple[object, ...], CData] = {}
         self._idle: list[Block] = []
@@ -121,10 +121,11 @@ def buffer_from(submitter: Submitter, flags: int, data: CData, nbytes: int) -> S
 
 
 @functools.cache
-def _source() -> str:
+def _source(step: int) -> str:
     with open(os.path.join(os.path.dirname(__file__), "zones.cl"), encoding="utf-8") as file:
         text = file.read()
-    return "".join(f"#define T {name}\n{text}#undef T\n" for name in _TYPES.values())
+    instances = (f"#define T {name}\n{text}#undef T\n" for name in _TYPES.values())
+    return f"#define STEP {step}\n" + "".join(instances)
 
 
 @functools.cache
