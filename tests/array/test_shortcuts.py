@@ -213,6 +213,12 @@ def test_many_integers_are_looked_up_in_a_narrow_set():
             assert_same(found, np.isin(host, members, invert=invert))
 
 
+def test_each_bool_is_searched_for_on_its_own(queue):
+    table, values = np.array([False, False, True, True, True]), data(bool, 100)
+    found = xp.searchsorted(xp.asarray(table, device=queue), values)
+    assert_same(found, np.searchsorted(table, values))
+
+
 def test_a_roll_along_many_axes(queue):
     roll = ((1, -1, 4, 2, 1), (0, 1, 2, 3, 3))
     assert_agree(lambda m, a: m.roll(a, *roll), both(queue, data("i4", (2, 3, 3, 4))))

@@ -284,6 +284,10 @@ LOST_STRUCT_COPIES = _add(
     "lost_struct_copies", "In an unrolled loop, all copies of a struct but the last are lost.",
     "Array kernels copy none of their own, and keep yours apart with a branch. "
     "Your own kernels must copy field by field.", RUSTICL.seen("25.0", fixed_in=(26, 1)))
+LOST_LOOP_CONDITION = _add(
+    "lost_loop_condition", "In a loop whose next load depends on `flag && table[at] == 0`, all "
+    "work-items of a vector take the first one's `flag`.",
+    "A search converts bools to bytes first. Your own kernels are not protected.", INTEL_CPU)
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",

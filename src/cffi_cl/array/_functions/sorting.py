@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from cffi_cl._driver import quirks
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl.array._compiler.evaluation import array_of, compute
@@ -255,6 +256,9 @@ def searchsorted(
         raise ValueError(f'side is "left" or "right", in one axis; got {side!r} and {x1.shape}')
     if sorter is not None and np.shape(sorter) != x1.shape:
         raise ValueError(f"the sorter has shape {np.shape(sorter)}, and the vector {x1.shape}")
+    is_at_risk = quirks.LOST_LOOP_CONDITION in x1.device.device.quirks
+    if is_at_risk and not isinstance(values, float) and values.dtype == dtypes.BOOL:
+        values = values.astype(np.uint8)
     rules, common = x1._engine.rules, np.result_type(x1.dtype, getattr(values, "dtype", float))
     # Where the device lacks their common dtype, the table keeps its own and loses nothing.
     dtype = common if rules.has(common) or common.kind == "c" else x1.dtype
