@@ -182,7 +182,7 @@ TABLE = {
         add.at(v, i, v), subtract.at(a, (j, i), 1), add.at(v, many, long)
         maximum.at(v, many, long), multiply.at(a, (slice(None), i), 2)
         negative.at(v, i), floor_divide.at(v, i - len(v), 2), add.at(i, j, 0.75), subtract.at(j, i, i.astype(uint8))
-        add.at(w, many % 4, long % 2)
+        add.at(j, many % 4, many)
         ! add.at(v, i + 99, 1)
         ! add.at(v, i, a)
     """),
