@@ -61,6 +61,17 @@ def test_its_memory_is_an_argument():
 
 
 @isolated
+def test_it_takes_objects_that_are_older_than_its_loader(queue):
+    x = floats(queue.context, 1, 2)
+    needs_pyopencl()
+    import pyopencl as peer
+
+    theirs, seen = peer.CommandQueue.from_int_ptr(queue.int_ptr), np.zeros(2, np.float32)
+    peer.enqueue_copy(theirs, seen, peer.Buffer.from_int_ptr(x.int_ptr))
+    assert seen.tolist() == [1, 2]
+
+
+@isolated
 def test_launches_take_turns_with_its_commands():
     peer, theirs, queue = both()
     needs_asynchrony()

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import threading
 from collections.abc import Callable
 
@@ -22,12 +21,9 @@ class Installed:
         self.attempts: list[Attempt] = []
         self.natives: list[Native] = []
         # A loader may start every driver's devices as soon as it is asked for the platforms.
-        libraries = [os.environ.get("CFFI_CL_LIBRARY", ""), *registry.libraries()]
+        libraries = [os.environ.get("CFFI_CL_LIBRARY", ""), *(e.library for e in registry.entries())]
         needs_stacks = any(quirks.SMALL_STACKS in quirks.of_library(name) for name in libraries)
         with handlers_kept(), large_stacks() if needs_stacks else contextlib.nullcontext():
-            # Its own loader crashes on objects of a cl_khr_icd 2 driver that are older than itself.
-            with contextlib.suppress(Exception):
-                sys.modules["pyopencl"].get_platforms()
             self.attempts = open_libraries()
             for attempt in self.attempts:
                 if attempt.library is not None:
@@ -42,7 +38,9 @@ class Installed:
         except Error as error:
             return str(error)
         known = [native.platform for native in self.natives]
-        self.natives += [Native(loader, handle) for handle in handles if handle not in known]
+        for native in (Native(loader, handle) for handle in handles if handle not in known):
+            native.serve_other_loaders()
+            self.natives.append(native)
         return f"{len(handles)} platform(s)" if handles else "loaded, but it found no driver"
 
     def interpose(self, wrap: Callable[[Implementation], Implementation]) -> None:

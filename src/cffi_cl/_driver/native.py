@@ -1,5 +1,6 @@
 """The Implementation that calls a real driver."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from cffi_cl._generated.needs import NEEDS
 from cffi_cl._process.exit import long_call
 from cffi_cl._process.signals import handlers_kept
 from cffi_cl._process.stacks import large_stacks
-from cffi_cl.errors import ForkError, UnsupportedError
+from cffi_cl.errors import Error, ForkError, UnsupportedError
 
 # The clCommand*KHR functions gained a parameter in this version, under the same names.
 _COMMAND_PROPERTIES_SINCE = Version.of(0, 9, 5)
@@ -112,6 +113,19 @@ class Native(Library):
             if calls.version_of(NEEDS[name]) <= self._version:
                 self._gated(name)
 
+    def serve_other_loaders(self) -> None:
+        """Make its objects safe for a newer loader than ours, such as PyOpenCL's own.
+
+        Under cl_khr_icd 2, a loader calls through a table in an object's second word, which the
+        object copies from its platform when it is made. An older loader leaves that null.
+        """
+        name = "clIcdSetPlatformDispatchDataKHR"
+        with contextlib.suppress(Error):  # A broken platform is reported when it is used.
+            if self._is_icd2 and not ffi.cast("void **", self.platform)[1]:
+                find = self.loader.clGetExtensionFunctionAddressForPlatform
+                if pointer := find(self.platform, name.encode()):
+                    ffi.cast(f"{name}_pointer", pointer)(self.platform, self.dispatch_table)
+
     def is_root(self, handle: CData) -> bool:
         """Whether it is the platform, or one of its whole devices. Nothing is read through it."""
         return bool(handle == self.platform or handle in self.devices)
@@ -148,10 +162,13 @@ class Native(Library):
 
     def _slot_is_empty(self, name: str) -> bool:
         table = self.dispatch_table
-        # Under cl_khr_icd 2 the first slot holds a tag, and the loader keeps the real table.
-        if not table or calls.address_of(table.clGetPlatformIDs) == vars(c).get("CL_ICD2_TAG_KHR"):
-            return False
-        return not getattr(table, name, True)
+        return bool(table) and not self._is_icd2 and not getattr(table, name, True)
+
+    @property
+    def _is_icd2(self) -> bool:
+        """The first slot of its table then holds a tag, and the loader keeps the real table."""
+        tag, table = vars(c).get("CL_ICD2_TAG_KHR"), self.dispatch_table
+        return bool(table) and calls.address_of(table.clGetPlatformIDs) == tag
 
     def _command_signatures_agree(self) -> bool:
         ours = getattr(c, "CL_KHR_COMMAND_BUFFER_EXTENSION_VERSION", 0)

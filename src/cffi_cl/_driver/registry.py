@@ -86,14 +86,6 @@ if sys.platform == "win32":
             yield from (item(key, index) for index in itertools.count())
 
 
-def libraries() -> list[str]:
-    """Those that a loader in this process may load. PyOpenCL's own has a folder of its own."""
-    folders = [
-        os.path.join(path, ".libs") for path in getattr(sys.modules.get("pyopencl"), "__path__", ())
-    ]
-    return [e.library for e in (*entries(), *(_read(p) for f in folders for p in _files_in(f)))]
-
-
 def _files_in(path: str) -> list[str]:
     """conda links the system's folder into its own."""
     return sorted(glob.glob(os.path.join(glob.escape(path), "*.icd"))) + sorted(
