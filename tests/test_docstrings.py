@@ -34,7 +34,7 @@ MEMBERS = (
     Query,
 )
 MADE_BY_THE_LIBRARY = """
-    ArgumentInfo BoundLaunch BufferStream BuildInfo DeviceMemory Region Region.of SubGroupInfo
+    ArgumentInfo BoundLaunch BufferStream BuildInfo DeviceMemory Region SubGroupInfo
     TunedLaunch WorkGroupInfo spirv.Module""".split()
 """Constructors that only the library calls, with its internals."""
 

@@ -465,7 +465,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
 
         A kernel takes one that is contiguous, and starts where a `sub_buffer` may.
         """
-        whole = Region.of(self._context._state, self._argument, self._shape, self._dtype)
+        whole = Region(self._context._state, self._argument, self._shape, self._dtype)
         whole._buffer = self
         return whole[index]
 

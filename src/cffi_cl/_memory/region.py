@@ -68,18 +68,11 @@ class Region:
         storage: Storage,
         shape: tuple[int, ...],
         dtype: DType | None,
-        side: _Side,
+        side: _Side | None = None,
     ) -> None:
         self._state, self._storage, self._shape, self._dtype = state, storage, shape, dtype
-        self._side = side
         self._itemsize = 1 if dtype is None else dtype.itemsize
-
-    @classmethod
-    def of(
-        cls, state: ContextState, storage: Storage, shape: tuple[int, ...], dtype: DType | None
-    ) -> Region:
-        """Make the region of a whole buffer from its internals. Write `buffer[...]` instead."""
-        return cls(state, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
+        self._side = side or _packed(shape, self._itemsize)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -249,7 +242,7 @@ class Region:
 
     def _spare(self) -> Region:
         spare = scratch(self._state, self._storage, math.prod(self._shape) * self._itemsize)
-        return Region.of(self._state, spare, self._shape, self._dtype)
+        return Region(self._state, spare, self._shape, self._dtype)
 
     def _copy_steps(self, dest: Region) -> list[Step]:
         ours, start = located(self._state, self._storage)
