@@ -113,6 +113,15 @@ def test_selection(device, monkeypatch):
     assert f"{position}  {device!r}" in str(caught.value)
 
 
+def test_a_queue_takes_the_bits_of_another(context):
+    timed = cl.Queue(context, properties=cl.Queue(context, profiling=True).properties)
+    assert cl.Buffer(context, 4).enqueue_fill(timed, 0).duration >= 0
+    with pytest.raises(ValueError, match="on_device"):
+        cl.Queue(context, properties=raw.CL_QUEUE_ON_DEVICE)
+    with pytest.raises(TypeError, match="properties are a dict"):
+        cl.Queue(context, properties=[raw.CL_QUEUE_SIZE, 16, 0])
+
+
 def test_context_properties(device):
     platform = device.platform
     properties = cl.ContextProperties(platform=platform)

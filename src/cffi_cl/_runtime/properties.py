@@ -45,9 +45,19 @@ class PropertyList:
         self.ctype = ctype
         self._entries: dict[int, int | tuple[int, ...]] = {}
         self._keep_alive: list[object] = []
-        if entries is not None:
-            for key, value in entries.items() if isinstance(entries, Mapping) else entries:
-                self.add(key, value)
+        if entries is None:
+            return
+        try:
+            pairs = [
+                (k, v) for k, v in (entries.items() if isinstance(entries, Mapping) else entries)
+            ]
+        except (TypeError, ValueError):
+            raise TypeError(
+                "properties are a dict from CL_* constants to values, or a list of such pairs, "
+                f"not {entries!r:.60}"
+            ) from None
+        for key, value in pairs:
+            self.add(key, value)
 
     def add(self, key: int, value: PropertyValue) -> Self:
         """Append a property, and return the list. A zero or repeated key raises `ValueError`."""

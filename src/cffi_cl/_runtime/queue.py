@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cffi_cl._runtime.submission.profile import Profile
 
 _OUT_OF_ORDER = c.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+_PROFILING = c.CL_QUEUE_PROFILING_ENABLE
 _ON_DEVICE: Any = Refusal(TypeError, "only kernels can enqueue on a device-side queue")
 
 
@@ -50,7 +51,8 @@ class Queue(Member, CommandQueueQueries):
         Whether commands may run in any order that `wait_for` and `enqueue_barrier` allow. A call
         that waits still follows all earlier commands, unless it is given `wait_for`.
     properties
-        A dict of further `cl_queue_properties`, such as an extension's priority.
+        A dict of further `cl_queue_properties`, such as an extension's priority. An int is taken
+        for `CommandQueueProperties` bits, as another queue's `properties` are.
 
     Raises
     ------
@@ -81,16 +83,23 @@ class Queue(Member, CommandQueueQueries):
         *,
         profiling: bool = False,
         out_of_order: bool = False,
-        properties: Properties = None,
+        properties: Properties | int = None,
     ) -> None:
         if isinstance(context, Device):
             raise TypeError("the first argument is a Context; write Queue(device=device)")
+        flags = _PROFILING * bool(profiling) | _OUT_OF_ORDER * bool(out_of_order)
+        if isinstance(properties, int):
+            if properties & ~(_PROFILING | _OUT_OF_ORDER):
+                raise ValueError(
+                    f"properties={properties:#x} has bits other than those of profiling= and "
+                    "out_of_order=. Queue.on_device makes a device-side queue"
+                )
+            flags, properties = flags | properties, None
         if context is None:
             context = Context(device)
             device = None
-        flags = c.CL_QUEUE_PROFILING_ENABLE * bool(profiling) | _OUT_OF_ORDER * bool(out_of_order)
         self._open(context, device, flags, properties)
-        self._start_submitter(in_order=not out_of_order)
+        self._start_submitter(in_order=not flags & _OUT_OF_ORDER)
         if self._state.queues.unwaited_write:
             self._follow_other_queues()
 
@@ -297,7 +306,7 @@ class Queue(Member, CommandQueueQueries):
     def __reduce__(self) -> tuple[Any, ...]:
         index = self._context.devices.index(self.device)
         in_order = self._submitter.queue_state.in_order
-        profiling = bool(self.properties & c.CL_QUEUE_PROFILING_ENABLE)
+        profiling = bool(self.properties & _PROFILING)
         token = token_of(self._submitter.wrappers)
         return reduced("Queue", token, self._context, index, profiling, not in_order)
 
