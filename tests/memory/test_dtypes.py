@@ -41,6 +41,19 @@ def test_a_buffer_of_vectors_has_a_last_axis(context):
 
 
 @pytest.mark.any_driver
+def test_each_spelling_of_a_struct_gives_the_same():
+    float3 = np.dtype([(name, "f4") for name in ("s0", "s1", "s2", "padding0")])  # As PyOpenCL's.
+    for fields in [
+        {"a": ("int", 201), "b": ("float3", 2)},
+        [("a", "int", 201), ("b", ("float3", 2))],
+        np.dtype([("a", "i4", 201), ("b", float3, 2)]),
+    ]:
+        dtype = cl.struct_dtype("S", fields)
+        assert "    int a[201];\n    float3 b[2];\n" in cl.struct_declaration(dtype)
+        assert (dtype.fields["b"][1], dtype.itemsize) == (816, 848)
+
+
+@pytest.mark.any_driver
 @pytest.mark.parametrize(
     ("name", "fields", "error", "message"),
     [
@@ -48,6 +61,11 @@ def test_a_buffer_of_vectors_has_a_last_axis(context):
         ("S", {"a\n#": "int"}, ValueError, "not a name"),
         ("S", {}, ValueError, "no field"),
         ("S", {"a": "float16"}, ValueError, "scalar in NumPy and a vector"),
+        ("S", {"a": ("float16", 2)}, ValueError, "scalar in NumPy and a vector"),
+        ("S", {"a": "3int"}, ValueError, r"write \('int', count\)"),
+        ("S", np.dtype("f4"), TypeError, "fields are a dict"),
+        ("S", ["ab"], TypeError, "fields are a dict"),
+        ("S", {"a": [("s0", "f4"), ("s1", "i4")]}, TypeError, "struct_dtype"),
         ("S", {"a": ">f4"}, TypeError, "byte-swapped"),
         ("S", {"a": "U4"}, TypeError, "does not have"),
         ("S", {"a": [("b", "f4")]}, TypeError, "struct_dtype"),

@@ -21,7 +21,10 @@ class Installed:
         self.attempts: list[Attempt] = []
         self.natives: list[Native] = []
         # A loader may start every driver's devices as soon as it is asked for the platforms.
-        libraries = [os.environ.get("CFFI_CL_LIBRARY", ""), *(e.library for e in registry.entries())]
+        libraries = [
+            os.environ.get("CFFI_CL_LIBRARY", ""),
+            *(e.library for e in registry.entries()),
+        ]
         needs_stacks = any(quirks.SMALL_STACKS in quirks.of_library(name) for name in libraries)
         with handlers_kept(), large_stacks() if needs_stacks else contextlib.nullcontext():
             self.attempts = open_libraries()

@@ -97,7 +97,7 @@ def vector_dtype(name: str) -> np.dtype[Any]:
 
 
 def struct_dtype(
-    name: str, fields: Mapping[str, DTypeLike] | Iterable[tuple[Any, ...]]
+    name: str, fields: Mapping[str, Any] | Iterable[tuple[Any, ...]] | np.dtype[Any]
 ) -> np.dtype[Any]:
     """Return a structured dtype with the offsets and size that the struct has on a device.
 
@@ -108,9 +108,10 @@ def struct_dtype(
     name
         The struct's name in C.
     fields
-        A dict from names to types, or a list of `(name, type)` and `(name, type, shape)`. A type is
-        a NumPy scalar type, an OpenCL C name such as `"float3"`, a `vector_dtype` or another
-        `struct_dtype`.
+        A dict from names to types, a list of `(name, type)` and `(name, type, shape)`, or a
+        structured dtype, whose own offsets are ignored. A type is a NumPy scalar type, an OpenCL C
+        name such as `"float3"`, a `vector_dtype` or one of PyOpenCL's, another `struct_dtype`, or
+        `(type, shape)` for an array.
 
     Raises
     ------
@@ -127,17 +128,16 @@ def struct_dtype(
     names, formats, offsets, lines = [], [], [], []
     nested: dict[str, str] = {}
     size, alignment = 0, 1
-    for field, ctype, *shape in fields.items() if isinstance(fields, Mapping) else fields:
+    for field, ctype in _named_types(fields):
         _check_identifier(field)
         dtype = _field_dtype(field, ctype)
-        dtype = np.dtype((dtype, shape[0])) if shape else dtype
         if not dtype.itemsize:
             raise ValueError(f"field {field} is empty, which C does not allow")
         element, extents = dtype, ""
         while element.subdtype and not _about(element):
             extents += "".join(f"[{extent}]" for extent in element.shape)
             element = element.subdtype[0]
-        c_name, field_alignment, declarations = _about(element) or _about_scalar(field, element)
+        c_name, field_alignment, declarations = _about(element) or _about_plain(field, element)
         for inner, text in declarations:
             if inner == name or nested.setdefault(inner, text) != text:
                 raise ValueError(f"two different structs are named {inner}")
@@ -226,16 +226,54 @@ def _about(dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]] | None:
     return dtype.metadata.get(_METADATA) if dtype.metadata else None
 
 
-def _about_scalar(field: str, dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]]:
-    parsed = c_type_of(dtype)
+def _about_plain(field: str, dtype: DType) -> tuple[str, int, tuple[tuple[str, str], ...]]:
+    """As `_about`, for a dtype that was not made here."""
+    parsed = _vector_of_record(dtype) if dtype.names else c_type_of(dtype)
     if parsed is None:
         cure = "; make it with struct_dtype()" if dtype.names else ""
         raise TypeError(f"field {field} is {dtype}, which OpenCL C does not have{cure}")
-    return parsed[0] + "2" * (parsed[1] == 2), dtype.itemsize, ()
+    scalar, lanes = parsed
+    return scalar + str(lanes) * (lanes > 1), dtype.itemsize, ()
+
+
+def _vector_of_record(dtype: DType) -> tuple[str, int] | None:
+    """PyOpenCL's vectors are records of `s0`, `s1` and so on, with padding after three."""
+    names = dtype.names or ()
+    lanes = sum(name == f"s{lane}" for lane, name in enumerate(names))
+    if lanes not in LANES or len(names) != stored_lanes(lanes) or dtype[0] not in C_NAMES:
+        return None
+    packed = np.dtype((dtype[0], len(names)))
+    is_packed = [leaf[:2] for leaf in leaves(dtype)] == [leaf[:2] for leaf in leaves(packed)]
+    return (C_NAMES[dtype[0]], lanes) if is_packed and dtype.itemsize == packed.itemsize else None
+
+
+def _named_types(fields: Any) -> list[tuple[Any, Any]]:
+    if isinstance(fields, np.dtype) and fields.names is not None:
+        return [(name, fields[name]) for name in fields.names]
+    if isinstance(fields, Mapping):
+        return list(fields.items())
+    listed = list(fields) if isinstance(fields, Iterable) else [fields]
+    for item in listed:
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise TypeError(
+                "fields are a dict from names to types, a list of (name, type) or "
+                f"(name, type, shape), or a structured dtype, but got {item!r:.60}"
+            )
+    return [(name, (ctype, *shape) if shape else ctype) for name, ctype, *shape in listed]
 
 
 def _field_dtype(field: str, ctype: Any) -> DType:
-    if not isinstance(ctype, str) or not (parsed := parse_type(ctype)):
+    """A name means what it does in OpenCL C. To NumPy, "int" and "float" have 64 bits."""
+    if isinstance(ctype, tuple) and len(ctype) == 2:
+        return np.dtype((_field_dtype(field, ctype[0]), ctype[1]))
+    if not isinstance(ctype, str):
+        return device_dtype(ctype)
+    if not (parsed := parse_type(ctype)):
+        if (element := ctype.lstrip("0123456789(,) <>=|")) in SCALARS:
+            raise ValueError(
+                f"field {field}: {ctype!r} is NumPy's notation with a name of OpenCL C's. "
+                f"For an array, write ({element!r}, count)."
+            )
         return device_dtype(ctype)
     if parsed[1] > 1 and hasattr(np, ctype):
         raise ValueError(
