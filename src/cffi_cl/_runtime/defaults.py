@@ -46,9 +46,10 @@ def shared_context(devices: tuple[Device, ...]) -> Context:
 
 
 def shared_queue(context: Context, device: Device, profiling: bool, out_of_order: bool) -> Queue:
-    options = {"profiling": profiling, "out_of_order": out_of_order}
     key = (id(context), device, profiling, out_of_order)
-    return _kept(key, lambda: Queue(context, device, **options))  # type: ignore[arg-type]
+    return _kept(
+        key, lambda: Queue(context, device, profiling=profiling, out_of_order=out_of_order)
+    )
 
 
 def queue_on(device: Device) -> Queue:
