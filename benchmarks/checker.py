@@ -14,11 +14,20 @@ SOURCE = """
 #define I get_global_id(0)
 kernel void saxpy(global float *y, global const float *x) { y[I] += 2 * x[I]; }
 kernel void wave(global float *y, global const float *x) { y[I] = exp(-x[I]) * sin(x[I]); }"""
+
+
+def aligned(context: cl.Context, host: Any) -> cl.Buffer:
+    array = cl.aligned_empty(host.shape, host.dtype)
+    array[...] = host
+    return cl.Buffer.wrap(context, array)
+
+
 CASES = {
     "`exp(-x) * sin(x)` on buffers": ("wave", cl.Buffer.copy_of),
     "saxpy on buffers": ("saxpy", cl.Buffer.copy_of),
     "`a + b` on arrays": ("", None),
-    "saxpy on wrapped arrays": ("saxpy", cl.Buffer.wrap),
+    "saxpy on wrapped arrays from `aligned_empty`": ("saxpy", aligned),
+    "saxpy on other wrapped arrays": ("saxpy", cl.Buffer.wrap),
 }
 
 

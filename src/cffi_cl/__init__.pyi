@@ -6,11 +6,11 @@ from cffi_cl._base.query import Version as Version
 from cffi_cl._generated.structs import ImageFormat as ImageFormat
 from cffi_cl._generated.structs import NameVersion as NameVersion
 from cffi_cl._memory.buffer import Buffer as Buffer
+from cffi_cl._memory.host.aligned import aligned_empty as aligned_empty
 from cffi_cl._memory.host.dtypes import struct_declaration as struct_declaration
 from cffi_cl._memory.host.dtypes import struct_dtype as struct_dtype
 from cffi_cl._memory.host.dtypes import vector_dtype as vector_dtype
 from cffi_cl._memory.host.ndarrays import Shape as Shape
-from cffi_cl._memory.host.ndarrays import aligned_empty as aligned_empty
 from cffi_cl._memory.image import Image as Image
 from cffi_cl._memory.image_commands import Slices as Slices
 from cffi_cl._memory.memory_object import MemoryObject as MemoryObject

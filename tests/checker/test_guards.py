@@ -11,7 +11,7 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from cffi_cl._checker import launch, unheard
+from cffi_cl._checker import launch, shadows, unheard
 from cffi_cl._driver import quirks
 from support import (
     Discrete,
@@ -198,6 +198,20 @@ def test_a_large_buffer_and_its_parts_have_their_exact_sizes(queue, kernels):
     expected = numbers(count)
     expected[[0, step]] = 6, 5
     assert np.array_equal(whole.read(queue), expected)
+
+
+def test_a_large_aligned_array_is_guarded_where_it_lies(queue, kernels, monkeypatch):
+    monkeypatch.setenv("CFFI_CL_CHECK", "1")
+    host = cl.aligned_empty(count := 100_001, np.float32)
+    host[:] = numbers(count)
+    x, part = cl.Buffer.wrap(queue.context, host), cl.Buffer.wrap(queue.context, host[:-1])
+    for memory, at in (x, -1), (x, count), (part, count - 1):
+        assert fault_of(queue, kernels["poke"], queue, memory, at, global_size=1).index == at
+    assert np.array_equal(host, numbers(count))
+    monkeypatch.setattr(shadows.Shadows, "_copy", None)
+    if queue.context.shares_host_memory:
+        kernels["poke"](queue, x, 5, global_size=1)
+        assert host[5] == 1
 
 
 def test_a_write_to_read_only_shared_memory_is_caught(queue, kernels):

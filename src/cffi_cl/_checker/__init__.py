@@ -3,5 +3,5 @@
 A checked kernel runs on *shadows*: copies of its arguments' memory, each between two guard *zones*.
 Afterwards the zones are compared with their pattern, and what the kernel changed is written back.
 Memory that was allocated between zones is its own shadow. That is so for shared memory, which must
-keep its address, and for a large buffer on a CPU, which would be slow to copy.
+keep its address, and on a CPU for a large buffer or aligned array, which would be slow to copy.
 """

@@ -12,9 +12,9 @@ from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.commands.command import Step
-from cffi_cl._memory.storage import ZONE_BYTES, Storage
+from cffi_cl._memory.host.aligned import ZONE_BYTES, ZONED, room_after
+from cffi_cl._memory.storage import Storage
 from cffi_cl._memory.svm import Allocation
-from cffi_cl._memory.zones import ZONED, room_after
 from cffi_cl._runtime.submission.submitter import Submitter
 
 REPORT_WORDS = 6
@@ -75,7 +75,7 @@ class Shadows:
         self.stretches: list[Stretch] = []
         self.stand_ins: dict[int, Storage] = {}
         """By the parameter's index."""
-        for group in _sharing(uses):
+        for group in _groups(uses):
             if not self._guard_in_place(group):
                 self._copy(group)
         self.report = self._take(4 * REPORT_WORDS * len(self.stretches)).whole
@@ -107,8 +107,7 @@ class Shadows:
             return 0
         query = ("clGetMemObjectInfo", "uintptr_t", storage.handle, c.CL_MEM_HOST_PTR)
         address: int = calls.query_value(self._submitter.context_state.api, *query)
-        block = ZONED.get(address)
-        return address if block is not None and block.nbytes == storage.nbytes else 0
+        return address if (address, storage.nbytes) in ZONED else 0
 
     def _copy(self, group: list[Use]) -> None:
         start, device = group[0].start, self._submitter.device
@@ -176,7 +175,7 @@ class Shadows:
         return workspace.step(name, stretch.unit, pointers, place, flag)
 
 
-def _sharing(uses: Sequence[Use]) -> list[list[Use]]:
+def _groups(uses: Sequence[Use]) -> list[list[Use]]:
     """The uses in groups that need one shadow, each by increasing address."""
     groups: list[list[Use]] = []
     latest: dict[object, list[Use]] = {}

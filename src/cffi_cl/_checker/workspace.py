@@ -15,7 +15,8 @@ from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.aliasing import windows_on_new_memory
 from cffi_cl._memory.commands.command import Step
-from cffi_cl._memory.storage import ZONE_BYTES, Storage, kind_of
+from cffi_cl._memory.host.aligned import ZONE_BYTES
+from cffi_cl._memory.storage import Storage, kind_of
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.lifetime.finalizers import on_death
 from cffi_cl._runtime.submission.submitter import Submitter

@@ -19,6 +19,7 @@ from cffi_cl._memory.coherence.wrapped_copy import WrappedCopy
 from cffi_cl._memory.coherence.wrapped_mapping import WrappedMapping
 from cffi_cl._memory.commands.copy import allocation_flags
 from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.aligned import LEAST_ZONED_BYTES, aligned_bytes
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import ACCESS_FLAGS, access_of, check_size, memory_flags
@@ -250,9 +251,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
         check_size(context, nbytes := self._size * self._itemsize)
         block, is_zoned = None, False
         if context._state.check_mode and nbytes:
-            from cffi_cl._memory import zones  # Most programs never need it.
-
-            is_zoned = context.shares_host_memory and nbytes >= zones.LEAST_ZONED_BYTES
+            is_zoned = context.shares_host_memory and nbytes >= LEAST_ZONED_BYTES
             if not data:
                 data = ffi.from_buffer(np.full(nbytes, UNWRITTEN, np.uint8))
                 flags |= c.CL_MEM_COPY_HOST_PTR
@@ -263,11 +262,7 @@ class Buffer(BufferCommands, types=(c.CL_MEM_OBJECT_BUFFER,)):
             and properties is None
         ):
             # So that `map` is free, and its array stays valid whatever the driver does.
-            block = (
-                zones.zoned_block(nbytes)
-                if is_zoned
-                else ndarrays.aligned_empty(nbytes, ndarrays.BYTE)
-            )
+            block = aligned_bytes(nbytes, is_zoned)
             ffi.memmove(block, data, nbytes if data else 0)
             flags = flags & ~c.CL_MEM_COPY_HOST_PTR | c.CL_MEM_USE_HOST_PTR
             _BLOCKS[calls.address_of(data := ndarrays.pointer_to(block))] = block

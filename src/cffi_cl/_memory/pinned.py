@@ -10,6 +10,7 @@ from cffi_cl._driver.calls import NULL, create
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.aligned import aligned_empty
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._runtime.context import Context, check_context
@@ -73,7 +74,7 @@ def pinned_empty(context: Context, shape: Shape, dtype: DTypeLike) -> NDArray[An
     extents, element = ndarrays.host_layout(shape, dtype)
     nbytes = math.prod(extents) * element.itemsize
     if context._is_cpu or not nbytes:
-        return ndarrays.aligned_empty(extents, element)
+        return aligned_empty(extents, element)
     check_size(context, nbytes)
     state = context._state
     block = state.allocate(Pinned, state, context._handle, context.devices[0], nbytes)

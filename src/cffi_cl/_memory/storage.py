@@ -17,10 +17,8 @@ from cffi_cl._runtime.device import Device
 ALIGNED = 128
 """What the widest vector needs, and what every driver gives its own allocations."""
 SHORT_ROW = 16
-ZONE_BYTES = 64 << 10
-"""The length of a guard zone, in a context that is checked."""
 UNWRITTEN = 0xFF
-"""What new memory is filled with there: NaN as any float, and -1 as any signed integer."""
+"""What fills new memory in a checked context: NaN as any float, and -1 as any signed integer."""
 POINTER_SETTERS = {"svm": "clSetKernelArgSVMPointer", "usm": "clSetKernelArgMemPointerINTEL"}
 
 _HANDLE_POINTER = ffi.typeof("void **")

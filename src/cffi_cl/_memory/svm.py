@@ -15,13 +15,13 @@ from cffi_cl._generated.cdefs import ffi
 from cffi_cl._memory.coherence.coarse_svm import CoarseSvm
 from cffi_cl._memory.commands.splitting import spans
 from cffi_cl._memory.host import ndarrays
+from cffi_cl._memory.host.aligned import ZONE_BYTES
 from cffi_cl._memory.host.dtypes import DType, describe
 from cffi_cl._memory.host.ndarrays import HostArray, Shape
 from cffi_cl._memory.memory_object import check_size
 from cffi_cl._memory.storage import (
     ALIGNED,
     UNWRITTEN,
-    ZONE_BYTES,
     Storage,
     alignment_of,
     kind_of,

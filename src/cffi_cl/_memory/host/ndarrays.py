@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
@@ -24,7 +23,6 @@ HostArray: TypeAlias = "NDArray[Any]"
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 BYTE = np.dtype(np.uint8)
-PAGE = 4096
 pointer_to = ffi.from_buffer
 
 
@@ -192,29 +190,6 @@ def _extents(shape: Any) -> tuple[int, ...]:
     if isinstance(shape, tuple | list):
         return tuple(map(operator.index, shape))
     return (operator.index(shape),)
-
-
-def aligned_empty(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
-    """Return an uninitialised NumPy array that starts on a page boundary.
-
-    Given to `Buffer.wrap`, it suits a pointer to any vector type. An ordinary array suits only
-    vectors of up to 16 bytes.
-
-    Parameters
-    ----------
-    shape, dtype
-        As in `numpy.empty`.
-
-    Examples
-    --------
-    >>> cl.aligned_empty((100, 16), np.float32).ctypes.data % 4096
-    0
-    """
-    extents, element = host_layout(shape, dtype)
-    nbytes = math.prod(extents) * element.itemsize
-    block = empty(nbytes + PAGE, BYTE)
-    start = -address_range(block)[0] % PAGE
-    return block[start : start + nbytes].view(element).reshape(extents)
 
 
 class Foreign:
