@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cffi_cl._memory.buffer_memory import BufferMemory
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.commands.copy import copy_command
 from cffi_cl._memory.commands.fill import fill_command, pattern_of
 from cffi_cl._memory.host import ndarrays
-from cffi_cl._memory.host.dtypes import DType
 from cffi_cl._memory.host.ndarrays import HostArray
-from cffi_cl._memory.memory_object import MemoryObject
 from cffi_cl._memory.storage import writable
 from cffi_cl._memory.stream import BufferStream
 from cffi_cl._memory.transfer import host_copies, routes
@@ -34,13 +33,9 @@ if TYPE_CHECKING:
 _IMMUTABLE = frozenset([int, float, type(None)])
 
 
-class BufferCommands(MemoryObject):
-    """The half of `Buffer` that takes a queue."""
+class BufferCommands(BufferMemory):
+    """The part of `Buffer` that takes a queue."""
 
-    _shape: tuple[int, ...]
-    _dtype: DType | None
-    _size: int
-    _itemsize: int
     _last_fill: tuple[object, int, int | None, Command] | None = None
 
     def read(
