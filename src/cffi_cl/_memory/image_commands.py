@@ -134,7 +134,7 @@ class ImageCommands(MemoryObject):
         host = pixels_of(host, layout.order)
         pixels = self._fitting(ndarrays.source_for(host, layout.dtype), extents)
         if layout.is_padded:
-            given, pixels = pixels, with_room(np.full, (*extents, 4), layout.opaque, layout.dtype)
+            given, pixels = pixels, self._opaque(extents)
             wait_for = host_copies.copy_in_turn(
                 submitter, pixels[..., layout.colors], given, wait_for
             )
@@ -311,13 +311,7 @@ class ImageCommands(MemoryObject):
         return steps
 
     def _fitting(self, array: HostArray, extents: tuple[int, ...]) -> HostArray:
-        shape = extents + self._layout.pixel
-        if array.shape != shape:
-            raise ValueError(
-                f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the pixels "
-                f"{shape} ({math.prod(shape) * self._layout.dtype.itemsize} bytes)"
-            )
-        return array
+        return ndarrays.of_shape(array, extents + self._layout.pixel, "pixels")
 
     def _landing(self, out: object, extents: tuple[int, ...]) -> tuple[HostArray, HostArray]:
         """The user's array, and the one that the driver fills."""
@@ -325,12 +319,14 @@ class ImageCommands(MemoryObject):
         is_padded = self._layout.is_padded
         return array, ndarrays.empty((*extents, 4), self._layout.dtype) if is_padded else array
 
+    def _opaque(self, extents: tuple[int, ...]) -> HostArray:
+        """Pixels of four channels, for three to be copied into."""
+        return with_room(np.full, (*extents, 4), self._layout.opaque, self._layout.dtype)
+
     def _stored(self, pixels: HostArray) -> HostArray:
         if not self._layout.is_padded:
             return pixels
-        padded = with_room(
-            np.full, (*pixels.shape[:-1], 4), self._layout.opaque, self._layout.dtype
-        )
+        padded = self._opaque(pixels.shape[:-1])
         padded[..., self._layout.colors] = pixels
         return padded
 

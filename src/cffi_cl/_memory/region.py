@@ -132,14 +132,14 @@ class Region:
         """Wait, and return its elements in a new NumPy array, or in `out`, of the same shape."""
         submitter = submitter_of(queue, self._state, "buffer")
         new = ndarrays.empty(self._shape, self._dtype or ndarrays.BYTE) if out is None else out
-        array = self._fitting(ndarrays.destination_for(new, self._dtype or ndarrays.BYTE))
+        array = self._destination(new)
         host_copies.download_now(submitter, self._storage, self._steps("Read"), array, wait_for)
         return array
 
     def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
         """Start a `read` into `out`, and return its event. Leave `out` alone until it is done."""
         submitter = submitter_of(queue, self._state, "buffer")
-        array = self._fitting(ndarrays.destination_for(out, self._dtype or ndarrays.BYTE))
+        array = self._destination(out)
         return host_copies.download(submitter, self._storage, self._steps("Read"), array, wait_for)
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
@@ -154,7 +154,8 @@ class Region:
         self, queue: Queue, host: object
     ) -> tuple[Submitter, Storage, host_copies.Steps, HostArray]:
         submitter = submitter_of(queue, self._state, "buffer")
-        array = self._fitting(ndarrays.source_for(host, self._dtype or ndarrays.BYTE))
+        array = ndarrays.source_for(host, self._dtype or ndarrays.BYTE)
+        array = ndarrays.of_shape(array, self._shape, "region")
         return submitter, writable(self._storage), self._steps("Write"), array
 
     def copy_to(
@@ -183,13 +184,9 @@ class Region:
     def __repr__(self) -> str:
         return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"
 
-    def _fitting(self, array: HostArray) -> HostArray:
-        if array.shape != self._shape:
-            raise ValueError(
-                f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the region "
-                f"{self._shape} ({math.prod(self._shape) * self._itemsize} bytes)"
-            )
-        return array
+    def _destination(self, out: object) -> HostArray:
+        array = ndarrays.destination_for(out, self._dtype or ndarrays.BYTE)
+        return ndarrays.of_shape(array, self._shape, "region")
 
     def _steps(self, verb: str) -> host_copies.Steps:
         def steps(array: HostArray) -> list[Step] | None:

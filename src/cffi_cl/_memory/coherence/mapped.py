@@ -9,10 +9,9 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from cffi_cl._driver.calls import new
 from cffi_cl._generated.constants import CL_MAP_READ, CL_MAP_WRITE
 from cffi_cl._runtime.event import Event
-from cffi_cl._runtime.submission.submitter import MARKER, Submitter, Unmapped, receipt
+from cffi_cl._runtime.submission.submitter import MAP, MARKER, Submitter, Unmapped, receipt
 
 READ_WRITE = CL_MAP_READ | CL_MAP_WRITE
 
@@ -65,13 +64,9 @@ class Mapped:
     def _move(self, submitter: Submitter, is_map: bool, after: list[Event]) -> Event:
         function, arguments = self._map_step if is_map else self._unmap_step
         self._last_move = (is_map, out := receipt())
-
-        def map_buffer(*arguments: Any) -> int:
-            submitter.queue_state.api.function(function)(*arguments, status := new("cl_int *"))
-            return int(status[0])
-
-        through = map_buffer if function == "clEnqueueMapBuffer" else None
-        return submitter.enqueue(function, arguments, after, "", through, out, remaps=False)
+        if function == MAP:
+            return submitter.enqueue_map(arguments, after, out, remaps=False)[1]
+        return submitter.enqueue(function, arguments, after, out=out, remaps=False)
 
     def _awaited(self, submitter: Submitter) -> list[Event]:
         """Also between commands that only read it, and on other queues."""

@@ -16,7 +16,7 @@ from cffi_cl._memory.transfer.host_hazards import note_download, pending_downloa
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.event import Event
 from cffi_cl._runtime.lifetime.finalizers import on_death
-from cffi_cl._runtime.submission.submitter import Submitter
+from cffi_cl._runtime.submission.submitter import MAP, Submitter
 
 
 class _MappingQueue(list[CData]):
@@ -37,7 +37,7 @@ class WrappedMapping(Mapped):
             api.clFinish(queue)  # It may read the array.
 
         on_death(self, state.deferred.retire, ffi.gc(pointer, unmap), 0)
-        map_step = ("clEnqueueMapBuffer", (handle, False, *span))
+        map_step = (MAP, (handle, False, *span))
         super().__init__(map_step, ("clEnqueueUnmapMemObject", (handle, pointer)), is_mapped=True)
         self._span, self._token = address_range(array), object()
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver.calls import NULL, new
 from cffi_cl._generated import constants as c
 from cffi_cl._memory.commands.command import OpenMappings, check_unmapped
 from cffi_cl._memory.host import ndarrays
@@ -28,24 +26,11 @@ def check_access(access: str) -> None:
         raise ValueError(f'access is "r", "w" or "rw", not {access!r}')
 
 
-def _map(
-    submitter: Submitter, arguments: tuple[Any, ...], wait_for: WaitFor
-) -> tuple[CData, Event]:
-    pointer = NULL
-
-    def map_it(*arguments: Any) -> int:
-        nonlocal pointer
-        status = new("cl_int *")
-        pointer = submitter.context_state.api.function("clEnqueueMapBuffer")(*arguments, status)
-        return int(status[0])
-
-    event = submitter.enqueue("clEnqueueMapBuffer", arguments, wait_for, through=map_it)
-    return pointer, event
-
-
 def address_of(submitter: Submitter, storage: Storage, wait_for: WaitFor) -> tuple[CData, Event]:
     """Where a device that shares the host's memory has a buffer's bytes once the event ends."""
-    pointer, event = _map(submitter, (storage.handle, False, 0, 0, storage.nbytes or 1), wait_for)
+    pointer, event = submitter.enqueue_map(
+        (storage.handle, False, 0, 0, storage.nbytes or 1), wait_for
+    )
     return pointer, submitter.enqueue("clEnqueueUnmapMemObject", (storage.handle, pointer), [event])
 
 
@@ -66,7 +51,7 @@ def map_in_place(
     after = submitter.before_wait(wait_for)
     arguments = (storage.handle, False, MAP_FLAGS[access], offset, nbytes)
     try:
-        pointer, event = _map(submitter, arguments, after)
+        pointer, event = submitter.enqueue_map(arguments, after)
     except InvalidValue:  # Intel's word for it. The range and the access have been checked.
         message = f"the buffer's CL_MEM_HOST_* flags do not allow a map with access={access!r}"
         raise InvalidOperation(message, code=c.CL_INVALID_OPERATION) from None

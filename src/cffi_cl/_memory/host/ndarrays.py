@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
@@ -91,6 +92,15 @@ def matching(array: HostArray, typed: bool, dtype: DType | None) -> HostArray:
         raise TypeError(
             f"the host's array is of {describe(array.dtype)} and the device's of "
             f"{describe(dtype)}. {converts}.view(dtype) reinterprets the bytes."
+        )
+    return array
+
+
+def of_shape(array: HostArray, shape: tuple[int, ...], what: str) -> HostArray:
+    if array.shape != shape:
+        raise ValueError(
+            f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the {what} "
+            f"{shape} ({math.prod(shape) * array.itemsize} bytes)"
         )
     return array
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _EVENT_POINTER = ffi.typeof("cl_event *")
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
+MAP = "clEnqueueMapBuffer"
 _MARKS = (MARKER, BARRIER)
 UNLISTED = "(unlisted)"
 """The label of a command that a profile leaves out."""
@@ -127,6 +128,20 @@ class Submitter:
         if wait_for or not queue.direct:
             return self._enqueue_behind(function, call, arguments, wait_for, label, out, covers_all)
         return self._put(function, call, (queue.handle, *arguments, 0, NULL, out), covers_all)
+
+    def enqueue_map(
+        self, arguments: tuple[Any, ...], wait_for: WaitFor, out: CData = None, remaps: bool = True
+    ) -> tuple[CData, Event]:
+        """As `enqueue`, for the map of a buffer, which also gives a pointer."""
+        pointer = NULL
+
+        def call(*arguments: Any) -> int:
+            nonlocal pointer
+            pointer = self.queue_state.api.function(MAP)(*arguments, status := new("cl_int *"))
+            return int(status[0])
+
+        event = self.enqueue(MAP, arguments, wait_for, "", call, out, remaps)
+        return pointer, event
 
     def _put(
         self, function: str, call: Callable[..., int], arguments: tuple[Any, ...], covers_all: bool
