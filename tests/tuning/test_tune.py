@@ -270,3 +270,15 @@ def test_the_checker_sees_every_setting_and_its_times_are_not_remembered(queue, 
         tune_add(checked, x, count=99, local_size=[4, 6], pad=True)
     assert "local_size=6" in caught.value.__notes__[0]
     np.testing.assert_array_equal(x.read(checked), START)
+
+
+@pytest.mark.any_driver
+def test_the_padding_of_a_struct_is_not_compared():
+    dtype = cl.struct_dtype("Body", {"at": ("float3", 2), "spin": "float4"})
+    got, expected = np.zeros(3, dtype), np.zeros(3, dtype)
+    got["at"][..., 3] = 1
+    assert not difference("x", got, expected, None, None)
+    got["spin"][2, 3] = 1
+    assert difference("x", got, expected, None, None).startswith("x.spin[2, 3] is 1.0")
+    with pytest.raises(TypeError, match="its reference of float64"):
+        difference("x", got, np.zeros(3), None, None)

@@ -88,6 +88,7 @@ def timeit(
     check_queue(queue)
     if warmup < 0 or (repeat is not None and repeat < 1):
         raise ValueError(f"repeat={repeat} must be at least 1, and warmup={warmup} at least 0")
+    check_budget(seconds)
     for _ in range(warmup):
         launch(queue)
         queue.finish()
@@ -109,6 +110,11 @@ def timeit(
 def check_queue(queue: object) -> None:
     if not isinstance(queue, Queue):
         raise TypeError(f"the second argument must be a Queue, not {type(queue).__name__}")
+
+
+def check_budget(seconds: float) -> None:
+    if not seconds >= 0:
+        raise ValueError(f"seconds={seconds} is no time budget")
 
 
 def device_times(

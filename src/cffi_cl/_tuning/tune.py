@@ -15,7 +15,7 @@ from cffi_cl._tuning import remembered, report
 from cffi_cl._tuning.bench import Criteria, DeviceBench
 from cffi_cl._tuning.search import Search, Trial, Unfit, baseline_of
 from cffi_cl._tuning.space import Setting, settings_of
-from cffi_cl._tuning.timing import Timing, check_queue
+from cffi_cl._tuning.timing import Timing, check_budget, check_queue
 from cffi_cl._tuning.variants import Variants
 
 if TYPE_CHECKING:
@@ -126,8 +126,7 @@ def tune(
         )
     check_queue(queue)
     device = submitter_of(queue, kernel._state, "kernel").device
-    if not seconds >= 0:
-        raise ValueError(f"seconds={seconds} is no time budget")
+    check_budget(seconds)
     arguments = kernel._launcher.arranged(args, named)
     variants = Variants(kernel, device, arguments, global_size, global_offset, pad)
     sizes = variants.default_local_sizes if local_size is None else local_size

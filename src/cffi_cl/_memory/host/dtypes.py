@@ -205,6 +205,13 @@ def leaves(dtype: DType, offset: int = 0, path: str = "") -> Iterator[tuple[int,
         yield from ((offset + i * scalar.itemsize, scalar, path) for i in range(parsed[1]))
 
 
+def has_padding_lane(dtype: DType) -> bool:
+    """Whether it is a `vector_dtype` of three lanes, or an array of those."""
+    if about := _about(dtype):
+        return not dtype.names and about[0].endswith("3")
+    return bool(dtype.subdtype) and has_padding_lane(dtype.base)
+
+
 def conversion(given: DType, wanted: DType) -> str:
     """The call that brings values to a dtype, or to pairs of it. Empty if it would damage them."""
     if given.kind == "c" and wanted.kind == "f" and wanted.itemsize in (4, 8):
