@@ -83,7 +83,10 @@ def test_read_only_memory_is_never_written(queue, kernels):
         ]:
             with pytest.raises(ValueError, match=r"read-only.*const"):
                 use(*arguments, global_size=1)
-        for use, argument in [(x.fill, 0), (x.write, frozen), (out.copy_to, x)]:
+        uses = [(x.fill, 0), (x.write, frozen), (out.copy_to, x)]
+        if context.shares_host_memory:  # Elsewhere the handle is that of a copy.
+            uses.append((cl.Buffer.from_int_ptr(x.int_ptr).fill, 0))
+        for use, argument in uses:
             with pytest.raises(ValueError, match="read-only"):
                 use(queue, argument)
         with x.map(queue) as view:

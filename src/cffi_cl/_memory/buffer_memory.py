@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 _REGION = ffi.typeof("cl_buffer_region *")
 _BLOCKS: weakref.WeakValueDictionary[int, HostArray] = weakref.WeakValueDictionary()
 """By address, for the wrappers that queries and `from_int_ptr` make."""
+_READ_ONLY: weakref.WeakValueDictionary[CData, HostArray] = weakref.WeakValueDictionary()
+"""For those too, by handle, the wrapped arrays that a command must never write."""
 _NOT_FOR_OUR_MEMORY = c.CL_MEM_ALLOC_HOST_PTR | c.CL_MEM_HOST_NO_ACCESS
 
 
@@ -147,6 +149,8 @@ class BufferMemory(MemoryObject):
         storage.root, storage.offset, storage.host = None, address, memory
         if is_written:
             note_written(context._state, memory)
+        elif is_shared:
+            _READ_ONLY[self._raw] = memory
         if not is_used:
             log.debug("a wrapped array of %d bytes is copied around each command", nbytes)
             storage.mover = WrappedCopy(self._handle, memory)
@@ -160,8 +164,12 @@ class BufferMemory(MemoryObject):
         # Nothing tells whether the host's memory under it can be written.
         is_protected = access_of(flags) == "r" and bool(address) and block is None
         kind = self._lay_out(self._context, nbytes, None, flags, alignment, False, is_protected)
-        self._store(kind, nbytes, block, is_new=False).block = block
-        if parent := self.associated_memobject:
+        host = _READ_ONLY.get(self._raw) if is_protected else None
+        storage = self._store(kind, nbytes, block if host is None else host, is_new=False)
+        storage.block = block
+        if host is not None and ndarrays.address_range(host) == (address, address + nbytes):
+            storage.root, storage.offset, storage.host = None, address, host
+        elif parent := self.associated_memobject:
             self._place_in(parent._argument, self.offset)
 
     def _place_in(self, root: Storage, offset: int) -> None:
