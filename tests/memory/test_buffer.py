@@ -89,8 +89,11 @@ def test_what_is_not_data_is_refused(queue):
         x.write(queue, np.ones(2))
     with pytest.raises(TypeError, match="int32 and the device's of float32"):
         x.read(queue, np.ones(2, np.int32))
-    with pytest.raises(TypeError, match=r"\.read\(queue\)"):
-        np.asarray(x)
+    for on_device in x, x[1:]:
+        with pytest.raises(TypeError, match=r"\.read\(queue\)"):
+            np.asarray(on_device)
+    with pytest.raises(TypeError, match="takes a Buffer"):
+        cl.Image.from_buffer(np.ones(4, np.float32))
     with pytest.raises(TypeError, match=r"pass its \.context"):
         cl.Buffer(queue, 4)
     with pytest.raises(TypeError, match="must be a Queue"):
@@ -189,6 +192,24 @@ def test_fill(queue, shape, dtype, value):
         expected = model.copy()
         expected[1:8] = value
         assert_array_equal(buffer.read(queue), expected)
+
+
+def test_the_fields_of_records_are_checked_as_numbers_are(queue):
+    inner = cl.struct_dtype("Inner", {"v": ("float2", 2)})
+    dtype = cl.struct_dtype("Outer", {"n": "int", "inner": inner, "z": np.complex64})
+    x = cl.Buffer.copy_of(queue.context, [(1, ([(2, 3), (4, 5)],), 6j)] * 3, dtype)
+    x.write(queue, [x.read(queue)[0], 0], start=1)
+    assert x.read(queue)["inner"]["v"][:, 1, 0].tolist() == [4, 4, 0]
+    for value, error, message in [
+        ((1.5, 0, 0), TypeError, "field n of int32 got a float"),
+        (("7", 0, 0), TypeError, "field n of int32 cannot hold"),
+        ((0, (1e50,), 0), OverflowError, "field v of float32"),
+        ((0, 0, 1e50j), OverflowError, "field z of complex64"),
+        ([1, 2, 3], TypeError, "each Outer is a tuple"),
+    ]:
+        for use, argument in (x.fill, value), (x.write, [value]):
+            with pytest.raises(error, match=message):
+                use(queue, argument)
 
 
 def test_fill_refuses_what_does_not_fit(queue):
@@ -337,11 +358,13 @@ def test_map_keeps_changes_and_its_view_stays_harmless(queue, kernels):
         with pytest.raises(ValueError, match="is mapped"):
             kernels["add"](queue, buffer, 1, global_size=1)
     kernels["add"](queue, buffer, 1, global_size=2)
-    with buffer.map(queue, "r", count=2) as part:
+    with (block := buffer.map(queue, "r", count=2)) as part:
         assert (part.tolist(), part.flags.writeable) == ([6, 2], False)
+    with pytest.raises(ValueError, match="one `with` block"), block:
+        pass
     assert not view.flags.writeable
     buffer.close()
-    del buffer, part
+    del buffer, part, block
     gc.collect()
     row[:] = 7
     assert view[1].sum() == 7000

@@ -407,7 +407,10 @@ class BufferCommands(BufferMemory):
         self, dest: BufferCommands, source_start: int, dest_start: int, count: int | None
     ) -> Command:
         if not isinstance(dest, BufferCommands):
-            raise TypeError(f"copy_to() takes a Buffer, not {type(dest).__name__}; see read()")
+            raise TypeError(
+                f"copy_to() takes a Buffer, not {type(dest).__name__}. For the host's memory use "
+                "read(), and for a region write buffer[...].copy_to(queue, region)"
+            )
         source, target = self._argument, writable(dest._argument)
         is_whole = (source_start, dest_start, count) == (0, 0, None)
         if is_whole and self._dtype is dest._dtype and self._shape == dest._shape:

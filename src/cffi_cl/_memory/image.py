@@ -156,6 +156,11 @@ class Image(ImageCommands, ImageQueries, types=tuple(GEOMETRY)):
         UnsupportedError
             For a 2D image, if a device lacks `cl_khr_image2d_from_buffer`.
         """
+        if not isinstance(buffer, Buffer):
+            raise TypeError(
+                f"from_buffer() takes a Buffer, not {type(buffer).__name__}. For the host's data "
+                "use Image.copy_of, and for an array of cffi_cl.array pass its .buffer"
+            )
         context, theirs = buffer._context, buffer._argument
         layout = layout_for(
             buffer.shape, buffer.dtype or ndarrays.BYTE, dimensions, False, normalized, None

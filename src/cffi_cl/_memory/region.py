@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -180,6 +180,9 @@ class Region:
     def enqueue_fill(self, queue: Queue, value: object, *, wait_for: WaitFor = ()) -> Event:
         """Do as `fill` does, and return the command's event."""
         return self._fill(value).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a Region is device memory; .read(queue) gives an array")
 
     def __repr__(self) -> str:
         return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"

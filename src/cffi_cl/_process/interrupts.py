@@ -54,12 +54,16 @@ class Block(Generic[_Value]):
     """
 
     _guard: object
+    _is_used = False
 
     def __init__(self, steps: Callable[[Cleanups], Iterator[_Value]], resumes: bool = True) -> None:
         self._cleanups: Cleanups = []
         self._steps, self._resumes = steps(self._cleanups), resumes
 
     def __enter__(self) -> _Value:
+        if self._is_used:
+            raise ValueError("this serves one `with` block; call the method again for another")
+        self._is_used = True
         try:
             return next(self._steps)
         except BaseException:

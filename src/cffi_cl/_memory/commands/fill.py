@@ -22,8 +22,8 @@ _PACKERS = {dtype: packers(name, 1) for dtype, name in C_NAMES.items()}
 def pattern_of(value: object, dtype: DType | None, shape: tuple[int, ...]) -> bytes:
     """The bytes of one element, or of one row for a sequence as long as the last axis."""
     if dtype is None:
-        if isinstance(value, bytes | np.generic):
-            return bytes(value) if isinstance(value, bytes) else value.tobytes()
+        if isinstance(value, bytes | bytearray | np.generic):
+            return bytes(value) if isinstance(value, bytes | bytearray) else value.tobytes()
         dtype = ndarrays.BYTE
     if dtype in _PACKERS and isinstance(value, (int, float)):
         try:

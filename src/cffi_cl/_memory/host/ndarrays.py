@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
@@ -115,21 +116,64 @@ def check_same_dtype(source: DType | None, dest: DType | None) -> None:
 
 def from_values(values: object, dtype: DType) -> HostArray:
     """Python numbers as an array, refusing what a kernel's parameter of that type would."""
-    if not dtype.names and (array := np.asarray(values)).size:
-        ctype = c_type_of(dtype)
-        if array.dtype.kind in "biuf" and ctype and ctype[1] == 1 and dtype.kind != "b":
-            # Ints beyond 63 bits beside smaller ones come back from NumPy as floats.
-            exact = array if dtype.kind == "f" else np.asarray(values, object)
-            finite = exact[np.isfinite(array)] if dtype.kind == "f" else exact.ravel()
-            kinds = {type(item): item for item in finite} if dtype.kind != "f" else {}
-            for item in (*kinds.values(), finite.min(initial=0), finite.max(initial=0)):
-                try:
-                    packers(*ctype).pack(item)
-                except (TypeError, OverflowError) as error:
-                    raise type(error)(f"memory of {dtype} {error}") from None
-        elif not np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind != "b":
-            raise TypeError(f"memory of {dtype} cannot hold {values!r:.60}")
+    if not dtype.names:
+        _check_numbers(values, dtype, "memory")
+    elif len(dtype.names) > 1 and isinstance(values, list) and _holds_bare_number(values):
+        # NumPy would put each number in every field of a record of its own.
+        raise TypeError(f"each {describe(dtype)} is a tuple of its fields, but got {values!r:.60}")
+    else:
+        _check_fields(np.array(values, _unconverting(dtype)), dtype)
     return with_room(np.array, values, dtype)
+
+
+def _holds_bare_number(values: object) -> bool:
+    if isinstance(values, list):
+        return any(map(_holds_bare_number, values))
+    return isinstance(values, numbers.Number) and bool(values)
+
+
+def _unconverting(dtype: DType) -> DType:
+    """The same fields, holding Python's objects."""
+    if dtype.subdtype:
+        return np.dtype((_unconverting(dtype.subdtype[0]), dtype.shape))
+    return np.dtype([(name, _unconverting(dtype[name])) for name in dtype.names or ()] or object)
+
+
+def _check_fields(records: HostArray, dtype: DType) -> None:
+    for name in dtype.names or ():
+        field = dtype[name]
+        while field.subdtype:
+            field = field.base
+        if field.names:
+            _check_fields(records[name], field)
+        elif field.kind in "biufc":
+            _check_numbers(records[name].tolist(), field, f"field {name}")
+
+
+def _check_numbers(values: object, dtype: DType, what: str) -> None:
+    if not (array := np.asarray(values)).size:
+        return
+    ctype = None if dtype.kind == "b" else c_type_of(dtype)
+    if not ctype or array.dtype.kind not in "biufO" + "c" * (dtype.kind == "c"):
+        is_truth = dtype.kind == "b" and array.dtype.kind in "iufc"
+        if not (is_truth or np.can_cast(array.dtype, dtype, "same_kind")):
+            raise TypeError(f"{what} of {dtype} cannot hold {values!r:.60}")
+        return
+    telling: list[Any]
+    if array.dtype.kind == "O":  # As for ints beyond 64 bits.
+        telling = array.ravel().tolist()
+    elif dtype.kind in "fc":
+        parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+        finite = [part[np.isfinite(part)] for part in parts]
+        telling = [end(part, initial=0) for part in finite for end in (np.min, np.max)]
+    else:  # Ints beyond 63 bits beside smaller ones come back from NumPy as floats.
+        exact = np.asarray(values, object).ravel()
+        telling = [*{type(item): item for item in exact}.values(), exact.min(), exact.max()]
+    try:
+        for item in telling:
+            packers(ctype[0], 1).pack(item)
+    except (TypeError, OverflowError) as error:
+        raise type(error)(f"{what} of {dtype} {error}") from None
 
 
 def dtype_of_copy(host: object, dtype: DTypeLike) -> DType:
