@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -68,18 +68,11 @@ class Region:
         storage: Storage,
         shape: tuple[int, ...],
         dtype: DType | None,
-        side: _Side,
+        side: _Side | None = None,
     ) -> None:
         self._state, self._storage, self._shape, self._dtype = state, storage, shape, dtype
-        self._side = side
         self._itemsize = 1 if dtype is None else dtype.itemsize
-
-    @classmethod
-    def of(
-        cls, state: ContextState, storage: Storage, shape: tuple[int, ...], dtype: DType | None
-    ) -> Region:
-        """Make the region of a whole buffer from its internals. Write `buffer[...]` instead."""
-        return cls(state, storage, shape, dtype, _packed(shape, dtype.itemsize if dtype else 1))
+        self._side = side or _packed(shape, self._itemsize)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -139,14 +132,14 @@ class Region:
         """Wait, and return its elements in a new NumPy array, or in `out`, of the same shape."""
         submitter = submitter_of(queue, self._state, "buffer")
         new = ndarrays.empty(self._shape, self._dtype or ndarrays.BYTE) if out is None else out
-        array = self._fitting(ndarrays.destination_for(new, self._dtype or ndarrays.BYTE))
+        array = self._destination(new)
         host_copies.download_now(submitter, self._storage, self._steps("Read"), array, wait_for)
         return array
 
     def enqueue_read(self, queue: Queue, out: object, *, wait_for: WaitFor = ()) -> Event:
         """Start a `read` into `out`, and return its event. Leave `out` alone until it is done."""
         submitter = submitter_of(queue, self._state, "buffer")
-        array = self._fitting(ndarrays.destination_for(out, self._dtype or ndarrays.BYTE))
+        array = self._destination(out)
         return host_copies.download(submitter, self._storage, self._steps("Read"), array, wait_for)
 
     def write(self, queue: Queue, host: object, *, wait_for: WaitFor = ()) -> None:
@@ -161,7 +154,8 @@ class Region:
         self, queue: Queue, host: object
     ) -> tuple[Submitter, Storage, host_copies.Steps, HostArray]:
         submitter = submitter_of(queue, self._state, "buffer")
-        array = self._fitting(ndarrays.source_for(host, self._dtype or ndarrays.BYTE))
+        array = ndarrays.source_for(host, self._dtype or ndarrays.BYTE)
+        array = ndarrays.of_shape(array, self._shape, "region")
         return submitter, writable(self._storage), self._steps("Write"), array
 
     def copy_to(
@@ -187,16 +181,15 @@ class Region:
         """Do as `fill` does, and return the command's event."""
         return self._fill(value).enqueue(submitter_of(queue, self._state, "buffer"), wait_for)
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a Region is device memory; .read(queue) gives an array")
+
     def __repr__(self) -> str:
         return f"<Region {describe(self._dtype)} {self._shape} at byte {self._side[0]}>"
 
-    def _fitting(self, array: HostArray) -> HostArray:
-        if array.shape != self._shape:
-            raise ValueError(
-                f"the host's array has shape {array.shape} ({array.nbytes} bytes), and the region "
-                f"{self._shape} ({math.prod(self._shape) * self._itemsize} bytes)"
-            )
-        return array
+    def _destination(self, out: object) -> HostArray:
+        array = ndarrays.destination_for(out, self._dtype or ndarrays.BYTE)
+        return ndarrays.of_shape(array, self._shape, "region")
 
     def _steps(self, verb: str) -> host_copies.Steps:
         def steps(array: HostArray) -> list[Step] | None:
@@ -249,7 +242,7 @@ class Region:
 
     def _spare(self) -> Region:
         spare = scratch(self._state, self._storage, math.prod(self._shape) * self._itemsize)
-        return Region.of(self._state, spare, self._shape, self._dtype)
+        return Region(self._state, spare, self._shape, self._dtype)
 
     def _copy_steps(self, dest: Region) -> list[Step]:
         ours, start = located(self._state, self._storage)
