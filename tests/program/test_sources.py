@@ -196,3 +196,18 @@ def test_dots_after_a_link_lead_where_the_system_takes_them(queue, tmp_path):
     ]
     programs += pickle.loads(pickle.dumps(programs))
     assert [value_of(queue, program) for program in programs] == [2] * 8
+
+
+@pytest.mark.parametrize("later", ["typedef int real; typedef struct { real b, a; } pair;", None])
+def test_later_questions_are_about_the_headers_that_were_built(queue, tmp_path, later):
+    (header := tmp_path / "types.h").write_text(
+        "typedef float real; typedef struct { real a, b; } pair;"
+    )
+    source = '#include "types.h"\nkernel void put(global float *x, pair p) { *x = p.a; }'
+    whole = cl.Program(queue.context, source, include_dirs=tmp_path)
+    part = cl.Program.compile(queue.context, source, include_dirs=tmp_path)
+    header.write_text(later) if later else header.unlink()
+    linked = cl.Program.link(queue.context, [part])
+    for program, pair in [(whole, {"a": 3, "b": 4}), (linked, (3, 4))]:
+        program["put"](queue, x := floats(queue.context, 0), pair, global_size=1)
+        assert x.read(queue)[0] == 3

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import functools
-import os
 import pickle
-import shutil
-import tempfile
-import weakref
 from typing import Any
 
-from cffi_cl._program.build.c_text import with_paths
 from cffi_cl._program.build.source import Source
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
@@ -46,9 +41,9 @@ def kernel(owner: Program, name: str) -> Kernel:
 def rebuilt(context: Context, origin: tuple[Any, ...]) -> Program:
     match origin:
         case "source", state:
-            built = Program._from_source(context, _source(**state))
+            built = Program._from_source(context, Source.from_state(**state))
         case "compile", state:
-            built = Program._compiled(context, _source(**state))
+            built = Program._compiled(context, Source.from_state(**state))
         case "link", parts, options, library:
             inputs = [rebuilt(context, part) for part in parts]
             built = Program.link(context, inputs, options=options, library=library)
@@ -62,29 +57,3 @@ def rebuilt(context: Context, origin: tuple[Any, ...]) -> Program:
             built = Program.from_binaries(context, origin[1])
     built._built.origin = lambda: origin
     return built
-
-
-def _source(files: dict[str, bytes], folders: list[str], **rest: Any) -> Source:
-    """With the files that it includes laid out as they were, under a temporary folder."""
-    if not files:
-        return Source(include_dirs=folders, **rest)
-    root = tempfile.mkdtemp(prefix="cffi_cl-")
-
-    def moved(path: str) -> str:
-        return os.path.join(root, *path.replace("\\", "/").replace(":", "").split("/"))
-
-    for folder in [*map(moved, folders), *(os.path.dirname(moved(path)) for path in files)]:
-        os.makedirs(folder, exist_ok=True)
-    # For what is included by its whole path.
-    paths = {path.replace("\\", "/"): moved(path).replace("\\", "/") for path in files}
-    rest["text"] = with_paths(rest["text"], paths)
-    rest["headers"] = {name: with_paths(text, paths) for name, text in rest["headers"].items()}
-    for macro, body in (defines := dict(rest["defines"])).items():
-        defines[macro] = with_paths(f"#include {body}", paths).removeprefix("#include ")
-    rest["defines"] = defines
-    for path, content in files.items():
-        with open(moved(path), "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            file.write(with_paths(content.decode(errors="surrogateescape"), paths))
-    source = Source(include_dirs=[*map(moved, folders), *folders], **rest)
-    weakref.finalize(source, shutil.rmtree, root, ignore_errors=True)
-    return source

@@ -79,6 +79,8 @@ def from_source(
     """
     for device in context.devices:
         device.require(device.compiler_available, "building from source")
+    if suffix:  # It asks about a program that has been built already.
+        source = source.as_first_built()
     is_padded = quirks.EMPTY_PARAMETER_LIST in context._state.quirks
     macros, text = padded(source.text, source.code) if is_padded else ("", source.text)
     if quirks.NARROW_GLOBAL_SIZE in context._state.quirks and "get_global_size" in source.code:

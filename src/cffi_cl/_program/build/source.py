@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import re
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -31,15 +32,15 @@ class Includes(NamedTuple):
     """Of each file that an #include may mean, by its real path."""
     paths: dict[str, str]
     """Each path that led to one of them, and its real path."""
-    obstacle: str
+    shadowed: dict[str, str]
+    """By its name in the text, each header that the current directory has another of."""
+    cwd: str = ""
+    """The current directory, if any file was found."""
+    obstacle: str = ""
     """Why there may be others; empty if there are none."""
 
 
 class Source:
-    _cwd: list[str]
-    _shadowed: dict[str, str]
-    """By its name in the text, each header that the current directory has another of."""
-
     def __init__(
         self,
         text: str,
@@ -100,12 +101,15 @@ class Source:
 
     @cached_property
     def includes(self) -> Includes:
+        """As they were at the first build."""
+        return self._find_includes()
+
+    def _find_includes(self) -> Includes:
         """Conditions are ignored, and every folder's candidate counts, so this errs towards more.
 
         A header that is nowhere is in a dead branch, or else the build fails.
         """
-        found = Includes({}, {}, "")
-        self._cwd, self._shadowed = [], {}
+        found = Includes({}, {}, {})
         obstacles = [f"it has the option {o}" for o in self.options if o.startswith(_INCLUDING)]
         texts = [self.macros, self.text, *self.headers.values()]
         pending = {(operand, ""): None for text in texts for operand in c_text.included(text)}
@@ -132,7 +136,8 @@ class Source:
                 pending.update({item: None for item in new if item not in done})
         if done and any(re.search(r"(^|\s)-[DIi]", value) for _, value in build_variables()):
             obstacles.append("the environment gives the compiler folders or macros of its own")
-        return found._replace(obstacle=obstacles[0] if obstacles else "")
+        cwd = os.getcwd() if found.contents else ""
+        return found._replace(cwd=cwd, obstacle=obstacles[0] if obstacles else "")
 
     def _look_for(self, target: str, beside: str, found: Includes, texts: list[str]) -> list[str]:
         """Add a header's candidates to `found`, and return their paths."""
@@ -148,7 +153,6 @@ class Source:
             if real not in found.contents:
                 with open(path, "rb") as file:
                     found.contents[real] = file.read()
-            self._cwd = [cwd]
         # Drivers look in the current directory, and some do so before they look anywhere else.
         if places[-1] not in paths or name in self.headers:
             return paths
@@ -156,7 +160,7 @@ class Source:
         if found.contents[found.paths[meant]] == found.contents[found.paths[here]]:
             return paths
         if not beside:
-            self._shadowed[name] = meant.replace("\\", "/")
+            found.shadowed[name] = meant.replace("\\", "/")
         elif (target[0] == "<" or meant != places[0]) and any(
             target in c_text.without_comments(text) for text in texts
         ):
@@ -176,22 +180,62 @@ class Source:
     @property
     def identity(self) -> bytes:
         """All that the build depends on. Long texts follow their lengths, as quoting is slow."""
-        contents, paths, _ = self.includes
+        contents, paths, *_ = self.includes
         texts = [self.text.encode(errors="surrogatepass"), *contents.values()]
         parts = (self.prelude, self.headers, self.options, self.include_dirs, paths, [*contents])
         return b"".join([ascii((*parts, [*map(len, texts)])).encode(), *texts])
 
     def state(self) -> dict[str, Any]:
         """For a pickle: all of it as plain data, with the files that it includes."""
-        contents, paths, _ = self.includes
+        contents, paths, _, cwd, _ = self.includes
         # They are laid out again without links, and there `..` is the folder before it.
         files = {os.path.abspath(path): contents[real] for path, real in paths.items()}
         own = {key: getattr(self, key) for key in ("text", "name", "options", "defines", "headers")}
-        return own | {"files": files, "folders": self.include_dirs + self._cwd}
+        return own | {"files": files, "folders": self.include_dirs + ([cwd] if cwd else [])}
+
+    @staticmethod
+    def from_state(files: dict[str, bytes], folders: list[str], **rest: Any) -> Source:
+        """With the files that it includes laid out as they were, under a temporary folder."""
+        if not files:
+            return Source(include_dirs=folders, **rest)
+        import shutil  # These are slow to import, and seldom needed.
+        import tempfile
+
+        root = tempfile.mkdtemp(prefix="cffi_cl-")
+
+        def moved(path: str) -> str:
+            return os.path.join(root, *path.replace("\\", "/").replace(":", "").split("/"))
+
+        for folder in [*map(moved, folders), *(os.path.dirname(moved(path)) for path in files)]:
+            os.makedirs(folder, exist_ok=True)
+        # For what is included by its whole path.
+        paths = {path.replace("\\", "/"): moved(path).replace("\\", "/") for path in files}
+        rest["text"] = c_text.with_paths(rest["text"], paths)
+        rest["headers"] = {
+            name: c_text.with_paths(text, paths) for name, text in rest["headers"].items()
+        }
+        for macro, body in (defines := dict(rest["defines"])).items():
+            defines[macro] = c_text.with_paths(f"#include {body}", paths).removeprefix("#include ")
+        rest["defines"] = defines
+        for path, content in files.items():
+            with open(
+                moved(path), "w", encoding="utf-8", errors="surrogateescape", newline=""
+            ) as file:
+                file.write(c_text.with_paths(content.decode(errors="surrogateescape"), paths))
+        source = Source(include_dirs=[*map(moved, folders), *folders], **rest)
+        weakref.finalize(source, shutil.rmtree, root, ignore_errors=True)
+        return source
 
     def has_changed(self) -> bool:
-        """Whether an included file is no longer as it was when it was first read."""
-        return bool(vars(self).pop("includes") != self.includes)
+        """Whether its includes would now give other text than at the first build."""
+        try:
+            return self._find_includes()[:2] != self.includes[:2]
+        except (OSError, ValueError):
+            return True
+
+    def as_first_built(self) -> Source:
+        """For a later build that must agree with the first, whatever became of the headers."""
+        return Source.from_state(**self.state()) if self.has_changed() else self
 
     @property
     def salt(self) -> str:
@@ -203,7 +247,7 @@ class Source:
 
     def unshadowed(self, text: str) -> str:
         """Some of its text, with whole paths for headers that the current directory has too."""
-        return c_text.with_paths(text, self._shadowed) if self.includes.contents else text
+        return c_text.with_paths(text, self.includes.shadowed)
 
     @contextlib.contextmanager
     def include_options(self) -> Iterator[dict[str, str]]:
