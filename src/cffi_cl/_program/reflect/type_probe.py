@@ -148,7 +148,8 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
     """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
     types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
     words = dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))
-    declarations = [_HELPERS, *(f"#undef {word}" for word in words if word != "union")]
+    freed = [f"#undef {word}" for word in words if word != "union"]
+    declarations = [_HELPERS]
     # A volatile counter keeps the loops over bytes from being unrolled, which takes time.
     is_unrolled = quirks.MISPLACED_CONSTANTS in context._state.quirks
     loop = "#pragma unroll\nfor (uint" if is_unrolled else "for (volatile uint"
@@ -183,9 +184,8 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
             )
     record = f"ulong cffi_cl_about[3]; uchar cffi_cl_bytes[2][{_BYTES_SHOWN}];"
     head = f"__kernel void {PROBE}(__global cffi_cl_report *cffi_cl_out) {{"
-    return "\n".join(
-        [f"typedef struct {{ {record} }} cffi_cl_report;", *declarations, head, *statements, "}\n"]
-    )
+    report_type = f"typedef struct {{ {record} }} cffi_cl_report;"
+    return "\n".join([*freed, report_type, *declarations, head, *statements, "}\n"])
 
 
 def run_probe(context: Context, program: CData, name: bytes, blank: HostArray) -> HostArray:
