@@ -182,3 +182,33 @@ def test_program_scope_variables_survive_caching_saving_and_pickling(queue):
     assert [counts(program) for program in (first, second, loaded, first)] == [42, 42, 42, 43]
     sent = pickle.dumps([first["count"].program, first["count"].program, second])
     assert [counts(program) for program in pickle.loads(sent)] == [42, 43, 42]
+
+
+def test_unions_are_looked_for_once_and_only_if_it_matters(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFFI_CL_QUIRKS", "-binary_compiles_all")
+    (header := tmp_path / "types.h").write_text(
+        "typedef union { float f; int i; } word; typedef struct { float f; int i; } pair;"
+    )
+    source = '#include "types.h"\nkernel void k(global word *w, global pair *p) {}'
+
+    def start():
+        context = (api := Forward()).queue().context
+        kernel = cl.Program(context, source, include_dirs=tmp_path)["k"]
+
+        def builds_for(*dtypes):
+            before = api.counts["clBuildProgram"]
+            kernel.bind(*(cl.Buffer(context, 2, dtype) for dtype in dtypes), global_size=1)
+            return api.counts["clBuildProgram"] - before
+
+        return builds_for
+
+    assert start()("f4", "f4,i4") == 0
+    builds_for = start()
+    header.rename(hidden := tmp_path / "hidden.h")
+    assert builds_for("i4", "f4,i4") == 1
+    hidden.rename(header)
+    for each in (builds_for, start()):
+        assert [each("f4", "f4,i4"), each("i4", "f4,i4")] == [0, 0]
+        for dtypes in [("f8", "f4,i4"), ("f4", "i4,f4")]:
+            with pytest.raises(TypeError, match="the struct has"):
+                each(*dtypes)

@@ -171,3 +171,22 @@ def test_advice_keeps_the_data(queue):
     assert ".astype(np.complex64)" in advice(counting(queue, 2).write, queue, wide)
     for data in (buffer, counting(queue, 2)):
         assert "astype" not in advice(whole, data, global_size=1)
+
+
+def test_a_saved_program_knows_its_unions(queue):
+    source = "union word { float f; int i; }; kernel void k(global union word *w) {}"
+    saved = cl.Program(queue.context, source).binaries
+    kernel = cl.Program.from_binaries(queue.context, saved)["k"]
+    kernel(queue, counting(queue, 2, dtype=np.int32), global_size=1)
+    with pytest.raises(TypeError, match="the struct has 4 bytes"):
+        kernel(queue, counting(queue, 2, dtype=np.int16), global_size=1)
+
+
+def test_a_dict_outlives_the_context_and_holds_arrays_of_structs():
+    queue = cl.Queue(context := cl.Context())
+    source = """typedef struct { float a; int b; } Part; typedef struct { Part parts[2]; } Whole;
+        kernel void k(global float *out, Whole w) { *out = w.parts[1].a; }"""
+    kernel, out = cl.Program(context, source)["k"], floats(context, 0)
+    context.close()
+    kernel(queue, out, {"parts": [(1, 2), {"b": 4, "a": 3}]}, global_size=1)
+    assert out.read(queue).tolist() == [3]

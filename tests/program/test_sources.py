@@ -37,12 +37,14 @@ def test_pointers_to_arrays_are_pointers_to_their_elements(context):
     assert ctypes_of(context, source) == [*[FLOAT] * 6, pair]
 
 
-def test_only_a_type_that_holds_a_union_has_no_fields(context):
+def test_the_types_that_hold_a_union_are_known(context):
     source = """union word { float f; int i; }; typedef struct { float b; int a; } plain;
         typedef struct { long n; union { char c; uchar u; } tag; } holder;
         kernel void k(global union word *w, global holder *h, global plain *p, plain v) {}"""
     plain = CType("", 1, 8, 4, ((0, 4, True), (4, 4, False)))
-    assert ctypes_of(context, source) == [CType("", 1, 4, 4), CType("", 1, 16, 8), plain, plain]
+    *unions, pointed, value = ctypes_of(context, source)
+    assert [(ctype.size, ctype.has_union) for ctype in unions] == [(4, True), (16, True)]
+    assert pointed == value == plain
 
 
 @pytest.mark.parametrize(

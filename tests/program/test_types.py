@@ -113,7 +113,7 @@ PUT = "kernel void put(global real *x) { *x = 2; }"
 HIDDEN = {
     "a macro named as a type": f"#define half 0.5f\ntypedef float real; {PUT}",
     "a redefined type": f"#define double float\n#define bool int\ntypedef double real; {PUT}",
-    "types that the probe uses": f"#define ulong uint\n#define uchar int\ntypedef float real; {PUT}",
+    "the probe's own types": f"#define ulong uint\n#define uchar int\ntypedef float real; {PUT}",
     "a pointer to rows": "kernel void put(global float (*x)[1]) { x[0][0] = 2; }",
     "a kernel that is written twice": f"typedef float real;\n#ifdef A\n{PUT}\n#else\n{PUT}\n#endif",
     "a kernel from a macro": f"typedef float real;\n#define K(n) {PUT.replace('put', 'n')}\nK(put)",

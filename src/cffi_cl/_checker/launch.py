@@ -155,7 +155,8 @@ def uses_of(
         if not isinstance(storage, Storage) or storage.kind.form not in ("buffer", "svm", "usm"):
             continue
         ctype, name = parameter.ctype, parameter.name or f"#{index + 1}"
-        scalars = [size for _, size, _ in ctype.fields] or [ctype.alignment // ctype.lanes]
+        fields = () if ctype.has_union else ctype.fields
+        scalars = [size for _, size, _ in fields] or [ctype.alignment // ctype.lanes]
         is_const = parameter.access == "r"
         use = Use(storage, [], ctype.size or _itemsize(storage), min(scalars) >= 4, is_const)
         known = uses.setdefault((storage.handle, storage.nbytes, use.is_writable), use)

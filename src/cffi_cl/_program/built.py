@@ -12,7 +12,8 @@ from cffi_cl._driver import calls, quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._program.build import compiler
 from cffi_cl._program.build.source import Source
-from cffi_cl._program.reflect.parameters import Unit, read_signatures
+from cffi_cl._program.reflect.parameters import doubtful_structs, read_signatures, with_unions
+from cffi_cl._program.reflect.type_probe import Unit
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.context_state import ContextState
@@ -44,6 +45,16 @@ class Built:
         """Gives what a pickle needs to build it again; see `unpickle`."""
         self.parts: list[tuple[Source | None, CData]] = []
         """For a library, the compiled objects in it, each with its source if that is known."""
+        self.store_again: Callable[[Context, Built], None] | None = None
+        """Brings its entry in the cache up to date."""
+
+    def find_unions(self, state: ContextState, program: CData) -> None:
+        """Leave no `has_union` as None. That may take a build, which most programs never need."""
+        if self.source and doubtful_structs(self.signatures):
+            context = context_of(state, program)
+            self.signatures = with_unions(context, unit_of(context, self.source), self.signatures)
+            if self.store_again:
+                self.store_again(context, self)
 
     @staticmethod
     def of(context: Context, program: CData) -> Built:
@@ -60,6 +71,19 @@ class Built:
 
 class KnownPrograms(weakref.WeakValueDictionary[CData, Built]):
     """A context's, by handle."""
+
+
+def context_of(state: ContextState, program: CData) -> Context:
+    """A new wrapper, since a kernel goes on working when the user's is closed."""
+    query = ("clGetProgramInfo", "cl_context", program, c.CL_PROGRAM_CONTEXT)
+    return Context._adopt(state.api, calls.query_value(state.api, *query))
+
+
+def unit_of(context: Context, source: Source) -> Unit:
+    """For a source that is a whole program, and becomes its `Built.source`."""
+    return Unit(
+        source, functools.partial(compiler.from_source, context, source, True), is_kept=True
+    )
 
 
 def renaming_prefix(state: ContextState) -> str:
@@ -80,8 +104,8 @@ def _rebuilt(context: Context, program: CData) -> Built | None:
         source = Source(
             compiler.without_appendix(calls.text_of(text)), options=calls.text_of(options)
         )
-        build = functools.partial(compiler.from_source, context, source, True)
-        built = Built(read_signatures(context, build(), [Unit(source, build)]), source.options)
+        copy = compiler.from_source(context, source, True)
+        built = Built(read_signatures(context, copy, [unit_of(context, source)]), source.options)
     except (BuildError, ValueError):  # Such as for a file that it included, and that is gone.
         return None
     built.source, built.origin = source, lambda: ("source", source.state())

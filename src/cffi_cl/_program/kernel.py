@@ -104,7 +104,7 @@ class Kernel(Member, KernelQueries):
     def _start(self, program: CData, built: Built, name: str) -> None:
         self._built = built
         self._launcher = Launcher(self._state, program, built, name)
-        self.__doc__ = f"kernel void {self.signature}\n\n{_HELP}"
+        self.__doc__ = f"kernel void {self._launcher.signature}\n\n{_HELP}"
 
     @functools.cached_property
     def _call(self) -> Any:
@@ -125,11 +125,12 @@ class Kernel(Member, KernelQueries):
     @property
     def name(self) -> str:
         """The kernel's name."""
-        return self.signature.name
+        return self._launcher.signature.name
 
     @property
     def signature(self) -> Signature:
         """Its name and parameters, with typedefs resolved. `str()` gives the C text."""
+        self._launcher.find_unions()
         return self._launcher.signature
 
     def enqueue(
@@ -287,7 +288,7 @@ class Kernel(Member, KernelQueries):
 
         The driver may not know it for a program from a binary or the cache. `signature` does.
         """
-        return ArgumentInfo(self._api, self._handle, range(len(self.signature.parameters))[index])
+        return ArgumentInfo(self._api, self._handle, range(len(self._launcher.keywords))[index])
 
     def suggested_local_size(
         self,
@@ -338,7 +339,7 @@ class Kernel(Member, KernelQueries):
         return reduced("Kernel", self.program, self.name)
 
     def _describe(self) -> str:
-        return str(self.signature)
+        return str(self._launcher.signature)
 
 
 _HELP = inspect.cleandoc(Kernel.__doc__ or "")

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._base.query import Query
-from cffi_cl._driver import quirks
 from cffi_cl._generated import constants as c
 from cffi_cl._generated.cdefs import ffi
 from cffi_cl._generated.implementation import Implementation
@@ -18,7 +15,7 @@ from cffi_cl._generated.queries import ProgramQueries
 from cffi_cl._pickled import reduced
 from cffi_cl._program import building
 from cffi_cl._program.build import binaries as binary_format
-from cffi_cl._program.build import cache, compiler, diagnostics
+from cffi_cl._program.build import diagnostics
 from cffi_cl._program.build.source import (
     UNNAMED,
     Folders,
@@ -30,7 +27,7 @@ from cffi_cl._program.build.source import (
 from cffi_cl._program.built import Built, KnownPrograms, renaming_prefix
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
-from cffi_cl._program.reflect.parameters import Unit, kernel_names, read_signatures
+from cffi_cl._program.reflect.parameters import kernel_names
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open
@@ -90,7 +87,9 @@ class Program(Member, ProgramQueries):
         defines: Mapping[str, object] | None = None,
         include_dirs: Folders = (),
     ) -> None:
-        self._build(context, Source(source, UNNAMED, options, defines, include_dirs))
+        check_context(context)
+        whole = Source(source, UNNAMED, options, defines, include_dirs)
+        self._hold(context, *building.from_source(context, whole))
         self._warn()
 
     @classmethod
@@ -126,9 +125,8 @@ class Program(Member, ProgramQueries):
 
     @classmethod
     def _from_source(cls, context: Context, source: Source) -> Self:
-        self = object.__new__(cls)
-        self._build(context, source)
-        return self
+        check_context(context)
+        return cls._around(context, *building.from_source(context, source))
 
     @classmethod
     def from_il(
@@ -161,10 +159,8 @@ class Program(Member, ProgramQueries):
         from cffi_cl._program.build import spirv  # SPIR-V's tables load only when used.
 
         check_context(context)
-        constants, words = dict(spec_constants or {}), split_options(options)
-        handle, built, binary = spirv.build(context, data, constants, words)
-        built.origin = lambda: ("il", binary, constants, words)
-        return cls._around(context, handle, built)
+        made = spirv.build(context, data, dict(spec_constants or {}), split_options(options))
+        return cls._around(context, *made)
 
     @classmethod
     def from_binaries(cls, context: Context, binaries: bytes) -> Self:
@@ -194,10 +190,7 @@ class Program(Member, ProgramQueries):
             raise TypeError(
                 f"expected the bytes of Program.binaries, not {type(binaries).__name__}"
             )
-        unpacked = binary_format.unpack(data := bytes(binaries), context.devices)
-        handle, built = building.from_binaries(context, *unpacked)
-        built.origin = lambda: ("binaries", data)
-        return cls._around(context, handle, built)
+        return cls._around(context, *building.from_saved(context, bytes(binaries)))
 
     @classmethod
     def from_unchecked_binaries(
@@ -220,19 +213,12 @@ class Program(Member, ProgramQueries):
             One for each device of the context, as `unchecked_binaries` gives them.
         """
         check_context(context)
-        wholes = context._whole_devices()
-        if not isinstance(binaries, bytes) and len(binaries) == len(wholes):
-            # PoCL gives one for all the sub-devices of a device.
-            binaries = [binaries[wholes.index(device._identity)] for device in context.devices]
+        if not isinstance(binaries, bytes):
+            binaries = building.per_device(context, binaries)
         if isinstance(binaries, bytes) or len(binaries) != len(context.devices):
             raise ValueError(f"expected a list of {len(context.devices)} binaries, one per device")
-        handle = compiler.from_binaries(context, binaries)
-        words = split_options(options)
-        compiler.build(context, handle, [compiler.ARGUMENT_INFO, *words])
-        built = building.describe(context, handle, words, [])
-        data = binary_format.pack(built, context.devices, binaries)
-        built.origin = lambda: ("binaries", data)
-        return cls._around(context, handle, built)
+        made = building.from_bare_binaries(context, binaries, split_options(options))
+        return cls._around(context, *made)
 
     @classmethod
     def from_built_in(cls, context: Context, names: str | Iterable[str]) -> Self:
@@ -247,18 +233,7 @@ class Program(Member, ProgramQueries):
         """
         check_context(context)
         wanted = names.split(";") if isinstance(names, str) else list(names)
-        for device in context.devices:
-            offered = [name.strip() for name in device.built_in_kernels.split(";")]
-            for name in wanted:
-                has = f"it has {device.built_in_kernels or 'none'}"
-                device.require(name and name in offered, f"the built-in kernel {name!r} ({has})")
-        listed = (*compiler.device_list(context), ";".join(wanted).encode())
-        handle = compiler.create(context, "clCreateProgramWithBuiltInKernels", *listed)
-        if quirks.BUILT_INS_NEED_BUILD in context._state.quirks:
-            compiler.build(context, handle, [])
-        built = Built(read_signatures(context, handle, []))
-        built.origin = lambda: ("built_in", wanted)
-        return cls._around(context, handle, built)
+        return cls._around(context, *building.from_built_in(context, wanted))
 
     @classmethod
     def compile(
@@ -286,17 +261,8 @@ class Program(Member, ProgramQueries):
             If the source does not compile.
         """
         check_context(context)
-        return cls._compiled(
-            context, Source(source, UNNAMED, options, defines, include_dirs, headers)
-        )._warn()
-
-    @classmethod
-    def _compiled(cls, context: Context, unit: Source) -> Self:
-        handle = compiler.from_source(context, unit, link=False)
-        built = Built({}, unit.options, compiler.log_of(context, handle), is_executable=False)
-        built.source, built.origin = unit, lambda: ("compile", unit.state())
-        _note_printing(context, unit)
-        return cls._around(context, handle, built)
+        part = Source(source, UNNAMED, options, defines, include_dirs, headers)
+        return cls._around(context, *building.compiled(context, part))._warn()
 
     @classmethod
     def link(
@@ -339,39 +305,11 @@ class Program(Member, ProgramQueries):
                 raise TypeError(f"link() takes what Program.compile gives, not {program!r}")
             if program._state is not context._state:
                 raise ValueError(f"{program!r} belongs to another context")
-        words = split_options(options)
-        handles = [program._handle for program in inputs]
-        handle = compiler.link(context, handles, words + ["-create-library"] * library)
-        parts = [part for p in inputs for part in p._built.parts or [(p._built.source, p._handle)]]
-
-        def relink(source: Source, own: CData, suffix: str, prefix: str) -> CData:
-            changed = compiler.from_source(context, source, False, suffix, prefix)
-            return compiler.link(context, [changed if h is own else h for _, h in parts], words)
-
-        if library:
-            built = Built({}, log=compiler.log_of(context, handle), is_executable=False)
-            built.parts = parts
-        else:
-            units = [
-                Unit(s, functools.partial(relink, s, h), len(parts) == 1) for s, h in parts if s
-            ]
-            built = building.describe(context, handle, [], units)
-        built.may_be_ragged = all(program._built.may_be_ragged for program in inputs)
-        origins = [origin for program in inputs if (origin := program._built.origin)]
-        if len(origins) == len(inputs):
-            built.origin = lambda: ("link", [origin() for origin in origins], words, library)
-        return cls._around(context, handle, built)
-
-    def _build(self, context: Context, source: Source) -> None:
-        check_context(context)
-        entry = cache.Entry.of(source, context.devices)
-        cached = building.from_cache(context, source, entry)
-        self._hold(context, *(cached or building.afresh(context, source)))
-        if entry and not cached:
-            binaries = None if self._suffers_from_binaries() else lambda: self.binaries
-            building.store(context, source, entry, self._built, binaries)
-        self._built.source, self._built.origin = source, lambda: ("source", source.state())
-        _note_printing(context, source)
+        if not inputs:
+            raise ValueError("link() needs one or more programs")
+        parts = [(program._handle, program._built) for program in inputs]
+        made = building.linked(context, parts, split_options(options), library)
+        return cls._around(context, *made)
 
     def _warn(self) -> Self:
         """For a build that the user asked for, and not for one that repeats it."""
@@ -444,16 +382,8 @@ class Program(Member, ProgramQueries):
     @property
     def binaries(self) -> bytes:
         """The built program and its signatures, to save and give to `from_binaries`."""
+        self._built.find_unions(self._state, self._handle)
         return binary_format.pack(self._built, self.devices, self.unchecked_binaries)
-
-    def _suffers_from_binaries(self) -> bool:
-        return (
-            quirks.BINARY_LOSES_VARIABLES in self._context._state.quirks and self._has_variables()
-        )
-
-    def _has_variables(self) -> bool:
-        may = self._built.is_executable and self._context.devices[0].opencl_version >= (2, 0)
-        return may and self.build_info().global_variable_total_size > 0
 
     def _answer(self, query: Query[Any]) -> Any:
         if query.code == c.CL_PROGRAM_SOURCE and self._built.source:
@@ -462,8 +392,11 @@ class Program(Member, ProgramQueries):
             return ";".join(kernel_names(self._api, self._handle))
         if query.code == c.CL_PROGRAM_NUM_KERNELS:
             return len(kernel_names(self._api, self._handle))
-        is_about_binaries = query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
-        if is_about_binaries and (origin := self._built.origin) and self._suffers_from_binaries():
+        if (
+            query.code in (c.CL_PROGRAM_BINARIES, c.CL_PROGRAM_BINARY_SIZES)
+            and (origin := self._built.origin)
+            and building.suffers_from_binaries(self._context, self._handle, self._built)
+        ):
             from cffi_cl._program.unpickle import rebuilt  # That module is built on this one.
 
             return Member._answer(rebuilt(self._context, origin()), query)
@@ -481,17 +414,10 @@ class Program(Member, ProgramQueries):
     def __reduce__(self) -> tuple[Any, ...]:
         built = self._built
         origin = built.origin() if built.origin else ("binaries", self.binaries)
-        if origin[0] != "stateful" and self._has_variables():
+        if origin[0] != "stateful" and building.has_variables(self._context, self._handle, built):
             # Its kernels must arrive with one set of variables, and no other program's.
             origin = ("stateful", vars(built).setdefault("token", os.urandom(16)), origin)
         return reduced("Program", self._context, origin)
 
     def _describe(self) -> str:
         return f"{super()._describe()}: {', '.join(self) or 'no kernels'}"
-
-
-def _note_printing(context: Context, source: Source) -> None:
-    if "IPython" in sys.modules:
-        from cffi_cl._program import printing  # Only notebooks pay for its import.
-
-        printing.note_program(context._state, source)

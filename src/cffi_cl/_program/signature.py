@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cffi_cl._memory.host.dtypes import SCALARS, stored_lanes
 
@@ -23,6 +23,8 @@ class CType(NamedTuple):
     """A struct's first scalars, each as (offset, size, is a float)."""
     any_sign: bool = False
     """It is an integer, and nothing tells whether it is signed."""
+    has_union: bool | None = False
+    """If so, `fields` has only each union's first member. None until the compiler is asked."""
 
     @classmethod
     def built_in(cls, scalar: str, lanes: int = 1) -> CType:
@@ -43,8 +45,10 @@ class Parameter(NamedTuple):
     ctype: CType = CType()
     access: str = "rw"
     """What the kernel may do through it."""
-    sampled_as: str = ""
-    """Unused. Saved programs hold it."""
+
+
+UNKNOWN = Parameter("", "?", "unknown")
+"""Of a kernel of which only the number of parameters is known."""
 
 
 class Signature(NamedTuple):
@@ -55,17 +59,3 @@ class Signature(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(p.declaration for p in self.parameters)})"
-
-    @classmethod
-    def unknown(cls, name: str, count: int) -> Signature:
-        """Make the signature of a kernel of which only the number of parameters is known."""
-        return cls(name, (Parameter("", "?", "unknown"),) * count)
-
-    @classmethod
-    def from_lists(cls, data: list[Any]) -> Signature:
-        """Make a signature from the nested lists that JSON turns one into."""
-        parameters = []
-        for name, declaration, form, (scalar, lanes, size, align, fields, *more), *rest in data[1]:
-            described = CType(scalar, lanes, size, align, tuple(map(tuple, fields)), *more)
-            parameters.append(Parameter(name, declaration, form, described, *rest))
-        return cls(data[0], tuple(parameters))

@@ -6,6 +6,7 @@ import functools
 import pickle
 from typing import Any
 
+from cffi_cl._program import building
 from cffi_cl._program.build.source import Source
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.program import Program
@@ -43,7 +44,9 @@ def rebuilt(context: Context, origin: tuple[Any, ...]) -> Program:
         case "source", state:
             built = Program._from_source(context, Source.from_state(**state))
         case "compile", state:
-            built = Program._compiled(context, Source.from_state(**state))
+            built = Program._around(
+                context, *building.compiled(context, Source.from_state(**state))
+            )
         case "link", parts, options, library:
             inputs = [rebuilt(context, part) for part in parts]
             built = Program.link(context, inputs, options=options, library=library)

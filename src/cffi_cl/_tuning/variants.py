@@ -92,5 +92,5 @@ class Variants:
                 "might overrun. List the sizes that it allows, as in local_size=[32, 64]"
             )
         sizes = proposed_sizes(self.device, value_for(setting, self.global_size), self.pad)
-        needs_size = any(p.form == "local" for p in self.kernel.signature.parameters)
+        needs_size = any(p.form == "local" for p in self.kernel._launcher.signature.parameters)
         return sizes if needs_size else [None, *sizes]

@@ -11,15 +11,17 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 from cffi_cl._generated.constants import CL_INVALID_BINARY
 from cffi_cl._program.built import Built
-from cffi_cl._program.signature import Signature
+from cffi_cl._program.signature import CType, Parameter, Signature
 from cffi_cl._runtime.device import Device
 from cffi_cl.errors import InvalidBinary
 
 MAGIC = b"\x89CLPROG\n"
-_VERSION = 1
+_VERSION = 2
+"""In 1, a type had no `has_union`, and a parameter had a sixth item, which is ignored."""
 _HEADER = struct.Struct("<8sIIQ")
 _LENGTH = struct.Struct("<Q")
 
@@ -63,10 +65,18 @@ def unpack(data: bytes, devices: Sequence[Device]) -> tuple[Built, list[bytes]]:
         if _identity(device) not in saved:
             names = ", ".join(f"{name} ({platform})" for platform, name in saved)
             raise _invalid(f"are for {names}, not for {device.name} ({device.platform.name})")
-    signatures = {s.name: s for s in map(Signature.from_lists, about["signatures"])}
+    signatures = {s.name: s for s in map(_signature, about["signatures"])}
     built = Built(signatures, about["options"], about["log"], about["executable"])
     built.may_be_ragged, built.appendix = about["ragged"], about.get("appendix", "")
     return built, [saved[_identity(device)] for device in devices]
+
+
+def _signature(lists: list[Any]) -> Signature:
+    parameters = []
+    for name, declaration, form, (scalar, lanes, size, align, fields, *more), *rest in lists[1]:
+        ctype = CType(scalar, lanes, size, align, tuple(map(tuple, fields)), *more)
+        parameters.append(Parameter(name, declaration, form, ctype, *rest[:1]))
+    return Signature(lists[0], tuple(parameters))
 
 
 def _identity(device: Device) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from cffi_cl._version import __version__
 
 SIZE_LIMIT = 256 << 20
 TUNED = ".tuned"
-_LAYOUT = 6
+_LAYOUT = 7
 """Of an entry; raise it when `binaries` gains a field, or signatures are read differently."""
 _SMALLEST_FILE = 4096
 _OFF = ("", "0", "off", "none")

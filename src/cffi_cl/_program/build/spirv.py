@@ -32,7 +32,7 @@ _EXTENSIONS = {"Float16": "cl_khr_fp16", "Int64Atomics": "cl_khr_int64_base_atom
 
 def build(
     context: Context, data: object, constants: Mapping[int | str, object], options: Sequence[str]
-) -> tuple[CData, Built, bytes]:
+) -> tuple[CData, Built]:
     module = data if isinstance(data, spirv.Module) else spirv.parse(data)
     kernels = [entry for entry in module.entry_points if str(entry.execution_model) == "Kernel"]
     if not kernels:
@@ -54,7 +54,8 @@ def build(
     language, version = module.source
     is_recent = version >= 200_000 if language == "OpenCL_C" else "CPP" in language
     built.may_be_ragged = is_recent and UNIFORM not in options
-    return program, built, binary
+    built.origin = lambda: ("il", binary, constants, options)
+    return program, built
 
 
 def _check_device(device: Device, module: spirv.Module) -> None:

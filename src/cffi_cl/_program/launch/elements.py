@@ -24,7 +24,7 @@ def check_elements(ctype: CType, dtype: DType, rows: Rows, what: str) -> None:
     if ctype.scalar:
         _check_scalars(ctype, dtype, what)
     elif not _are_parts(ctype, dtype, rows):
-        _check_records(ctype, dtype, what)
+        _check_records(ctype._replace(fields=()) if ctype.has_union else ctype, dtype, what)
 
 
 def check_rows(ctype: CType, dtype: DType, rows: Rows, shape: object) -> None:
@@ -71,15 +71,17 @@ def _are_parts(ctype: CType, dtype: DType, rows: Rows) -> bool:
     """Whether plain numbers can make up a struct or a union."""
     if not (given := c_type_of(dtype)):
         return False
-    if not ctype.fields:  # Only its size is known, which an element or a row must have.
-        return ctype.size in (dtype.itemsize, dtype.itemsize * rows.length)
+    has_its_size = ctype.size in (dtype.itemsize, dtype.itemsize * rows.length)
+    if not ctype.fields or (ctype.has_union and has_its_size):
+        return has_its_size
     scalar = SCALARS[given[0]]
     if {field[1:] for field in ctype.fields} != {(scalar.itemsize, scalar.kind == "f")}:
         return False
     offset, size, _ = ctype.fields[-1]
     is_dense = offset + size == len(ctype.fields) * size == ctype.size
     # Nothing but its rows shows that an array has a struct's padding too.
-    return is_dense or rows.length > SHORT_ROW or ctype.size == dtype.itemsize * rows.length
+    has_long_rows = rows.length > SHORT_ROW and ctype.has_union is False
+    return is_dense or has_long_rows or ctype.size == dtype.itemsize * rows.length
 
 
 def _check_records(ctype: CType, dtype: DType, what: str) -> None:

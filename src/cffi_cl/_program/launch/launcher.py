@@ -56,8 +56,14 @@ class Launcher:
         self._apart: dict[tuple[int, ...], Idle] = {}
         self._program, self._symbol = program, symbol.encode()
         self._built = built
-        self._named_fields = NamedFields(state, built)
+        self._named_fields = NamedFields(state, program, built)
         self._limits: dict[CData, Limits] = {}
+
+    def find_unions(self) -> None:
+        if any(parameter.ctype.has_union is None for parameter in self.signature.parameters):
+            self._built.find_unions(self.context_state, self._program)
+            parameters = self._built.signatures[self._symbol.decode()].parameters
+            self.signature = self.signature._replace(parameters=parameters)
 
     def launch(
         self, queue: Queue, values: Sequence[Any], sizes: Sizes, wait_for: WaitFor, with_event: bool
@@ -126,6 +132,10 @@ class Launcher:
                     value = self._named_fields.in_order(parameter, value)
                 checked.append(arguments.check(parameter, value, self.context_state.identity))
         except (TypeError, ValueError, OverflowError, ClosedError) as error:
+            if parameter.ctype.has_union is None:  # The argument may suit another member.
+                self.find_unions()
+                if self.signature != signature:
+                    return self.check(values)
             where = f"{signature.name}() argument {len(checked) + 1}, `{parameter.declaration}`,"
             what = (
                 f"got a closed {type(value).__name__}" if isinstance(error, ClosedError) else error
@@ -195,6 +205,7 @@ class Launcher:
             given = [stand_ins.get(index, argument) for index, argument in enumerate(checked)]
             return self.prepare(instance, given, sizes, indirect)
 
+        self.find_unions()
         uses, source = uses_of(self.signature.parameters, checked, indirect), self._built.source
         name = source.name if source else UNNAMED
         return CheckedLaunch(command, uses, prepare, name) if command.steps else command

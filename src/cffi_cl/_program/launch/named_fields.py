@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cffi_cl._base.implementation import CData
 from cffi_cl._memory.host.dtypes import is_identifier
 from cffi_cl._program.build import compiler
-from cffi_cl._program.built import Built
+from cffi_cl._program.built import Built, context_of
 from cffi_cl._program.launch.structs import scalars_in
 from cffi_cl._program.reflect.type_probe import run_probe
 from cffi_cl._program.signature import Parameter
@@ -18,8 +19,8 @@ from cffi_cl.errors import BuildError
 
 
 class NamedFields:
-    def __init__(self, state: ContextState, built: Built) -> None:
-        self._state, self._built = state, built
+    def __init__(self, state: ContextState, program: CData, built: Built) -> None:
+        self._state, self._program, self._built = state, program, built
         self._known: dict[tuple[str, frozenset[str]], list[tuple[str, int]]] = {}
 
     def in_order(self, parameter: Parameter, fields: dict[Any, Any]) -> list[object]:
@@ -35,8 +36,7 @@ class NamedFields:
 
     def _ask(self, parameter: Parameter, paths: list[str]) -> list[tuple[str, int]]:
         """The paths in the struct's order, each with the number of its scalars."""
-        contexts = [context for context in self._state.wrappers.members() if not context.closed]
-        if not (paths and contexts and (source := self._built.source)):
+        if not (paths and (source := self._built.source)):
             raise TypeError(
                 "got a dict, which takes every field, and a program that was built from source in "
                 "one step. Pass a tuple, in the order of the fields"
@@ -48,7 +48,8 @@ class NamedFields:
         ]
         variable = f"{parameter.declaration.removesuffix(parameter.name)} cffi_cl_v;"
         head = "__kernel void cffi_cl_fields(__global unsigned int *cffi_cl_out) {"
-        context, suffix = contexts[0], "\n".join([head, variable, *lines, "}\n"])
+        context = context_of(self._state, self._program)
+        suffix = "\n".join([head, variable, *lines, "}\n"])
         try:
             program = compiler.from_source(context, source, True, suffix)
         except BuildError:
@@ -62,11 +63,15 @@ class NamedFields:
         ]
 
 
-def _by_path(fields: dict[Any, Any], prefix: str) -> Iterator[tuple[str, object]]:
-    for name, value in fields.items():
-        if not is_identifier(name):
-            raise TypeError(f"got a dict with the key {name!r}, which is not a name in C")
-        if isinstance(value, dict):
-            yield from _by_path(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+def _by_path(value: object, path: str) -> Iterator[tuple[str, object]]:
+    """The parts that hold no dict, each with the C that reaches it from the struct."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if not is_identifier(name):
+                raise TypeError(f"got a dict with the key {name!r}, which is not a name in C")
+            yield from _by_path(item, f"{path}.{name}" if path else name)
+    elif isinstance(value, tuple | list) and any(isinstance(item, dict) for item in value):
+        for index, item in enumerate(value):
+            yield from _by_path(item, f"{path}[{index}]")
+    else:
+        yield path, value

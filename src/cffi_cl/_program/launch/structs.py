@@ -35,9 +35,8 @@ class StructPackers(dict[type, Packer]):
         if issubclass(kind, complex | np.complexfloating) and ctype.size:
             if is_known:
                 return self._pack_scalars
-            if (
-                kind is complex and not ctype.fields and ctype.size in (8, 16)
-            ):  # A union, such as cfloat_t.
+            # A union, such as cfloat_t.
+            if kind is complex and (ctype.has_union or not ctype.fields) and ctype.size in (8, 16):
                 return packers("float" if ctype.size == 8 else "double", 2)[complex]
         if issubclass(kind, np.generic | np.ndarray):
             return self._pack_record if kind is np.void else self._pack_array
@@ -95,7 +94,9 @@ struct_packers = functools.lru_cache(maxsize=256)(StructPackers)
 
 def has_known_fields(ctype: CType) -> bool:
     """Whether they reach its last padding. The probe may show only a struct's start."""
-    return bool(ctype.fields) and ctype.size - sum(ctype.fields[-1][:2]) < ctype.alignment
+    if not ctype.fields or ctype.has_union is not False:
+        return False
+    return ctype.size - sum(ctype.fields[-1][:2]) < ctype.alignment
 
 
 def scalars_in(value: object) -> Iterator[object]:

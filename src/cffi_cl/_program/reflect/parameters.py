@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from cffi_cl._base.implementation import CData
 from cffi_cl._driver import calls, quirks
@@ -14,8 +13,15 @@ from cffi_cl._generated.implementation import Implementation
 from cffi_cl._memory.host.dtypes import parse_type
 from cffi_cl._program.build import c_text
 from cffi_cl._program.build.source import Source
-from cffi_cl._program.reflect.type_probe import PROBE, Question, ask_compiler
-from cffi_cl._program.signature import CType, Parameter, Signature
+from cffi_cl._program.reflect.type_probe import (
+    PROBE,
+    Answers,
+    Question,
+    Unit,
+    ask_compiler,
+    find_unions,
+)
+from cffi_cl._program.signature import UNKNOWN, CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
 from cffi_cl.errors import InvalidValue, KernelArgInfoNotAvailable
 
@@ -29,17 +35,6 @@ _ACCESS = {
     c.CL_KERNEL_ARG_ACCESS_WRITE_ONLY: ("write_only", "w"),
     c.CL_KERNEL_ARG_ACCESS_READ_WRITE: ("read_write", "rw"),
 }
-
-
-class Unit(NamedTuple):
-    """Source that went into a program, and how to build that program with text after and before."""
-
-    source: Source
-    build_with: Callable[[str, str], CData]
-    is_alone: bool = True
-    """No other unit can call its kernels."""
-    foreseen: tuple[Question, ...] = ()
-    """What a probe in the program itself answers."""
 
 
 def kernel_names(api: Implementation, program: CData) -> list[str]:
@@ -71,32 +66,59 @@ def read_signatures(
     answers = {}
     for unit in units:
         own = [name for name in drafts if unit in units_of[name]]
-        questions = list({q: None for name in own for _, q in drafts[name] if q})
+        questions = list({q: None for name in own for p in drafts[name] if (q := _question(p))})
         if len(units) > 1:  # A probe that fails is slow, and PoCL prints a line for it.
             questions = [q for q in questions if q.name.split()[-1] in unit.source.code]
-        answers[unit] = ask_compiler(context, program, unit, questions) if questions else {}
+        answers[unit] = _answers(context, program, unit, questions) if questions else {}
 
-    def completed(name: str, draft: Parameter, question: Question | None) -> Parameter:
-        found = {_resolved(draft, answers[u].get(question), u.source) for u in units_of[name]}
+    def completed(name: str, draft: Parameter) -> Parameter:
+        found = {_resolved(draft, answers[unit], unit.source) for unit in units_of[name]}
         parameter = found.pop() if len(found := found - {draft}) == 1 else draft
         is_hidden = draft.form == "image" or draft.form != parameter.form == "sampler_t"
         is_hidden = is_hidden and quirks.HIDDEN_TYPEDEFS in context._state.quirks
         return parameter._replace(form="hidden") if is_hidden else parameter
 
-    return {n: Signature(n, tuple(completed(n, *d) for d in drafts[n])) for n in drafts}
+    return {n: Signature(n, tuple(completed(n, draft) for draft in drafts[n])) for n in drafts}
 
 
-def _draft(api: Implementation, kernel: CData) -> list[tuple[Parameter, Question | None]]:
+def doubtful_structs(signatures: dict[str, Signature]) -> dict[Question, CType]:
+    """Those of which the compiler has not been asked whether they hold a union."""
+    parameters = [p for signature in signatures.values() for p in signature.parameters]
+    return {q: p.ctype for p in parameters if p.ctype.has_union is None and (q := _question(p))}
+
+
+def with_unions(
+    context: Context, unit: Unit, signatures: dict[str, Signature]
+) -> dict[str, Signature]:
+    """The signatures, with no struct left in doubt."""
+    answers = find_unions(context, unit, doubtful_structs(signatures))
+    return {
+        name: Signature(name, tuple(_resolved(p, answers, unit.source) for p in s.parameters))
+        for name, s in signatures.items()
+    }
+
+
+def _answers(context: Context, program: CData, unit: Unit, questions: list[Question]) -> Answers:
+    answers = ask_compiler(context, program, unit, questions)
+    doubts = {q: a for q, a in answers.items() if isinstance(a, CType) and a.has_union is None}
+    # Memory that suits the fields suits a union too, but a value is packed by them.
+    can_wait = unit.is_kept and all(question.is_memory for question in doubts)
+    if doubts and (unit.source.includes.obstacle or not can_wait):
+        answers |= find_unions(context, unit, doubts)
+    return answers
+
+
+def _draft(api: Implementation, kernel: CData) -> list[Parameter]:
     count = calls.query_value(api, "clGetKernelInfo", "cl_uint", kernel, c.CL_KERNEL_NUM_ARGS)
     try:
         drafts = [_parameter(api, kernel, index) for index in range(count)]
-        return [draft for draft in drafts if draft[0].name != c_text.PADDING]
+        return [draft for draft in drafts if draft.name != c_text.PADDING]
     except KernelArgInfoNotAvailable:
-        return [(parameter, None) for parameter in Signature.unknown("", count).parameters]
+        return [UNKNOWN] * count
 
 
-def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Parameter, Question | None]:
-    """A parameter as far as the driver describes it, and what only its compiler can tell."""
+def _parameter(api: Implementation, kernel: CData, index: int) -> Parameter:
+    """A parameter as far as the driver describes it."""
 
     def number(query: int, ctype: str = "cl_uint") -> int:
         return int(calls.query_value(api, "clGetKernelArgInfo", ctype, kernel, index, query))
@@ -123,10 +145,10 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
     if qualifiers & c.CL_KERNEL_ARG_TYPE_PIPE:
         form, declaration = "pipe", f"{keyword} pipe {base} {name}"
     elif base in ("sampler_t", "queue_t"):
-        return Parameter(name, f"{base} {name}", base), None
+        return Parameter(name, f"{base} {name}", base)
     elif keyword and not stars:
         form = base if re.fullmatch(r"image\dd\w*_t", base) else "image"
-        return Parameter(name, f"{keyword} {base} {name}", form, access=access), None
+        return Parameter(name, f"{keyword} {base} {name}", form, access=access)
     elif space:
         is_const = bool(qualifiers & c.CL_KERNEL_ARG_TYPE_CONST) and space != "constant"
         access = "r" if is_const or space == "constant" else "rw"
@@ -136,22 +158,30 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> tuple[Paramete
     else:
         form, declaration = "value", f"{base} {name}"
 
-    parameter = Parameter(name, declaration, form, access=access)
-    if base == "void" or stars > 1:
-        return parameter, None
     spelled = re.sub(r"^unsigned |^atomic_", lambda found: "u" * (found[0][0] == "u"), base)
-    if parsed := parse_type("uchar" if spelled == "bool" else spelled):
-        return parameter._replace(ctype=CType.built_in(*parsed)), None
-    is_memory = form in ("pointer", "local")
-    return parameter, Question(base, is_memory and not stars, is_memory)
+    parsed = stars < 2 and parse_type("uchar" if spelled == "bool" else spelled)
+    return Parameter(
+        name, declaration, form, CType.built_in(*parsed) if parsed else CType(), access
+    )
 
 
-def _resolved(parameter: Parameter, answer: CType | str | None, source: Source) -> Parameter:
+def _question(parameter: Parameter) -> Question | None:
+    """About its type, if only the compiler can tell what that is."""
+    if parameter.ctype.scalar or parameter.form not in ("value", "pointer", "local", "pipe"):
+        return None
+    written = parameter.declaration.removesuffix(parameter.name)
+    base = re.sub(r"^((global|constant|local) (const )?|\w* pipe )", "", written).rstrip("* ")
+    if base == "void" or written.count("*") > 1:
+        return None
+    is_memory = parameter.form in ("pointer", "local")
+    return Question(base, is_memory and "*" not in written, is_memory)
+
+
+def _resolved(parameter: Parameter, answers: Answers, source: Source) -> Parameter:
     if parameter.form == "image":
         named = c_text.image_types_named(source.code, parameter.declaration.split()[-2])
-        parameter = parameter._replace(form=named.pop()) if len(named) == 1 else parameter
-    if parameter.form.startswith("image"):
-        return parameter
+        return parameter._replace(form=named.pop()) if len(named) == 1 else parameter
+    answer = answers.get(question) if (question := _question(parameter)) else None
     if isinstance(answer, str):
         return parameter._replace(form=answer)
     return parameter._replace(ctype=answer) if answer else parameter

@@ -7,6 +7,9 @@ the fields lie, with no need to know their names.
 That takes a second build, in which the user's kernels are only inlined, so that no code is
 generated for them. Where any build is slow, the questions are foreseen from the text, and the
 kernel goes into the user's own program. A question that was not foreseen costs the second build.
+
+Initialising a union shows only its first member. To tell which types hold one takes yet another
+build, so that is a question apart.
 """
 
 from __future__ import annotations
@@ -14,8 +17,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,9 +34,6 @@ from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import BuildError
-
-if TYPE_CHECKING:
-    from cffi_cl._program.reflect.parameters import Unit
 
 PROBE = "cffi_cl_probe"
 """The kernel's name."""
@@ -84,10 +84,24 @@ class Question(NamedTuple):
     name: str
     is_pointer: bool
     """Whether the name is itself a pointer's typedef."""
-    may_be_rows: bool
+    is_memory: bool
+    """Whether it is reached through a pointer, and so may be an array."""
 
 
-Answers: TypeAlias = dict[Question | None, CType | str]
+class Unit(NamedTuple):
+    """Source that went into a program, and how to build that program with text after and before."""
+
+    source: Source
+    build_with: Callable[[str, str], CData]
+    is_alone: bool = True
+    """No other unit can call its kernels."""
+    foreseen: tuple[Question, ...] = ()
+    """What a probe in the program itself answers."""
+    is_kept: bool = False
+    """It is the program's `Built.source`, so questions about it can wait."""
+
+
+Answers: TypeAlias = dict[Question, CType | str]
 """Each type that could be found out: a `CType`, or the name of an opaque one."""
 
 
@@ -100,22 +114,32 @@ def foreseen(source: Source) -> tuple[Question, ...]:
 def ask_compiler(
     context: Context, program: CData, unit: Unit, questions: list[Question]
 ) -> Answers:
+    """A struct's `has_union` is left as None if the source has that word."""
     answers: Answers = {}
     if set(questions) <= set(unit.foreseen):
         answers = _read(context, program, unit.source, unit.foreseen)
-    prefix = _WITHOUT_KERNELS if unit.is_alone else ""
-    answers = answers or _ask(context, unit, questions, prefix)
-    if prefix and not answers:  # The source may have another use for the word `kernel`.
-        answers = _ask(context, unit, questions, prefix := "")
-    # Initialising a union shows only its first member, which would rule the others out. A type
-    # holds one if it changes when unions become structs.
-    structs = {q: a for q, a in answers.items() if q and isinstance(a, CType) and a.fields}
-    if structs and may_export_union(unit.source.code):
-        changed = _ask(context, unit, list(structs), prefix + _WITHOUT_UNIONS)
-        if prefix and not changed:
-            changed = _ask(context, unit, list(structs), _WITHOUT_UNIONS)
-        answers |= {q: a._replace(fields=()) for q, a in structs.items() if changed.get(q) != a}
+    answers = answers or _ask_apart(context, unit, questions)
+    structs = {q: a for q, a in answers.items() if isinstance(a, CType) and a.fields}
+    if structs and has_word(unit.source.code, "union"):
+        answers |= {q: a._replace(has_union=None) for q, a in structs.items()}
     return answers
+
+
+def find_unions(context: Context, unit: Unit, structs: Mapping[Question, CType]) -> Answers:
+    """A type holds a union if it changes when unions become structs."""
+    plain: Answers = {q: struct._replace(has_union=False) for q, struct in structs.items()}
+    if not may_export_union(unit.source.code):
+        return plain
+    changed = _ask_apart(context, unit, list(structs), _WITHOUT_UNIONS)
+    return {q: s._replace(has_union=changed.get(q) != plain[q]) for q, s in structs.items()}
+
+
+def _ask_apart(
+    context: Context, unit: Unit, questions: list[Question], macros: str = ""
+) -> Answers:
+    answers = _ask(context, unit, questions, _WITHOUT_KERNELS + macros) if unit.is_alone else {}
+    # The source may have another use for the word `kernel`.
+    return answers or _ask(context, unit, questions, macros)
 
 
 def _ask(context: Context, unit: Unit, questions: list[Question], prefix: str) -> Answers:
@@ -157,7 +181,7 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
     for index, question in enumerate(questions):
         t = f"cffi_cl_{index}"
         written = f"__typeof__(*({question.name})0)" if question.is_pointer else question.name
-        if with_fields and question.may_be_rows:
+        if with_fields and question.is_memory:
             for level in range(_MOST_DIMENSIONS):
                 declarations.append(f"typedef {written} {t}_row{level};")
                 written = f"CFFI_CL_ROW({t}_row{level})"
