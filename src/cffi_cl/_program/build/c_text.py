@@ -15,7 +15,7 @@ _HEADER = rf'"[^"\n]{{1,{_LONGEST}}}"|<[^>\n]{{1,{_LONGEST}}}>'
 # As in the compiler, a lone quote reaches to the end of its line.
 _STRING = r"""\"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 _MOST_EXPANSIONS = 2000
-_DIRECTIVE = r"^[ \t]*(?:#|%:)[ \t]*(?P<directive>\w*).*"
+_DIRECTIVE = r"\n[ \t]*(?:#|%:)[ \t]*(?P<directive>\w*).*"
 _QUALIFIERS = {"global", "constant", "local", "private", "const", "volatile", "restrict"}
 _SPECIAL = r"[\[(&]|_only\b|read_write\b|\bpipe\b"
 """In a parameter that is neither a plain value nor a plain pointer."""
@@ -34,8 +34,13 @@ def clean(text: str) -> str:
 
 def without_comments(text: str) -> str:
     """A comment that is never closed leaves its `/*`."""
-    pattern = rf"//[^\n]*|/\*.*?\*/|(/\*).*|({_STRING})"
-    return re.sub(pattern, lambda f: f[1] or f[2] or " ", _spliced(text), flags=re.DOTALL)
+
+    def kept(found: re.Match[str]) -> str:
+        return found[0] if found[0][0] != "/" else "/*" if found[1] else " "
+
+    # With a literal at the start of each branch, the search is many times faster.
+    pattern = rf"/(?:/[^\n]*|\*.*?\*/|(\*).*)|{_STRING}"
+    return re.sub(pattern, kept, _spliced(text), flags=re.DOTALL)
 
 
 def _spliced(text: str) -> str:
@@ -161,7 +166,7 @@ def padded(text: str, code: str) -> tuple[str, str]:
 
 
 def has_word(code: str, word: str) -> bool:
-    return word in code and bool(re.search(rf"\b{word}\b", code))
+    return word in code and bool(re.search(rf"{word}\b(?<!\w{word})", code))
 
 
 def may_export_union(code: str) -> bool:
@@ -171,7 +176,7 @@ def may_export_union(code: str) -> bool:
     blocks: list[set[str]] = [set()]  # The words met in each one that is open.
     branches: list[int] = []  # How many were open at each #if.
     tokens = rf"{_DIRECTIVE}|{_STRING}|[{{}}]|<%|%>|\b(?:union|return)\b"
-    for found in re.finditer(tokens, code, re.MULTILINE):
+    for found in re.finditer(tokens, f"\n{code}"):
         token, directive = found[0], found["directive"]
         if directive is not None:
             if has_word(token, "union") or token.count("{") != token.count("}"):
@@ -194,14 +199,15 @@ def may_export_union(code: str) -> bool:
     return len(blocks) > 1 or "union" in blocks[0]
 
 
-def parameter_types(text: str, code: str) -> list[tuple[str, bool]]:
+def parameter_types(own: str, code: str) -> list[tuple[str, bool]]:
     """The types of its own that a text's kernels take, each with whether through a pointer.
 
-    Only plain spellings outside any condition count, so each is very likely to exist.
+    `own` is that text without comments. Only plain spellings outside any condition count, so each
+    is very likely to exist.
     """
     found: dict[tuple[str, bool], None] = {}
     heads = rf"kernel\b[^;{{}}]{{0,200}}?\bvoid\s+\w+\s*\(([^{{}};]{{0,{_LONGEST}}})\)\s*\{{"
-    for parameters in re.findall(heads, _unconditional(without_comments(text))):
+    for parameters in re.findall(heads, _unconditional(own)):
         for parameter in parameters.split(","):
             words = re.findall(r"\w+|\S", parameter)[:-1]
             words = [word for word in words if word.lstrip("_") not in _QUALIFIERS]
@@ -209,24 +215,25 @@ def parameter_types(text: str, code: str) -> list[tuple[str, bool]]:
             named = re.search(r"((?:\b(?:struct|union|enum) )?\w+)( \*[ \w]*)?$", " ".join(words))
             if named and not re.search(_SPECIAL, parameter) and parameter.count("*") < 2:
                 found[named[1], bool(named[2])] = None
-    macros = definitions([code]) if found else {}
-    declared = {name for name, _ in found if name.split()[-1] not in macros}
-    declared = {name for name in declared if _is_declared(name, code)}
+    declared = {name for name, _ in found if _is_declared(name, code)}
     return [item for item in found if item[0] in declared]
 
 
 def _is_declared(name: str, code: str) -> bool:
+    """As a type, and not as a macro."""
     pattern = name.replace(" ", r"\s+") + (r"\s*\{" if " " in name else r"\s*;")
     # Led by a literal, and not by \b, the search is many times faster.
-    return any(not code[f.start() - 1 : f.start()].isalnum() for f in re.finditer(pattern, code))
+    return any(
+        not code[f.start() - 1 : f.start()].isalnum() for f in re.finditer(pattern, code)
+    ) and not re.search(rf"define[ \t]+{name.split()[-1]}\b", code)
 
 
 def _unconditional(code: str) -> str:
     """Without directives, and without what is under a condition other than an include guard."""
-    code = re.sub(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b", "#guard", code)
+    code = re.sub(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b", "#guard", f"\n{code}")
     kept, start = [], 0
     conditions: list[str] = []
-    for found in re.finditer(_DIRECTIVE, f"{code}\n#", re.MULTILINE):
+    for found in re.finditer(_DIRECTIVE, f"{code}\n#"):
         if conditions.count("guard") == len(conditions):
             kept.append(code[start : found.start()])
         start, directive = found.end(), found["directive"]

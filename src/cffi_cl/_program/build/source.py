@@ -171,11 +171,16 @@ class Source:
         return paths
 
     @cached_property
+    def own_code(self) -> str:
+        """Its text without comments."""
+        return c_text.without_comments(self.text)
+
+    @cached_property
     def code(self) -> str:
-        """All of its text, included files too, without comments."""
-        included = map(_decoded, self.includes.contents.values())
-        texts = [self.prelude, self.text, *self.headers.values(), *included]
-        return "\n".join(map(c_text.without_comments, texts))
+        """The same, with its defines and its headers."""
+        headers = [*self.headers.values(), *map(_decoded, self.includes.contents.values())]
+        prelude, *others = map(c_text.without_comments, [self.prelude, *headers])
+        return "\n".join([prelude, self.own_code, *others])
 
     @property
     def identity(self) -> bytes:

@@ -107,7 +107,7 @@ Answers: TypeAlias = dict[Question, CType | str]
 
 def foreseen(source: Source) -> tuple[Question, ...]:
     """The questions that its signatures are likely to raise."""
-    types = parameter_types(source.text, source.code)
+    types = parameter_types(source.own_code, source.code)
     return tuple(Question(name, False, is_memory) for name, is_memory in types)
 
 
