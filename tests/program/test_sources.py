@@ -176,6 +176,23 @@ def test_a_kernel_may_have_the_name_of_a_built_in_function(queue):
     assert (program["step"].name, str(program["step"].signature)[:5]) == ("step", "step(")
 
 
+def test_a_parameter_may_have_the_name_of_a_built_in_function(queue):
+    put = cl.Program(queue.context, "kernel void put(global float *x, float step) { *x = step; }")
+    put["put"](queue, x := floats(queue.context, 0), step=3, global_size=1)
+    assert x.read(queue)[0] == 3
+
+
+def test_a_typedef_with_a_qualifier_is_checked(context, tmp_path):
+    (tmp_path / "pair.h").write_text(
+        "\n/* é */ typedef const struct { int n; float x; } pair;", "utf-8"
+    )
+    source = """#include "pair.h"
+        typedef global struct { struct { int n; } inner; /* } */ float x; } held;
+        kernel void k(global pair *a, held *b, pair c) {}"""
+    pair = CType("", 1, 8, 4, ((0, 4, False), (4, 4, True)))
+    assert ctypes_of(context, source, include_dirs=tmp_path) == [pair] * 3
+
+
 def test_every_wrapper_of_a_program_knows_its_source(context):
     for build in (cl.Program, cl.Program, cl.Program.compile):
         program = build(context, PUT, defines={"VALUE": 1})

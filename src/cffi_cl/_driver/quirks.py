@@ -64,6 +64,8 @@ SIMULATOR_LIBRARIES = (
     "lib/liboclgrind-rt.dylib",
 )
 """Where its library may be, from the folder above that of its command."""
+SIMULATOR_SOURCE = "input.cl"
+"""What it calls the user's text, which it is given alone."""
 SIMULATOR_LOG = "OCLGRIND_LOG"
 SIMULATOR_SETTINGS = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "2000000000"}
 """By default it falls silent after 1,000 findings in a process."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cffi_cl._base.implementation import CData
-from cffi_cl._driver import calls, quirks
+from cffi_cl._driver import calls
 from cffi_cl._generated import constants as c
 from cffi_cl._program.build import compiler
 from cffi_cl._program.build.source import Source
@@ -84,11 +84,6 @@ def unit_of(context: Context, source: Source) -> Unit:
     return Unit(
         source, functools.partial(compiler.from_source, context, source, True), is_kept=True
     )
-
-
-def renaming_prefix(state: ContextState) -> str:
-    """What the driver may have put before a kernel's name."""
-    return quirks.RENAMED_PREFIX if quirks.RENAMES_KERNELS in state.quirks else ""
 
 
 def _rebuilt(context: Context, program: CData) -> Built | None:

@@ -24,10 +24,10 @@ from cffi_cl._program.build.source import (
     read_text,
     split_options,
 )
-from cffi_cl._program.built import Built, KnownPrograms, renaming_prefix
+from cffi_cl._program.built import Built, KnownPrograms
 from cffi_cl._program.kernel import Kernel
 from cffi_cl._program.kernel_info import BuildInfo
-from cffi_cl._program.reflect.parameters import kernel_names
+from cffi_cl._program.reflect.parameters import kernel_names, renaming_prefix
 from cffi_cl._runtime.context import Context, Member, check_context
 from cffi_cl._runtime.device import Device
 from cffi_cl._runtime.wrapper import while_open

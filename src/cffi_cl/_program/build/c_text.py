@@ -251,9 +251,23 @@ def image_types_named(code: str, alias: str) -> set[str]:
 def body_of(code: str, kernel: str) -> str:
     """The text between a kernel's braces, if it is written out exactly once."""
     heads = list(re.finditer(rf"\b{re.escape(kernel)}\s*\([^;{{}}]*\)\s*\{{", code))
+    return code[heads[0].end() : _block_end(code, heads[0].end())] if len(heads) == 1 else ""
+
+
+def typedef_at(text: str, line: int, column: int) -> str:
+    """The one name of the struct, union or enum that starts at a place; empty if it has none."""
+    rest = "".join(text.split("\n", line - 1)[line - 1 :])
+    code = without_comments(rest.encode()[column - 1 :].decode(errors="replace"))
+    head = re.match(r"(struct|union|enum)\b[^;{}]*\{", code)
+    name = head and re.match(r"\s*(\w+)\s*;", code[_block_end(code, head.end()) or len(code) :])
+    return name[1] if name else ""
+
+
+def _block_end(code: str, inside: int) -> int:
+    """The place after a block's closing brace, or 0 if there is none."""
     depth = 1
-    for brace in re.compile(r"[{}]").finditer(code, heads[0].end()) if len(heads) == 1 else ():
+    for brace in re.compile(r"[{}]").finditer(code, inside):
         depth += 1 if brace[0] == "{" else -1
         if not depth:
-            return code[heads[0].end() : brace.end()]
-    return ""
+            return brace.end()
+    return 0

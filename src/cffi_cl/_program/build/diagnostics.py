@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cffi_cl._driver import quirks
-from cffi_cl._program.build.c_text import clean
 from cffi_cl._program.build.source import Source
 from cffi_cl.errors import BuildError, CompilerWarning
 
@@ -94,9 +93,9 @@ def _parsed(log: str, source: Source | None) -> Iterator[_Message | str]:
             yield line
             continue
         file, number, column = found["file"], int(found["line"]), int(found["column"])
-        text = _text_of(file, source)
-        if file == "input.cl":  # Oclgrind's, which is given the user's text alone.
-            file, text = source.label, source.text
+        text = source.text_of(file)
+        if file == quirks.SIMULATOR_SOURCE:
+            file = source.label
         elif text is None and re.search(r"tempfile_\w+\.cl$|^<kernel>$|^\d+$", file):
             # The driver ignored the #line, and counted the defines too.
             file, text, number = source.label, source.text, number - source.prelude.count("\n")
@@ -112,16 +111,3 @@ def _parsed(log: str, source: Source | None) -> Iterator[_Message | str]:
         if not (severity and message[:4] in said):  # PoCL preprocesses twice.
             said.add(message[:4])
             yield message
-
-
-def _text_of(file: str, source: Source) -> str | None:
-    if file == source.label:
-        return source.text
-    tail = "/" + file.replace("\\", "/").removeprefix("./").lstrip("/")
-    for name, text in source.headers.items():
-        if tail.endswith(f"/{name}"):
-            return text
-    for path, content in source.includes.contents.items():
-        if path.replace("\\", "/").endswith(tail):
-            return clean(content.decode(errors="replace"))
-    return None

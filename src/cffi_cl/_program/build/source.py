@@ -182,6 +182,19 @@ class Source:
         prelude, *others = map(c_text.without_comments, [self.prelude, *headers])
         return "\n".join([prelude, self.own_code, *others])
 
+    def text_of(self, file: str) -> str | None:
+        """That of a file which the compiler has named, if it is the user's."""
+        if file in (self.label, quirks.SIMULATOR_SOURCE):
+            return self.text
+        tail = "/" + file.replace("\\", "/").removeprefix("./").lstrip("/")
+        for name, text in self.headers.items():
+            if tail.endswith(f"/{name}"):
+                return text
+        for path, content in self.includes.contents.items():
+            if path.replace("\\", "/").endswith(tail):
+                return c_text.clean(content.decode(errors="replace"))
+        return None
+
     @property
     def identity(self) -> bytes:
         """All that the build depends on. Long texts follow their lengths, as quoting is slow."""

@@ -16,13 +16,14 @@ from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.storage import POINTER_SETTERS, Kind, Storage
 from cffi_cl._program.build.source import UNNAMED
-from cffi_cl._program.built import Built, renaming_prefix
+from cffi_cl._program.built import Built
 from cffi_cl._program.launch import arguments
 from cffi_cl._program.launch.arguments import LocalMemory
 from cffi_cl._program.launch.geometry import UNSET, Limits
 from cffi_cl._program.launch.instance import STALE, Instance
 from cffi_cl._program.launch.named_fields import NamedFields
 from cffi_cl._program.launch.structs import has_known_fields
+from cffi_cl._program.reflect.parameters import renaming_prefix
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device

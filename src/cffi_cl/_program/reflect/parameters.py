@@ -23,6 +23,7 @@ from cffi_cl._program.reflect.type_probe import (
 )
 from cffi_cl._program.signature import UNKNOWN, CType, Parameter, Signature
 from cffi_cl._runtime.context import Context
+from cffi_cl._runtime.context_state import ContextState
 from cffi_cl.errors import InvalidValue, KernelArgInfoNotAvailable
 
 _SPACES = {
@@ -35,6 +36,11 @@ _ACCESS = {
     c.CL_KERNEL_ARG_ACCESS_WRITE_ONLY: ("write_only", "w"),
     c.CL_KERNEL_ARG_ACCESS_READ_WRITE: ("read_write", "rw"),
 }
+
+
+def renaming_prefix(state: ContextState) -> str:
+    """What the driver may have put before the name of a kernel or a parameter."""
+    return quirks.RENAMED_PREFIX if quirks.RENAMES_KERNELS in state.quirks else ""
 
 
 def kernel_names(api: Implementation, program: CData) -> list[str]:
@@ -56,7 +62,7 @@ def read_signatures(
     drafts = {}
     for name in kernel_names(api, program):
         kernel = context._state.create("Kernel", "clCreateKernel", program, name.encode())
-        drafts[name] = _draft(api, kernel)
+        drafts[name] = [_as_written(p, context._state, units) for p in _draft(api, kernel)]
     # A kernel that macros make or conditions repeat may be any unit's.
     units_of = {
         name: [unit for unit in units if len(units) > 1 and c_text.body_of(unit.source.code, name)]
@@ -163,6 +169,19 @@ def _parameter(api: Implementation, kernel: CData, index: int) -> Parameter:
     return Parameter(
         name, declaration, form, CType.built_in(*parsed) if parsed else CType(), access
     )
+
+
+def _as_written(parameter: Parameter, state: ContextState, units: Sequence[Unit]) -> Parameter:
+    """With the source's own names, where the driver has others."""
+    name = parameter.name.removeprefix(renaming_prefix(state))
+    written = parameter.declaration.removesuffix(parameter.name)
+    # The name is lost of a typedef that has a qualifier, as `typedef const struct {...} S` has.
+    if place := re.search(r"\w+ \((?:unnamed|anonymous).*? at (.+):(\d+):(\d+)\)", written):
+        texts = [text for unit in units if (text := unit.source.text_of(place[1]))]
+        names = {c_text.typedef_at(text, int(place[2]), int(place[3])) for text in texts} - {""}
+        if len(names) == 1:
+            written = written.replace(place[0], names.pop())
+    return parameter._replace(name=name, declaration=written + name)
 
 
 def _question(parameter: Parameter) -> Question | None:
