@@ -348,3 +348,13 @@ def test_a_large_private_array_under_the_drivers_own_local_size(queue):
     x = cl.Buffer.copy_of(queue.context, np.zeros(8192, np.int32))
     cl.Program(queue.context, source)["pick"](queue, x, global_size=x.size)
     assert np.array_equal(x.read(queue), np.arange(8192) % 4096)
+
+
+def test_sizes_may_be_arrays_and_a_bound_launch_keeps_their_values(queue, kernels):
+    x, count = floats(queue.context, 0, 0), np.array(1)
+    launches = [kernels["add"].bind(x, 1, global_size=size) for size in (count, (count,))]
+    count += 1
+    for launch in launches:
+        launch(queue)
+    assert x.read(queue).tolist() == [2, 0]
+    assert cl.round_up(np.array([5, 8]), (4, 4)) == (8, 8)

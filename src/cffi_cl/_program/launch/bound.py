@@ -10,6 +10,7 @@ from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.storage import Storage
 from cffi_cl._program.launch import fast_path
 from cffi_cl._program.launch.arguments import LocalMemory
+from cffi_cl._program.launch.geometry import frozen
 from cffi_cl._program.launch.instance import Instance
 from cffi_cl._program.launch.launcher import Checked, Launcher, Sizes
 from cffi_cl._runtime.device import Device
@@ -32,10 +33,7 @@ class Binding:
         self.ready: dict[object, Instance] = {}
         """By place, the instances that need nothing but enqueueing."""
         self._checked, self._indirect = checked, indirect
-        # A copy, because the caller may go on changing a list.
-        self._sizes: Any = tuple(
-            tuple(s) if getattr(s, "ndim", isinstance(s, list)) else s for s in sizes
-        )
+        self._sizes: Any = tuple(map(frozen, sizes))
         self._commands: dict[object, Command] = {}
 
     def check_on(self, device: Device) -> None:

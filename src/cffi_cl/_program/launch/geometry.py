@@ -90,9 +90,7 @@ class Limits:
 
     def _numbers(self, name: str, given: Any, count: int) -> list[int]:
         try:
-            is_one = type(given) is int or not (
-                isinstance(given, tuple | list) or getattr(given, "ndim", 0) > 0
-            )
+            is_one = type(given) is int or not _has_axes(given)
             numbers = [operator.index(given)] if is_one else list(map(operator.index, given))
         except TypeError:
             raise TypeError(
@@ -141,6 +139,20 @@ class Limits:
             )
 
 
+def _has_axes(size: object) -> bool:
+    return isinstance(size, tuple | list) or getattr(size, "ndim", 0) > 0
+
+
+def frozen(size: Any) -> Any:
+    """A size as it is now: the caller may go on changing a list or an array."""
+    if _has_axes(size):
+        return tuple(map(frozen, size))
+    try:
+        return operator.index(size)
+    except TypeError:  # None, or what the check will report.
+        return size
+
+
 @overload
 def round_up(size: int, local_size: int) -> int: ...
 @overload
@@ -164,6 +176,7 @@ def round_up(size: Any, local_size: Any) -> int | tuple[int, ...]:
     >>> cl.round_up((640, 470), (16, 16))
     (640, 480)
     """
+    size, local_size = frozen(size), frozen(local_size)
     if isinstance(size, Sequence) or isinstance(local_size, Sequence):
         sizes, groups = (s if isinstance(s, Sequence) else [s] for s in (size, local_size))
         if len(sizes) != len(groups):
