@@ -93,7 +93,9 @@ def run(bench: Bench) -> None:
         print(bench.rows[-1])
 
     for path in paths:
-        report(Path(path).name, "first", [path], 0, _LEAST_FOR_ONE)
+        report(
+            os.path.relpath(path, Path(bench.kernels).resolve()), "first", [path], 0, _LEAST_FOR_ONE
+        )
     for stage, target in _TARGETS.items() if paths else ():
         report(f"all {len(paths)}", stage, paths, 0, target)
         report(f"all {len(paths)}, CPU time", stage, paths, 1, 0)
