@@ -51,6 +51,7 @@ _CACHES = (
 )
 _TARGETS = {"first": 0.85, "cached": 1}
 _LEAST_FOR_ONE = 0.6
+_WALL, _CPU = range(2)
 
 Times = dict[str, list[float] | None]
 """By path, the wall time and the CPU time; None if it did not build."""
@@ -81,21 +82,31 @@ def run(bench: Bench) -> None:
             print(f"{path} is left out: it did not build with {' or '.join(sorted(failed))}")
             paths.remove(path)
 
-    def report(name: str, stage: str, some: list[str], clock: int, target: float) -> None:
-        seconds = {
+    def seconds(stage: str, some: list[str], clock: int) -> dict[str, float]:
+        return {
             who: statistics.median(
                 sum(spent[clock] for path in some if (spent := times[path]))
                 for times in runs[stage, who]
             )
             for who in _CODE
         }
-        bench.rows.append(Row(f"{stage}: {name}", seconds, {PEER: target} if target else {}))
+
+    def report(name: str, stage: str, some: list[str], clock: int, target: float) -> None:
+        targets = {PEER: target} if target else {}
+        bench.rows.append(Row(f"{stage}: {name}", seconds(stage, some, clock), targets))
         print(bench.rows[-1])
 
+    def cpu_ratio(path: str) -> float:
+        spent = seconds("first", [path], _CPU)
+        return spent[PEER] / max(spent[OURS], 1e-9)  # A coarse clock may give 0.
+
+    if not paths:
+        return
+    names = {path: os.path.relpath(path, Path(bench.kernels).resolve()) for path in paths}
     for path in paths:
-        report(
-            os.path.relpath(path, Path(bench.kernels).resolve()), "first", [path], 0, _LEAST_FOR_ONE
-        )
-    for stage, target in _TARGETS.items() if paths else ():
-        report(f"all {len(paths)}", stage, paths, 0, target)
-        report(f"all {len(paths)}, CPU time", stage, paths, 1, 0)
+        report(names[path], "first", [path], _WALL, _LEAST_FOR_ONE)
+    worst = min(paths, key=cpu_ratio)
+    report(f"the worst, CPU time, {names[worst]}", "first", [worst], _CPU, 0)
+    for stage, target in _TARGETS.items():
+        report(f"all {len(paths)}", stage, paths, _WALL, target)
+        report(f"all {len(paths)}, CPU time", stage, paths, _CPU, 0)
