@@ -37,12 +37,14 @@ def test_pointers_to_arrays_are_pointers_to_their_elements(context):
     assert ctypes_of(context, source) == [*[FLOAT] * 6, pair]
 
 
-def test_only_a_type_that_holds_a_union_has_no_fields(context):
+def test_the_types_that_hold_a_union_are_known(context):
     source = """union word { float f; int i; }; typedef struct { float b; int a; } plain;
         typedef struct { long n; union { char c; uchar u; } tag; } holder;
         kernel void k(global union word *w, global holder *h, global plain *p, plain v) {}"""
     plain = CType("", 1, 8, 4, ((0, 4, True), (4, 4, False)))
-    assert ctypes_of(context, source) == [CType("", 1, 4, 4), CType("", 1, 16, 8), plain, plain]
+    *unions, pointed, value = ctypes_of(context, source)
+    assert [(ctype.size, ctype.has_union) for ctype in unions] == [(4, True), (16, True)]
+    assert pointed == value == plain
 
 
 @pytest.mark.parametrize(
@@ -174,6 +176,23 @@ def test_a_kernel_may_have_the_name_of_a_built_in_function(queue):
     assert (program["step"].name, str(program["step"].signature)[:5]) == ("step", "step(")
 
 
+def test_a_parameter_may_have_the_name_of_a_built_in_function(queue):
+    put = cl.Program(queue.context, "kernel void put(global float *x, float step) { *x = step; }")
+    put["put"](queue, x := floats(queue.context, 0), step=3, global_size=1)
+    assert x.read(queue)[0] == 3
+
+
+def test_a_typedef_with_a_qualifier_is_checked(context, tmp_path):
+    (tmp_path / "pair.h").write_text(
+        "\n/* é */ typedef const struct { int n; float x; } pair;", "utf-8"
+    )
+    source = """#include "pair.h"
+        typedef global struct { struct { int n; } inner; /* } */ float x; } held;
+        kernel void k(global pair *a, held *b, pair c) {}"""
+    pair = CType("", 1, 8, 4, ((0, 4, False), (4, 4, True)))
+    assert ctypes_of(context, source, include_dirs=tmp_path) == [pair] * 3
+
+
 def test_every_wrapper_of_a_program_knows_its_source(context):
     for build in (cl.Program, cl.Program, cl.Program.compile):
         program = build(context, PUT, defines={"VALUE": 1})
@@ -196,3 +215,18 @@ def test_dots_after_a_link_lead_where_the_system_takes_them(queue, tmp_path):
     ]
     programs += pickle.loads(pickle.dumps(programs))
     assert [value_of(queue, program) for program in programs] == [2] * 8
+
+
+@pytest.mark.parametrize("later", ["typedef int real; typedef struct { real b, a; } pair;", None])
+def test_later_questions_are_about_the_headers_that_were_built(queue, tmp_path, later):
+    (header := tmp_path / "types.h").write_text(
+        "typedef float real; typedef struct { real a, b; } pair;"
+    )
+    source = '#include "types.h"\nkernel void put(global float *x, pair p) { *x = p.a; }'
+    whole = cl.Program(queue.context, source, include_dirs=tmp_path)
+    part = cl.Program.compile(queue.context, source, include_dirs=tmp_path)
+    header.write_text(later) if later else header.unlink()
+    linked = cl.Program.link(queue.context, [part])
+    for program, pair in [(whole, {"a": 3, "b": 4}), (linked, (3, 4))]:
+        program["put"](queue, x := floats(queue.context, 0), pair, global_size=1)
+        assert x.read(queue)[0] == 3

@@ -16,13 +16,14 @@ from cffi_cl._memory.coherence.sub_buffer_copy import check_apart
 from cffi_cl._memory.commands.command import Command
 from cffi_cl._memory.storage import POINTER_SETTERS, Kind, Storage
 from cffi_cl._program.build.source import UNNAMED
-from cffi_cl._program.built import Built, renaming_prefix
+from cffi_cl._program.built import Built
 from cffi_cl._program.launch import arguments
 from cffi_cl._program.launch.arguments import LocalMemory
 from cffi_cl._program.launch.geometry import UNSET, Limits
 from cffi_cl._program.launch.instance import STALE, Instance
 from cffi_cl._program.launch.named_fields import NamedFields
 from cffi_cl._program.launch.structs import has_known_fields
+from cffi_cl._program.reflect.parameters import renaming_prefix
 from cffi_cl._program.signature import Signature
 from cffi_cl._runtime.context_state import ContextState
 from cffi_cl._runtime.device import Device
@@ -56,8 +57,14 @@ class Launcher:
         self._apart: dict[tuple[int, ...], Idle] = {}
         self._program, self._symbol = program, symbol.encode()
         self._built = built
-        self._named_fields = NamedFields(state, built)
+        self._named_fields = NamedFields(state, program, built)
         self._limits: dict[CData, Limits] = {}
+
+    def find_unions(self) -> None:
+        if any(parameter.ctype.has_union is None for parameter in self.signature.parameters):
+            self._built.find_unions(self.context_state, self._program)
+            parameters = self._built.signatures[self._symbol.decode()].parameters
+            self.signature = self.signature._replace(parameters=parameters)
 
     def launch(
         self, queue: Queue, values: Sequence[Any], sizes: Sizes, wait_for: WaitFor, with_event: bool
@@ -126,6 +133,10 @@ class Launcher:
                     value = self._named_fields.in_order(parameter, value)
                 checked.append(arguments.check(parameter, value, self.context_state.identity))
         except (TypeError, ValueError, OverflowError, ClosedError) as error:
+            if parameter.ctype.has_union is None:  # The argument may suit another member.
+                self.find_unions()
+                if self.signature != signature:
+                    return self.check(values)
             where = f"{signature.name}() argument {len(checked) + 1}, `{parameter.declaration}`,"
             what = (
                 f"got a closed {type(value).__name__}" if isinstance(error, ClosedError) else error
@@ -195,6 +206,7 @@ class Launcher:
             given = [stand_ins.get(index, argument) for index, argument in enumerate(checked)]
             return self.prepare(instance, given, sizes, indirect)
 
+        self.find_unions()
         uses, source = uses_of(self.signature.parameters, checked, indirect), self._built.source
         name = source.name if source else UNNAMED
         return CheckedLaunch(command, uses, prepare, name) if command.steps else command

@@ -7,6 +7,9 @@ the fields lie, with no need to know their names.
 That takes a second build, in which the user's kernels are only inlined, so that no code is
 generated for them. Where any build is slow, the questions are foreseen from the text, and the
 kernel goes into the user's own program. A question that was not foreseen costs the second build.
+
+Initialising a union shows only its first member. To tell which types hold one takes yet another
+build, so that is a question apart.
 """
 
 from __future__ import annotations
@@ -14,8 +17,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,9 +34,6 @@ from cffi_cl._program.signature import CType
 from cffi_cl._runtime.context import Context
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.errors import BuildError
-
-if TYPE_CHECKING:
-    from cffi_cl._program.reflect.parameters import Unit
 
 PROBE = "cffi_cl_probe"
 """The kernel's name."""
@@ -84,38 +84,62 @@ class Question(NamedTuple):
     name: str
     is_pointer: bool
     """Whether the name is itself a pointer's typedef."""
-    may_be_rows: bool
+    is_memory: bool
+    """Whether it is reached through a pointer, and so may be an array."""
 
 
-Answers: TypeAlias = dict[Question | None, CType | str]
+class Unit(NamedTuple):
+    """Source that went into a program, and how to build that program with text after and before."""
+
+    source: Source
+    build_with: Callable[[str, str], CData]
+    is_alone: bool = True
+    """No other unit can call its kernels."""
+    foreseen: tuple[Question, ...] = ()
+    """What a probe in the program itself answers."""
+    is_kept: bool = False
+    """It is the program's `Built.source`, so questions about it can wait."""
+
+
+Answers: TypeAlias = dict[Question, CType | str]
 """Each type that could be found out: a `CType`, or the name of an opaque one."""
 
 
 def foreseen(source: Source) -> tuple[Question, ...]:
     """The questions that its signatures are likely to raise."""
-    types = parameter_types(source.text, source.code)
+    types = parameter_types(source.own_code, source.code)
     return tuple(Question(name, False, is_memory) for name, is_memory in types)
 
 
 def ask_compiler(
     context: Context, program: CData, unit: Unit, questions: list[Question]
 ) -> Answers:
+    """A struct's `has_union` is left as None if the source has that word."""
     answers: Answers = {}
     if set(questions) <= set(unit.foreseen):
         answers = _read(context, program, unit.source, unit.foreseen)
-    prefix = _WITHOUT_KERNELS if unit.is_alone else ""
-    answers = answers or _ask(context, unit, questions, prefix)
-    if prefix and not answers:  # The source may have another use for the word `kernel`.
-        answers = _ask(context, unit, questions, prefix := "")
-    # Initialising a union shows only its first member, which would rule the others out. A type
-    # holds one if it changes when unions become structs.
-    structs = {q: a for q, a in answers.items() if q and isinstance(a, CType) and a.fields}
-    if structs and may_export_union(unit.source.code):
-        changed = _ask(context, unit, list(structs), prefix + _WITHOUT_UNIONS)
-        if prefix and not changed:
-            changed = _ask(context, unit, list(structs), _WITHOUT_UNIONS)
-        answers |= {q: a._replace(fields=()) for q, a in structs.items() if changed.get(q) != a}
+    answers = answers or _ask_apart(context, unit, questions)
+    structs = {q: a for q, a in answers.items() if isinstance(a, CType) and a.fields}
+    if structs and has_word(unit.source.code, "union"):
+        answers |= {q: a._replace(has_union=None) for q, a in structs.items()}
     return answers
+
+
+def find_unions(context: Context, unit: Unit, structs: Mapping[Question, CType]) -> Answers:
+    """A type holds a union if it changes when unions become structs."""
+    plain: Answers = {q: struct._replace(has_union=False) for q, struct in structs.items()}
+    if not may_export_union(unit.source.code):
+        return plain
+    changed = _ask_apart(context, unit, list(structs), _WITHOUT_UNIONS)
+    return {q: s._replace(has_union=changed.get(q) != plain[q]) for q, s in structs.items()}
+
+
+def _ask_apart(
+    context: Context, unit: Unit, questions: list[Question], macros: str = ""
+) -> Answers:
+    answers = _ask(context, unit, questions, _WITHOUT_KERNELS + macros) if unit.is_alone else {}
+    # The source may have another use for the word `kernel`.
+    return answers or _ask(context, unit, questions, macros)
 
 
 def _ask(context: Context, unit: Unit, questions: list[Question], prefix: str) -> Answers:
@@ -148,7 +172,8 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
     """Its own names have a prefix, and types' names are freed: the user's macros are defined."""
     types = " ".join([name for name, _, _ in _candidates()] + [q.name for q in questions])
     words = dict.fromkeys(re.findall(r"[A-Za-z_]\w*", types))
-    declarations = [_HELPERS, *(f"#undef {word}" for word in words if word != "union")]
+    freed = [f"#undef {word}" for word in words if word != "union"]
+    declarations = [_HELPERS]
     # A volatile counter keeps the loops over bytes from being unrolled, which takes time.
     is_unrolled = quirks.MISPLACED_CONSTANTS in context._state.quirks
     loop = "#pragma unroll\nfor (uint" if is_unrolled else "for (volatile uint"
@@ -156,7 +181,7 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
     for index, question in enumerate(questions):
         t = f"cffi_cl_{index}"
         written = f"__typeof__(*({question.name})0)" if question.is_pointer else question.name
-        if with_fields and question.may_be_rows:
+        if with_fields and question.is_memory:
             for level in range(_MOST_DIMENSIONS):
                 declarations.append(f"typedef {written} {t}_row{level};")
                 written = f"CFFI_CL_ROW({t}_row{level})"
@@ -183,9 +208,8 @@ def probe_source(context: Context, questions: Sequence[Question], with_fields: b
             )
     record = f"ulong cffi_cl_about[3]; uchar cffi_cl_bytes[2][{_BYTES_SHOWN}];"
     head = f"__kernel void {PROBE}(__global cffi_cl_report *cffi_cl_out) {{"
-    return "\n".join(
-        [f"typedef struct {{ {record} }} cffi_cl_report;", *declarations, head, *statements, "}\n"]
-    )
+    report_type = f"typedef struct {{ {record} }} cffi_cl_report;"
+    return "\n".join([*freed, report_type, *declarations, head, *statements, "}\n"])
 
 
 def run_probe(context: Context, program: CData, name: bytes, blank: HostArray) -> HostArray:
