@@ -30,7 +30,7 @@ class Variable:
     """An argument that is given before each run. Whoever sets it has checked it."""
 
     def __init__(self, ctype: str) -> None:
-        self.data: CData = new(f"{ctype} *")
+        self.data: CData = new(ffi.getctype(ctype, "*"))
         self.size: int = ffi.sizeof(ctype)
         self._setters: list[functools.partial[int]] = []
         """For the kernels that have this argument in every launch."""

@@ -19,6 +19,7 @@ from cffi_cl.array._core.dtypes import Rules
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.layout import Ints
+from cffi_cl.array._core.varying import Varying
 
 if TYPE_CHECKING:
     from cffi_cl.array._object.array_object import Array
@@ -33,7 +34,7 @@ def engine_among(values: Sequence[Any]) -> Engine:
 
 def operand(value: Any, engine: Engine) -> Any:
     """An array or a number, for either of those or for the host's data."""
-    if is_array(value) or type(value) in SCALAR_TYPES:
+    if is_array(value) or type(value) in SCALAR_TYPES or type(value) is Varying:
         return value
     host = transfer.host_data(engine, value)
     return (
@@ -76,8 +77,8 @@ def compute(how: Recipe, *values: Any, shape: Ints = (), axis: int = 0) -> Any:
     for value in values:
         if isinstance(value, BaseArray):
             kinds.append(value._form)
-        elif type(value) in SCALAR_TYPES:
-            kinds.append(type(value))
+        elif type(value) in SCALAR_TYPES or type(value) is Varying:
+            kinds.append(value.__class__)
         else:
             return compute(how, *[operand(v, engine) for v in values], shape=shape, axis=axis)
     key = (how, *kinds, axis) if shape else (how, *kinds)

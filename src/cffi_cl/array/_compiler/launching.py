@@ -21,6 +21,7 @@ from cffi_cl.array._core.array import BaseArray, Form, is_array
 from cffi_cl.array._core.engine import Engine, Plan
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_launch
 from cffi_cl.array._core.layout import Axis, Ints
+from cffi_cl.array._core.varying import Varying
 from cffi_cl.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def make(kernel, queue, lock, exposed, wait_if_exposed, groups, {converters}size
 _WRITE = """
                 if ELEMENTS or MEASURES:
                     before_write(v{}._buffer)"""
+_CONVERTED = "v{0}.through(convert{1}) if type(v{0}) is Varying else convert{1}(v{0}), "
 _LAUNCH = """
             try:
                 launch(queue, {arguments} global_size=sizes, local_size=groups)
@@ -207,7 +209,7 @@ def _maker(rendering: Rendering, given: int, made: int, constants: int) -> Calla
     singles = []
     for index, scalar in enumerate(rendering.scalars):
         singles += [arguments.count(",")] * (scalar.dtype.char in "fF")
-        arguments += f"convert{index}(v{scalar.slot}), " if scalar.detail else f"v{scalar.slot}, "
+        arguments += (_CONVERTED if scalar.detail else "v{0}, ").format(scalar.slot, index)
     old = [slot for slot in rendering.arrays if slot < given and slot not in rendering.positions]
     new = range(given, given + made)
     writes = "".join(_WRITE.format(slot) for slot in old if slot in rendering.written)
@@ -235,6 +237,7 @@ def _compiled(text: str) -> Callable[..., Plan]:
         "OPEN_TRACES": OPEN_TRACES,
         "ELEMENTS": unwritten.ELEMENTS,
         "MEASURES": unwritten.MEASURES,
+        "Varying": Varying,
         "before_launch": before_launch,
         "before_write": unwritten.before_write,
         "launch_again": _launch_again,

@@ -18,6 +18,7 @@ from cffi_cl.array._compiler.planning import check_shapes
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import Form, is_array
 from cffi_cl.array._core.engine import Engine, Plan, engine_of
+from cffi_cl.array._core.varying import Varying
 from cffi_cl.array._functions.elementwise import Operand, in_order
 
 if TYPE_CHECKING:
@@ -106,6 +107,8 @@ def _filled(dtype: DType, position: Node, value: Node) -> Node:
 
 def as_value(value: Any, dtype: DType, engine: Engine) -> Any:
     """What to assign to elements of a dtype: the host's data is converted as NumPy does."""
+    if type(value) is Varying:
+        return value.through(functools.partial(as_value, dtype=dtype, engine=engine))
     if isinstance(value, _NUMBERS):
         cell = np.empty((), dtype)
         cell[()] = value

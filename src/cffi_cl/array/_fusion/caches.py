@@ -37,6 +37,6 @@ class Schedules(_Sized):
 
 
 class Replays(_Sized):
-    """By call, those that no thread is running. The size is in launches."""
+    """By call, an `Idle`. The size is in launches."""
 
     most_entries, most_size = 256, 1 << 20

@@ -8,6 +8,9 @@ from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
 
+import numpy as np
+
+from cffi_cl.array._compiler.expression import SCALAR_TYPES
 from cffi_cl.array._core.array import may_share
 from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
@@ -16,11 +19,14 @@ from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
 from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
-from cffi_cl.array._fusion.replay import UNUSABLE, Replay
+from cffi_cl.array._fusion.rehearsal import can_rehearse, rehearse
+from cffi_cl.array._fusion.replay import UNUSABLE, Idle, Replay, replayed
+from cffi_cl.array._fusion.shortcut import shortcut_for
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
 from cffi_cl.array._object.array_object import Array
 
+_NUMBERS = SCALAR_TYPES - {bool, np.bool_}
 _SLACK = 3
 """The launches' worth of time that a replay may lose, since a rest is not free either."""
 
@@ -29,15 +35,9 @@ class Call:
     """A call, with all that decides what it does."""
 
     __slots__ = (
-        "arguments",
-        "arrays",
-        "cost",
-        "function",
-        "key",
-        "obstacle",
-        "options",
-        "snapshot",
-    )
+        "_atoms", "_rest", "arguments", "arrays", "cost", "function", "given", "obstacle",
+        "options", "snapshot",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -47,16 +47,21 @@ class Call:
         options: dict[str, Any],
     ) -> None:
         self.function, self.arguments, self.options = function, arguments, options
-        key: list[Any] = [*options]
+        self.given = given = (*arguments, *options.values()) if options else arguments
+        self._atoms: dict[int, object] = {}
+        """By position."""
+        kinds: list[Any] = []
         arrays, others = [], []
-        for argument in (*arguments, *options.values()) if options else arguments:
-            key.append(kind := type(argument))
-            if kind is Array:
+        for argument in given:
+            if (kind := type(argument)) is Array:
                 arrays.append(argument)
-            elif kind in ATOMS:
-                key.append(atom_key(argument))
+                kinds.append(argument._form)
+                continue
+            if kind in ATOMS:
+                self._atoms[len(kinds)] = atom_key(argument)
             else:
                 others.append(argument)
+            kinds.append(kind)
         snapshot = history.snapshot_with(others) if others else history.snapshot
         found = snapshot.current_arrays() if snapshot else None
         if found is None or snapshot is None:
@@ -66,10 +71,11 @@ class Call:
             self.cost = snapshot.cost_to_take
         else:
             self.cost = snapshot.cost_to_check
-        arrays += found
-        key.append(snapshot.key)
-        if queue := chosen_queue():
-            key.append(weakref.ref(queue))
+        for array in found:
+            arrays.append(array)
+            kinds.append(array._form)
+        if options:
+            kinds.append(tuple(options))
         if OPEN_TRACES:
             trace_for(arrays)
         if ELEMENTS:  # One that is given must stay where the key says that it is.
@@ -79,25 +85,28 @@ class Call:
             self.obstacle = (
                 self.obstacle or "it can reach a NumPy array that may be its arrays' memory"
             )
-            key.append(self.obstacle)
-        _describe(arrays, key)
-        self.arrays, self.snapshot, self.key = arrays, snapshot, tuple(key)
+            kinds.append((self.obstacle,))
+        _add_sharing(arrays, kinds)
+        self.arrays, self.snapshot, queue = arrays, snapshot, chosen_queue()
+        self._rest = (snapshot.key, queue and weakref.ref(queue), *kinds)
+
+    def key(self, varying: tuple[int, ...] = ()) -> tuple[Any, ...]:
+        """Without the values of the arguments at some positions. `shortcut.py` makes it too."""
+        atoms = self._atoms
+        kept = [atoms[at] for at in atoms if at not in varying] if varying else atoms.values()
+        return varying, *self._rest, *kept
+
+    def numbers(self) -> tuple[int, dict[int, object]]:
+        """A hash of all else, and by position the keys of the numbers that could vary."""
+        numbers = {at: key for at, key in self._atoms.items() if type(self.given[at]) in _NUMBERS}
+        return hash(self.key(tuple(numbers))), numbers
 
     def trace(self, capture: Capture | None) -> tuple[Any, Trace, Part | None]:
         """Run the function. With its result and trace comes how a replay would make that result."""
-        snapshot, thread = self.snapshot, get_ident()
+        snapshot = self.snapshot
         trace = Trace(capture, not (snapshot.obstacle or snapshot.sees_host_arrays))
         forms = [array._form for array in self.arrays]
-        try:
-            OPEN_TRACES[thread] = trace
-            try:
-                result = self.function(*self.arguments, **self.options)
-                trace.flush()
-            except BaseException:
-                trace.flush()  # What it had asked for by then is done, as it would be unfused.
-                raise
-        finally:
-            OPEN_TRACES.pop(thread, None)
+        result = trace.run(self.function, self.arguments, self.options)
         if capture is None:
             return result, trace, None
         if snapshot.current_arrays() is None or forms != [array._form for array in self.arrays]:
@@ -105,28 +114,28 @@ class Call:
         return result, trace, capture.finish(result, snapshot.seen)
 
 
-def _describe(arrays: list[Array], key: list[Any]) -> None:
-    """Add the arrays' forms to a key, and which of them share memory."""
+def _add_sharing(arrays: list[Array], key: list[Any]) -> None:
+    """Which of the arrays share memory, and which start out of line."""
     first_in: dict[int, int] = {}
     later: dict[int, int] = {}
     """By the identity of a buffer, and of another array in one, the first index that has it."""
     has_foreign = False
     for index, array in enumerate(arrays):
-        key.append(form := array._form)
         if (first := first_in.setdefault(id(array._buffer), index)) != index:
             other = arrays[first]
-            distance = array._offset * form.dtype.itemsize - other._offset * other.itemsize
+            distance = array._offset * array.itemsize - other._offset * other.itemsize
             same = first if array is other else later.setdefault(id(array), index)
-            key.append((first, distance, same))
-        elif array._offset and (rest := array._offset * form.dtype.itemsize % ALIGNMENT):
-            key.append(rest)
+            key.append((index, first, distance, same))
+        elif array._offset and (rest := array._offset * array.itemsize % ALIGNMENT):
+            key.append((index, rest))
         if array._holder is None:
             has_foreign = True
     if has_foreign:
         foreign = [index for index in first_in.values() if arrays[index]._holder is None]
-        for one, other_index in itertools.product(foreign, first_in.values()):
-            key.append(may_share(arrays[one], arrays[other_index]))
-        key += [bool(arrays[index]._buffer._argument.mover) for index in foreign]
+        pairs = itertools.product(foreign, first_in.values())
+        shared = [may_share(arrays[one], arrays[other]) for one, other in pairs]
+        moved = [bool(arrays[index]._buffer._argument.mover) for index in foreign]
+        key.append((tuple(foreign), *shared, *moved))
 
 
 def run(
@@ -135,40 +144,76 @@ def run(
     arguments: Sequence[Any],
     options: dict[str, Any],
 ) -> Any:
-    if OPEN_TRACES and get_ident() in OPEN_TRACES:
-        return function(*arguments, **options)
-    if history.losses and history.rests(arguments):
+    shortcut = history.shortcut
+    if (
+        shortcut
+        and not (options or OPEN_TRACES)
+        and (result := shortcut(arguments)) is not UNUSABLE
+    ):
+        history.unused = 0
+        return result
+    if (OPEN_TRACES and get_ident() in OPEN_TRACES) or (
+        history.losses and history.rests(arguments)
+    ):
         return function(*arguments, **options)
     call = Call(function, history, arguments, options)
-    engine = call.arrays[0]._form.engine if call.arrays else history.engine()
-    if engine and (idle := engine.fusion[Replays].get(call.key)):
-        try:
-            replay = idle.pop()
-        except IndexError:  # Another thread took it.
-            return _trace(call, history)
-        if (result := replay.run(call.arrays, call.snapshot.objects)) is not UNUSABLE:
-            idle.append(replay)
-            history.unused = 0
-            if (saving := replay.saving + _SLACK - call.cost) < 0 or history.losses:
-                history.note(arguments, saving, replay.saving)
-            return result
+    if engine := call.arrays[0]._form.engine if call.arrays else history.engine():
+        for varying in (history.varying, ()) if history.varying else ((),):
+            if idle := engine.fusion[Replays].get(call.key(varying)):
+                result = replayed(idle, call.arrays, call.given, call.snapshot.objects)
+                if result is not UNUSABLE:
+                    _note_replay(call, history, varying, idle.saving)
+                    return result
     return _trace(call, history)
 
 
+def _note_replay(call: Call, history: History, varying: tuple[int, ...], saving: float) -> None:
+    history.unused = 0
+    if (net := saving + _SLACK - call.cost) < 0 or history.losses:
+        history.note(call.arguments, net, saving)
+    if net >= 0 and call.snapshot is history.snapshot and not call.options:
+        serves = (varying, *map(type, call.arguments))
+        if serves != history.shortcut_serves:
+            history.shortcut = shortcut_for(call.arguments, call.snapshot, varying)
+            history.shortcut_serves = serves
+
+
 def _trace(call: Call, history: History) -> Any:
-    is_captured = not call.obstacle and history.is_worth_capturing(call.key)
+    rest, numbers = (0, {}) if call.obstacle else call.numbers()
+    is_rehearsed = numbers and can_rehearse(call.snapshot)
+    changed = history.changed_numbers(rest, numbers) if is_rehearsed else ()
+    is_captured = not call.obstacle and (changed or history.is_worth_capturing(call.key()))
     result, trace, made = call.trace(capture := Capture(call.arrays) if is_captured else None)
     saving = trace.unfused_cost - trace.fused_cost
     engine = capture and capture.engine
+    varying: tuple[int, ...] = ()
     if capture and made and engine and engine.queue._submitter.queue_state.direct:
-        replay, replays = Replay(engine, capture, made, saving), engine.fusion[Replays]
-        if (idle := replays.get(call.key)) is None:
-            replays.add(call.key, idle := [], capture.size)
+        if general := changed and _generalised(call, capture, changed):
+            varying, capture, made = general
+            history.varying = varying
+        replay, replays = Replay(engine, capture, made), engine.fusion[Replays]
+        if (idle := replays.get(key := call.key(varying))) is None:
+            replays.add(key, idle := Idle(capture, saving), capture.size)
         idle.append(replay)
         history.engine = weakref.ref(engine)
         history.unused += 1
         saving = 0
     else:
         saving -= trace.own_cost + call.cost
+    if changed:
+        history.note_rehearsal(rest, has_failed=not varying)
     history.note(call.arguments, saving, trace.unfused_cost)
     return result
+
+
+def _generalised(
+    call: Call, real: Capture, changed: tuple[int, ...]
+) -> tuple[tuple[int, ...], Capture, Part] | None:
+    """A capture for any values at some of the positions. An int may be a size, or a count."""
+    floats = tuple([at for at in changed if not isinstance(call.given[at], int | np.integer)])
+    for varying in filter(None, dict.fromkeys([changed, floats])):
+        if found := rehearse(
+            call.function, call.arguments, call.options, call.snapshot, real, varying
+        ):
+            return varying, *found
+    return None

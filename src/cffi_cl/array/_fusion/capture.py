@@ -15,6 +15,7 @@ from cffi_cl._memory.host.ndarrays import HostArray
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.array import Form
 from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.varying import Arithmetic, Varying
 from cffi_cl.array._fusion.purity import ATOMS, is_plain
 from cffi_cl.array._object.array_object import Array
 
@@ -43,6 +44,12 @@ class View(NamedTuple):
     form: Form
 
 
+class Number(NamedTuple):
+    """One that is computed anew for each replay: see `Arithmetic.values`."""
+
+    position: int
+
+
 class KernelCall(NamedTuple):
     kernel: Kernel
     arguments: list[Any]
@@ -61,7 +68,8 @@ class Part(NamedTuple):
 
     make: Callable[..., Any] | None
     parts: Any
-    """With no `make`, the index of an array among the inputs and then the `returned`."""
+    """With no `make`, the index of an array among the inputs and then the `returned`.
+    With `Number` for a `make`, its position."""
 
 
 class Older:
@@ -69,6 +77,10 @@ class Older:
 
 
 class Capture:
+    is_dry = False
+    """Whether commands are only noted."""
+    arithmetic: Arithmetic | None = None
+
     def __init__(self, inputs: Sequence[Array], obstacle: str = "") -> None:
         self.obstacle = obstacle
         """Why the call cannot be replayed; empty as long as it can."""
@@ -76,7 +88,7 @@ class Capture:
         self.commands: list[KernelCall | HostCall] = []
         self.blocks: list[Block] = []
         self.returned: list[View] = []
-        self._inputs = inputs
+        self.inputs = inputs
         self._by_buffer: dict[int, Block] = {}
         self._uploaded_bytes = 0
         for index, array in enumerate(inputs):
@@ -149,7 +161,11 @@ class Capture:
         self, kernel: Kernel, arrays: Sequence[Array], queue: Any, *given: Any, **sizes: Any
     ) -> None:
         kernel(queue, *given, **sizes)
+        self._note_launch(kernel, arrays, given, sizes)
 
+    def _note_launch(
+        self, kernel: Kernel, arrays: Sequence[Array], given: Sequence[Any], sizes: dict[str, Any]
+    ) -> None:
         def command() -> KernelCall:
             arguments, older = list(given), iter(arrays)
             for index in [index for index, a in enumerate(given) if type(a) is Buffer]:
@@ -164,7 +180,7 @@ class Capture:
     def finish(self, result: Any, older: Mapping[int, int]) -> Part | None:
         """How to make the function's result again. `older` numbers the objects that it saw."""
         known: dict[int, Part | None] = {key: Part(Older, number) for key, number in older.items()}
-        known |= {id(a): Part(None, index) for index, a in reversed(list(enumerate(self._inputs)))}
+        known |= {id(a): Part(None, index) for index, a in reversed(list(enumerate(self.inputs)))}
         try:
             return None if self.obstacle else self._part(result, known)
         except _Refused as refusal:
@@ -179,9 +195,11 @@ class Capture:
         if part := known.get(id(value)):
             return part
         if kind is Array:
-            part = known[id(value)] = Part(None, len(self._inputs) + len(self.returned))
+            part = known[id(value)] = Part(None, len(self.inputs) + len(self.returned))
             self.returned.append(self._view(value))
             return part
+        if kind is Varying:
+            return Part(Number, value.index)
         if kind in ATOMS or isinstance(value, np.dtype | enum.Enum):
             return Part(lambda _: value, ())
         if id(value) in known:

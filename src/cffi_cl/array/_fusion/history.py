@@ -12,6 +12,7 @@ import numpy as np
 from cffi_cl._base.containers import remember
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._fusion.purity import ATOMS, is_pure
+from cffi_cl.array._fusion.shortcut import Shortcut
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._object.array_object import Array
 
@@ -20,6 +21,8 @@ _MOST_UNUSED = 2
 _SHORTEST_REST = 64
 """After two calls in a row that cost more than they saved, so many run as they are."""
 _MOST_REMEMBERED = 256
+_REHEARSALS = 8
+"""For calls that differ only in their numbers, whose branches may each need one."""
 
 
 class History:
@@ -32,6 +35,12 @@ class History:
         """By the identities of the arguments that are neither arrays nor atoms."""
         self.engine: Callable[[], Engine | None] = lambda: None
         """That of its last capture, for calls that are given no array."""
+        self.shortcut: Shortcut | None = None
+        self.shortcut_serves: object = None
+        self.varying: tuple[int, ...] = ()
+        """The positions of the arguments for which its latest replays take any value."""
+        self._numbers: dict[int, tuple[dict[int, object], int]] = {}
+        """By the hash of all else about a call, its last numbers, and the rehearsals left."""
         self.unused = 0
         self._met: dict[int, None] = {}
         """The hashes of calls that were not captured."""
@@ -48,7 +57,7 @@ class History:
     def keep(self, snapshot: Snapshot, others: Sequence[Any]) -> None:
         """Unless that could keep the arrays of an argument, which may be a list or a closure."""
         if not others:
-            self.snapshot = snapshot
+            self.snapshot, self.shortcut, self.shortcut_serves = snapshot, None, None
             return
         if old := self._kept.pop(key := tuple(map(id, others)), None):
             old.end()
@@ -61,6 +70,17 @@ class History:
             return True
         remember(self._met, summary, None, _MOST_REMEMBERED)
         return False
+
+    def changed_numbers(self, rest: int, numbers: dict[int, object]) -> tuple[int, ...]:
+        """The positions to rehearse a call with; none if that is not worth a try."""
+        last, tries = self._numbers.get(rest, (numbers, _REHEARSALS))
+        remember(self._numbers, rest, (numbers, tries), _MOST_REMEMBERED)
+        changed = [at for at in numbers if numbers[at] != last.get(at) or at in self.varying]
+        return tuple(changed) if tries > 0 else ()
+
+    def note_rehearsal(self, rest: int, has_failed: bool) -> None:
+        numbers, tries = self._numbers.get(rest, ({}, 0))
+        self._numbers[rest] = numbers, tries - (_REHEARSALS // 2 if has_failed else 1)
 
     def rests(self, arguments: Sequence[Any]) -> bool:
         """Whether this call is to run as it is."""

@@ -61,6 +61,7 @@ _OPAQUE = {
     "LOAD_BUILD_CLASS": "defines a class",
     "MATCH_CLASS": "matches a class pattern",
 }
+_LASTING = ("STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL")
 _OPERAND = r"LOAD_(FAST|FAST_BORROW|GLOBAL|DEREF|CONST|SMALL_INT) (LOAD_ATTR )*"
 _LOOKUP = re.compile(
     rf"(?P<subject>{_OPERAND})LOAD_CONST (?P<default>{_OPERAND})?(PRECALL )?(?=CALL )"
@@ -85,6 +86,12 @@ def module_of(value: Any) -> str:
     if type(value) is FunctionType:
         return str(value.__globals__.get("__name__"))
     return str(value.__module__ if isinstance(value, type) else type(value).__module__)
+
+
+def unfused(function: Any) -> Any:
+    """What is under `@xp.fuse`; any other function as it is."""
+    is_fused = module_of(function).startswith(__package__) and hasattr(function, "__wrapped__")
+    return function.__wrapped__ if is_fused else function
 
 
 def is_pure(value: Any) -> bool:
@@ -129,18 +136,29 @@ class Names(NamedTuple):
     """Those of the globals that must be followed if they are Python's own."""
     attributes: tuple[str, ...]
     obstacle: str
+    takes_stand_ins: bool
+    """False if it could tell one from a number with `is`, or leave one in a name that lasts."""
 
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
     names: dict[str, bool] = {}
     attributes: dict[str, None] = {}
-    obstacle, codes = "", [code]
+    obstacle, codes, takes_stand_ins = "", [code], True
     for each in codes:
         codes += [constant for constant in each.co_consts if type(constant) is CodeType]
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for at, step in enumerate(steps):
             obstacle = obstacle or _OPAQUE.get(step.opname, "")
+            if (
+                step.opname in _LASTING
+                or (
+                    step.opname in ("STORE_DEREF", "DELETE_DEREF")
+                    and step.argval in code.co_freevars
+                )
+                or (step.opname == "IS_OP" and not _follows_none(steps, at))
+            ):
+                takes_stand_ins = False
             if step.opcode not in dis.hasname:
                 continue
             if "GLOBAL" not in step.opname:
@@ -155,9 +173,13 @@ def names_in(code: CodeType) -> Names:
         if name in _EFFECTS or (is_special and name not in _FOLLOWED):
             obstacle = obstacle or f"uses .{name}"
     followed = tuple(filter(names.get, names))
-    return Names(
-        tuple(names), followed, tuple(attributes), obstacle and f"{code.co_name} {obstacle}"
-    )
+    obstacle = obstacle and f"{code.co_name} {obstacle}"
+    return Names(tuple(names), followed, tuple(attributes), obstacle, takes_stand_ins)
+
+
+def _follows_none(steps: list[dis.Instruction], at: int) -> bool:
+    before = steps[at - 1]
+    return before.opname == "LOAD_CONST" and before.argval is None and not steps[at].is_jump_target
 
 
 def _looked_up(steps: list[dis.Instruction]) -> str:

@@ -4,35 +4,51 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from cffi_cl._memory.host.ndarrays import BYTE
+from cffi_cl._program.launch.arguments import packers_for
 from cffi_cl._program.launch.sequence import Launch, LaunchSequence, Variable
+from cffi_cl._program.signature import CType, Parameter
 from cffi_cl.array._core.array import Form, owner_of
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.unwritten import ELEMENTS, MEASURES, before_write
-from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Older, Part, View
+from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Number, Older, Part, View
 from cffi_cl.array._object.array_object import Array
 
 UNUSABLE = object()
+
+_Objects: TypeAlias = "Sequence[Callable[[], Any]]"
 
 
 class _Slot:
     """Memory that a replay is given, or takes from the pool for blocks that follow each other."""
 
     def __init__(self, block: Block, is_returned: bool) -> None:
-        self.input = block.input
+        self.is_input = block.input is not None
         self.form: Form = block.form
         self.nbytes = _bytes_of(block)
         self.is_returned = is_returned
-        self.index = 0
+        self.index = block.input or 0
+        """Among the arrays of a run."""
         self.pointer = Variable("void *")
         self.offsets: dict[tuple[int, int], Variable] = {}
         """By bytes from an input's first element, and size of element."""
         self.token: object = None
         self.origin: int | None = None
         """With `token`, what the variables were last set from."""
+
+    def move_to(self, array: Array) -> None:
+        if (pointer := array._buffer._argument.pointer) is not self.token:
+            self.pointer.set(pointer[0])
+            self.token = pointer
+        if array._offset != self.origin:
+            start = array._offset * array._form.dtype.itemsize
+            for (offset, size), variable in self.offsets.items():
+                variable.set((start + offset) // size)
+            self.origin = array._offset
 
 
 def _bytes_of(block: Block) -> int:
@@ -74,80 +90,127 @@ def _plan_memory(engine: Engine, capture: Capture) -> dict[Block, _Slot]:
 class Replay:
     """One thread may run it at a time, and after an exception none may."""
 
-    def __init__(self, engine: Engine, capture: Capture, result: Part, saving: float) -> None:
-        self.saving = saving + len(capture.commands) / 2
-        """By estimate, in launches. One of its own takes half the time of an operation's."""
-        self._engine, self._result = engine, result
+    def __init__(self, engine: Engine, capture: Capture, result: Part) -> None:
+        self._engine, self._submitter = engine, engine.queue._submitter
+        self._arithmetic = capture.arithmetic
         slot_of = _plan_memory(engine, capture)
         self._slots = list(dict.fromkeys(slot_of.values()))
-        for index, slot in enumerate(self._slots):
+        self._given = [slot.index for slot in self._slots if slot.is_input]
+        own = [slot for slot in self._slots if not slot.is_input]
+        for index, slot in enumerate(own, len(capture.inputs)):
             slot.index = index
-        self._given = [slot.input for slot in self._slots if slot.input is not None]
+        self._allocators = [slot.form.empty for slot in own]
         offset_type = f"int{8 * engine.rules.integer.itemsize}_t"
+        numbers: dict[tuple[int, CType], tuple[int, Callable[[Any], bytes], Variable]] = {}
 
-        def variable(argument: Block | View) -> Variable:
-            if isinstance(argument, Block):
+        def spelled(argument: Any, parameter: Parameter) -> Any:
+            if type(argument) is Block:
                 return slot_of[argument].pointer
-            offsets = slot_of[argument.block].offsets
-            if (key := (argument.offset, argument.form.dtype.itemsize)) not in offsets:
-                offsets[key] = Variable(offset_type)
-            return offsets[key]
+            if type(argument) is View:
+                offsets = slot_of[argument.block].offsets
+                if (key := (argument.offset, argument.form.dtype.itemsize)) not in offsets:
+                    offsets[key] = Variable(offset_type)
+                return offsets[key]
+            if type(argument) is not Number:
+                return argument
+            assert capture.arithmetic
+            if (use := (at := argument.position, parameter.ctype)) not in numbers:
+                pack = packers_for(parameter.ctype).pack
+                size = len(pack(capture.arithmetic.values[at]))
+                numbers[use] = (at, pack, Variable(f"char[{size}]"))
+            return numbers[use][2]
 
-        def located(views: Sequence[View]) -> list[tuple[int, int, Form]]:
-            return [(slot_of[view.block].index, view.offset, view.form) for view in views]
+        def located(view: View) -> tuple[int, int, Form]:
+            return slot_of[view.block].index, view.offset, view.form
 
         runs: list[list[Launch]] = [[]]
         host_calls: list[Any] = []
         for command in capture.commands:
             if isinstance(command, HostCall):
-                host_calls.append((command.action, located(command.views)))
+                host_calls.append((command.action, [*map(located, command.views)]))
                 runs.append([])
             else:
-                given = [variable(a) if type(a) in (Block, View) else a for a in command.arguments]
-                runs[-1].append(Launch(command.kernel._launcher, given, *command[2:]))
-        self._sequence = LaunchSequence(engine.queue._submitter, runs)
+                launcher = command.kernel._launcher
+                given = [*map(spelled, command.arguments, launcher.signature.parameters)]
+                runs[-1].append(Launch(launcher, given, *command[2:]))
+        self._numbers = list(numbers.values())
+        self._sequence = LaunchSequence(self._submitter, runs)
         self._steps = list(zip(self._sequence.runs, [*host_calls, None], strict=True))
-        self._returned: list[tuple[int, int, Form | None]] = []
-        """With no form for an array that is its slot's own."""
-        for index, offset, form in located(capture.returned):
-            slot = self._slots[index]
-            is_own = slot.is_returned and not offset and form is slot.form
-            self._returned.append((index, offset, None if is_own else form))
-            slot.is_returned &= not is_own
+        self._views: list[tuple[int, int, Form]] = []
+        """The returned arrays that are not their slot's own."""
+        indices = list(range(len(capture.inputs)))
+        for view in capture.returned:
+            slot = slot_of[view.block]
+            if slot.is_returned and not view.offset and view.form is slot.form:
+                slot.is_returned = False
+                indices.append(slot.index)
+            else:
+                indices.append(len(capture.inputs) + len(own) + len(self._views))
+                self._views.append(located(view))
+        self._result = _renumbered(result, indices)
 
-    def run(self, inputs: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
-        """`UNUSABLE` while the queue is profiled, say. It adds the new arrays to `inputs`."""
-        engine, bases = self._engine, []
-        submitter = engine.queue._submitter
-        state = submitter.queue_state
+    def run(self, arrays: list[Array], arguments: Sequence[Any], objects: _Objects) -> Any:
+        """`UNUSABLE` while the queue is profiled, say. Else it adds its own to the `arrays`."""
+        engine, submitter = self._engine, self._submitter
+        state, values = submitter.queue_state, None
         if not state.direct or state.handle is not self._sequence.handle:
             return UNUSABLE
+        if self._arithmetic:
+            if (values := self._arithmetic.repeat(arguments)) is None:
+                return UNUSABLE
+            try:
+                for position, pack, variable in self._numbers:
+                    variable.set(pack(values[position]))
+            except OverflowError:
+                return UNUSABLE
+        for allocate in self._allocators:
+            arrays.append(allocate())
         for slot in self._slots:
-            array = slot.form.empty() if slot.input is None else inputs[slot.input]
-            bases.append(array)
-            storage = array._buffer._argument
-            if storage.pointer is not slot.token:
-                slot.pointer.set(storage.pointer[0])
-                slot.token = storage.pointer
-            if array._offset != slot.origin:
-                start = array._offset * array._form.dtype.itemsize
-                for (offset, size), variable in slot.offsets.items():
-                    variable.set((start + offset) // size)
-                slot.origin = array._offset
-        for calls, host_call in self._steps:
+            array = arrays[slot.index]
+            if array._buffer._argument.pointer is not slot.token or array._offset != slot.origin:
+                slot.move_to(array)
+        for (calls, functions), host_call in self._steps:
             with engine.lock:
                 if ELEMENTS or MEASURES:
                     for index in self._given:
-                        before_write(inputs[index]._buffer)
-                submitter.submit_all(*calls)
+                        before_write(arrays[index]._buffer)
+                submitter.submit_all(calls, functions)
             if host_call:
-                host_call[0](*[_view(bases[index], *where) for index, *where in host_call[1]])
+                host_call[0](*[_view(arrays[index], *where) for index, *where in host_call[1]])
         if engine.exposed:
-            engine.wait_if_exposed(inputs)
-        for index, offset, form in self._returned:
-            inputs.append(_view(bases[index], offset, form) if form else bases[index])
-        make, parts = self._result
-        return _made(self._result, inputs, objects) if make else inputs[parts]
+            engine.wait_if_exposed(arrays)
+        for index, offset, form in self._views:
+            arrays.append(_view(arrays[index], offset, form))
+        result = self._result
+        return _made(result, arrays, objects, values) if result.make else arrays[result.parts]
+
+
+class Idle(deque[Replay]):
+    """The replays of one key that no thread is running.
+
+    There are several if threads have needed them, or if the call's numbers decide a branch.
+    """
+
+    def __init__(self, capture: Capture, saving: float) -> None:
+        super().__init__(maxlen=16)
+        self.saving = saving + len(capture.commands) / 2
+        """By estimate, in launches. A replay's takes half the time of an operation's."""
+
+
+def replayed(idle: Idle, arrays: list[Array], arguments: Sequence[Any], objects: _Objects) -> Any:
+    """The result of the first that can run, which is then the last in `idle`; or `UNUSABLE`."""
+    untried = len(idle)
+    while untried:
+        try:
+            replay = idle.pop()
+        except IndexError:  # Another thread took it.
+            break
+        if (result := replay.run(arrays, arguments, objects)) is not UNUSABLE:
+            idle.append(replay)
+            return result
+        idle.appendleft(replay)
+        untried -= 1
+    return UNUSABLE
 
 
 def _view(base: Array, offset: int, form: Form) -> Array:
@@ -155,8 +218,19 @@ def _view(base: Array, offset: int, form: Form) -> Array:
     return form.over(base._buffer, offset // form.dtype.itemsize, owner_of(base))
 
 
-def _made(part: Part, arrays: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
+def _renumbered(part: Part, indices: list[int]) -> Part:
     make, parts = part
+    if make in (Older, Number):
+        return part
+    return Part(make, [_renumbered(inner, indices) for inner in parts] if make else indices[parts])
+
+
+def _made(part: Part, arrays: list[Array], objects: _Objects, values: Any) -> Any:
+    make, parts = part
+    if not make:
+        return arrays[parts]
     if make is Older:
         return objects[parts]()
-    return make([_made(inner, arrays, objects) for inner in parts]) if make else arrays[parts]
+    if make is Number:
+        return values[parts]
+    return make([_made(inner, arrays, objects, values) for inner in parts])

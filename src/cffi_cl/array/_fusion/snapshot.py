@@ -39,6 +39,7 @@ from cffi_cl.array._fusion.purity import (
     module_of,
     names_in,
     own_bases,
+    unfused,
 )
 from cffi_cl.array._object.array_object import Array
 
@@ -71,16 +72,19 @@ class Snapshot:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> None:
         self.obstacle = ""
         self.sees_host_arrays = False
+        self.takes_stand_ins = True
+        self.containers: list[Any] = []
+        """The lists, dicts, sets and NumPy arrays."""
         self.arrays: list[weakref.ref[Array]] = []
         self.seen: dict[int, int] = {}
         """By identity, the number of each object."""
         self.objects: list[Callable[[], Any]] = []
         """By number. Arrays are held weakly, and so are the instances that can be."""
         self._key: list[Any] = []
-        self._reads: list[tuple[Any, ...]] = []
-        self._found: list[int] = []
+        self.reads: list[tuple[Any, ...]] = []
+        self.found: list[int] = []
         """The identity of what each of those calls gave."""
-        self._contents: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self.contents: list[tuple[Callable[[Any], Any], Any, Any]] = []
         """A function, an object, and what the one gave for the other."""
         self._held: list[Any] = []
         """So that no identity is used again."""
@@ -105,9 +109,9 @@ class Snapshot:
 
     def current_arrays(self) -> list[Array] | None:
         """The arrays that it found; None if anything is no longer as it was."""
-        if list(map(id, itertools.starmap(operator.call, self._reads))) != self._found:
+        if list(map(id, itertools.starmap(operator.call, self.reads))) != self.found:
             return None
-        for read, value, before in self._contents:
+        for read, value, before in self.contents:
             if read(value) != before:
                 return None
         if not self.arrays:
@@ -141,8 +145,8 @@ class Snapshot:
 
     def _read(self, label: str, *call: Any) -> Any:
         value = call[0](*call[1:])
-        self._reads.append(call)
-        self._found.append(id(value))
+        self.reads.append(call)
+        self.found.append(id(value))
         self._queue.append((value, label))
         return value
 
@@ -150,7 +154,7 @@ class Snapshot:
         self._queue += [(value, label) for value in values]
 
     def _watch(self, read: Callable[[Any], Any], value: Any) -> Any:
-        self._contents.append((read, value, before := read(value)))
+        self.contents.append((read, value, before := read(value)))
         return before
 
     def _visit(self, value: Any, label: str) -> None:
@@ -180,7 +184,7 @@ class Snapshot:
         elif kind in _PARTS:
             self._finds_classes |= kind is classmethod
             self._follow([getattr(value, name) for name in _PARTS[kind]], label)
-        elif kind is FunctionType and _is_fused(value):
+        elif kind is FunctionType and unfused(value) is not value:
             self._follow([value.__wrapped__], label)
             self._namespaces.append((vars(value), label, set()))
         elif isinstance(value, np.dtype):
@@ -201,6 +205,7 @@ class Snapshot:
             if value.nbytes > _MOST_HOST_BYTES:
                 raise _Opaque(f"{label} is a NumPy array of over {_MOST_HOST_BYTES >> 10} KiB")
             self.sees_host_arrays = True
+            self.containers.append(value)
             key.append(self._watch(_host_contents, value))
         elif isinstance(value, type) and is_plain(value):
             self._visit_class(value, can_construct=True)
@@ -215,19 +220,21 @@ class Snapshot:
         if len(value) > MOST_VALUES:
             raise _Opaque(f"it can reach more than {MOST_VALUES:,} values")
         self._key.append(len(value))
-        if not isinstance(value, tuple):
+        if not isinstance(value, tuple | frozenset):
             self._watch(_identities, value)
+            self.containers.append(value)
         self._follow(_items(value), f"an item of {label.removeprefix('an item of ')}")
 
     def _visit_function(self, function: Any) -> None:
         code = function.__code__
-        self._reads.append((getattr, function, "__code__"))
-        self._found.append(id(code))
+        self.reads.append((getattr, function, "__code__"))
+        self.found.append(id(code))
         # Equal code may differ in the signs of its zeros, or be from another file.
         self._key += code, id(code)
         names = names_in(code)
         if names.obstacle:
             raise _Opaque(names.obstacle)
+        self.takes_stand_ins &= names.takes_stand_ins
         self._names |= dict.fromkeys(names.attributes)
         if "__array_namespace__" in names.attributes:
             self._follow([sys.modules["cffi_cl.array"]], "xp")
@@ -292,10 +299,6 @@ class Snapshot:
                 self._follow([space], label)
             else:
                 self._namespaces.append((space, label, set()))
-
-
-def _is_fused(function: Any) -> bool:
-    return module_of(function).startswith(__package__) and hasattr(function, "__wrapped__")
 
 
 def _is_method(member: Any) -> bool:

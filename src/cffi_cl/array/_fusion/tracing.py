@@ -21,6 +21,7 @@ from cffi_cl.array._compiler.launching import as_tuple
 from cffi_cl.array._core.array import is_private, may_share
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, Deferred
+from cffi_cl.array._core.varying import Varying
 from cffi_cl.array._fusion.caches import Operations, Schedules
 from cffi_cl.array._fusion.capture import Capture
 from cffi_cl.array._fusion.operation import operations_of
@@ -119,6 +120,21 @@ class Trace:
         self._thread = threading.get_ident()
         self._lock = threading.RLock()
 
+    def run(
+        self, function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]
+    ) -> Any:
+        try:
+            OPEN_TRACES[self._thread] = self
+            try:
+                result = function(*arguments, **options)
+                self.flush()
+            except BaseException:
+                self.flush()  # What it had asked for by then is done, as it would be unfused.
+                raise
+        finally:
+            OPEN_TRACES.pop(self._thread, None)
+        return result
+
     def defer(self, how: Recipe, values: Sequence[Any]) -> Any:
         """The results of an operation, or True for a store; None if it must run at once."""
         parts: list[Any] = [how]
@@ -126,8 +142,8 @@ class Trace:
         for value in values:
             if type(value) is Array:
                 parts.append(form := value._form)
-            elif type(value) in SCALAR_TYPES:
-                parts.append(type(value))
+            elif type(value) in SCALAR_TYPES or type(value) is Varying:
+                parts.append(value.__class__)
             else:
                 engine = engine_among(values)
                 return self.defer(how, [operand(value, engine) for value in values])
@@ -136,12 +152,16 @@ class Trace:
         engine, key = form.engine, tuple(parts)
         known = engine.fusion[Operations]
         if (operations := known.get(key)) is None:
-            operations = remember(known, key, operations_of(engine, how, values), _MOST_OPERATIONS)
+            plain = [v.present_value if type(v) is Varying else v for v in values]
+            operations = remember(known, key, operations_of(engine, how, plain), _MOST_OPERATIONS)
         if not operations:
             return None
         try:
             for slot, check in operations[0].formula.number_checks:
-                check(values[slot])
+                if type(number := values[slot]) is Varying:
+                    number.through(check)
+                else:
+                    check(number)
         except (OverflowError, ValueError):
             return None  # Run at once, it words the error.
         with self._lock:
@@ -282,7 +302,8 @@ class Trace:
         self.flush()
         try:
             del OPEN_TRACES[self._thread]
-            action(*arrays)
+            if not (self.capture and self.capture.is_dry):
+                action(*arrays)
         except Exception:
             self.read()  # The function may catch it, and so learn of the data.
             raise

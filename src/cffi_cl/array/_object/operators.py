@@ -67,7 +67,7 @@ def power(raised: Operator) -> Operator:
     """NumPy's `** 2` is `square`, which for bools has a dtype of its own."""
 
     def operator(self: Any, other: Any) -> Any:
-        if type(other) is int and other == 2 and self.dtype.kind == "b":
+        if self.dtype.kind == "b" and other.__class__ is int and other == 2:
             return self.astype((np.ones(1, bool) ** 2).dtype)
         return raised(self, other)
 
