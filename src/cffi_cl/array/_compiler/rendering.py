@@ -35,6 +35,10 @@ _PREAMBLE = """#pragma OPENCL FP_CONTRACT OFF
 #define VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
 #define UNROLL _Pragma("unroll")
 """
+# LLVM vectorises for a stride of 1, behind a test that it is. If a loop that it must vectorise has
+# more pairs of pointers to compare than this, it leaves out every test, and stores go astray.
+_MOST_POINTER_CHECKS = 128
+_UNFORCED = "#if ACROSS ? {across} : {along}\n#undef VECTORIZE\n#define VECTORIZE\n#endif"
 _AT = "PARAMETERS, INDEX row, INDEX column"
 _ONE_BY_ONE = """#define BEGIN_RUN(row, column, count)
 #define TAKE_VALUES(k, row, column) \\
@@ -158,6 +162,9 @@ class Rendering:
             for name, stride in zip(("column", "row"), strides, strict=True):
                 terms += {0: [], 1: [name], None: [f"{name} * {name}_stride{k}"]}[stride]
             lines.append(f"#define AT{k} ({' + '.join(terms)})")
+        if len(self.written) * (len(self.arrays) + len(self.written)) > _MOST_POINTER_CHECKS:
+            along, across = (int(None in axis) for axis in zip(*pattern.strides, strict=True))
+            lines.append(_UNFORCED.format(along=along, across=across))
         enter = "INDEX rest = outer, at;"
         for axis in range(pattern.outer_axes):
             is_last = axis == pattern.outer_axes - 1

@@ -7,7 +7,7 @@
 // unless it has first unrolled the loop.
 #define ADD_RUN(top, left, count) { \
     BEGIN_RUN(top, left, count); \
-    _Pragma("clang loop vectorize(assume_safety) unroll(disable)") \
+    VECTORIZE _Pragma("clang loop unroll(disable)") \
     for (INDEX k = 0; k < (count); k++) { \
         INDEX at_row = (top) + (ACROSS ? k : 0), at_column = (left) + (ACROSS ? 0 : k); \
         TAKE_VALUES(k, at_row, at_column); \
