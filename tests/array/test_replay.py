@@ -17,18 +17,18 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_same, queue_of
-from cffi_cl.array._fusion import capture
+from cffi_cl.array._fusion import calls, capture
 from cffi_cl.array._fusion.replay import Replay
 from cffi_cl.array._fusion.snapshot import Snapshot
 from support import needs
 
 
-def call_and_watch(fused, *arguments):
+def call_and_watch(fused, *arguments, **options):
     """The result, and whether the function's own code ran."""
     codes = []
     sys.setprofile(lambda frame, *_: codes.append(frame.f_code))
     try:
-        result = fused(*arguments)
+        result = fused(*arguments, **options)
     finally:
         sys.setprofile(None)
     return result, any(code is fused.__wrapped__.__code__ for code in codes)
@@ -286,12 +286,12 @@ def test_objects_are_returned_new_or_as_the_ones_that_were_given():
         return State(state.u + 1), slotted, type(POINT)(state.u), state, log, LISTED, Mode(2)"""
     exec(text, names)
     fused, state_of = xp.fuse(names["f"]), names["State"]
-    calls = [(state_of(vector([k])), []) for k in range(2)]
-    results = [call_and_watch(fused, *given) for given in calls]
+    given_each = [(state_of(vector([k])), []) for k in range(2)]
+    results = [call_and_watch(fused, *given) for given in given_each]
     for k, ((new, slotted, point, *same), has_run) in enumerate(results):
         assert (type(new), new.k, new.u.tolist(), has_run) == (state_of, 2, [k + 1], k == 0)
-        assert (slotted.k.u.tolist(), point.k is calls[k][0].u) == ([-k], True)
-        expected = [*calls[k], names["LISTED"], names["Mode"].SCALE]
+        assert (slotted.k.u.tolist(), point.k is given_each[k][0].u) == ([-k], True)
+        expected = [*given_each[k], names["LISTED"], names["Mode"].SCALE]
         assert list(map(id, same)) == list(map(id, expected))
 
 
@@ -324,9 +324,9 @@ def test_rows_of_one_table_share_a_replay_and_get_new_results():
         return total, total, total[::2], row[1:], row.sum()
 
     table = xp.zeros((3, 4), "i4", device=queue_of("own")) + vector([[0], [10], [20]], "i4")
-    calls = [call_and_watch(step, row) for row in table]
-    assert [has_run for _, has_run in calls] == [True, False, False]
-    for k, ((total, same, halves, rest, number), _) in zip((0, 10, 20), calls, strict=True):
+    watched = [call_and_watch(step, row) for row in table]
+    assert [has_run for _, has_run in watched] == [True, False, False]
+    for k, ((total, same, halves, rest, number), _) in zip((0, 10, 20), watched, strict=True):
         assert total is same
         halves[...], rest[0], before = -1, -2, number
         number += 1
@@ -360,10 +360,99 @@ def test_a_caught_error_is_something_that_the_function_has_read():
     assert [gather(vector(), vector([k], "i4")).tolist() for k in (5, 1, 2)] == [[-1], [4], [9]]
 
 
-def test_numbers_that_always_change_are_not_captured_until_one_comes_again():
-    fused = xp.fuse(lambda x, k: sum(x * k + j for j in range(30)))
-    runs = [call_and_watch(fused, vector(), k)[1] for k in (1, 2, 3, 4, 3, 3, 1)]
+STEPS = [0.5, 1.5, 0.25, 3.0, 2.0, 0.0, -0.0, -1.0, 1e39, math.nan, 0.75, 1.25]
+COUNTS = [1, 3, 5, 2, 0, 4, 2**40, -1, 7, 9]
+
+
+def outcome(function, *arguments):
+    """Its results or its error, and what it left in the array, as text that tells -0.0 from 0.0."""
+    try:
+        results = [function(*arguments)]
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        results = [type(error)]
+    with np.printoptions(floatmode="unique"):
+        return repr([*results, arguments[0]])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("text", "values", "is_replayed"),
+    [
+        ("return a * t", STEPS, True),
+        ("return a * t", [np.float32(t) for t in STEPS[:8]], True),
+        ("a *= 0.5 * t - 1; return t + 1, a", STEPS, True),
+        ("return a * (math.sqrt(t) / t)", STEPS, True),
+        ("return a * wave(t)", STEPS, True),
+        ("return a * (1 - t) ** 0.5", [0.5, 0.25, 2.0, 0.75, 0.1], True),
+        ("return a * (t if t > 1 else 2)", STEPS, True),
+        ("return a * (min(t, 1.0) if t else 7.0)", STEPS, True),
+        ("return a * (np.exp(-t) if isinstance(t, float) else 0)", STEPS, True),
+        ("a[0] = t; return xp.where(a > t, a, abs(t))", STEPS, True),
+        ("return a.astype('i4') * t + (1 - 0.9**t)", COUNTS, True),
+        ("return (a > 2) ** t", COUNTS, True),
+        ("return a * (t % 2 and t)", COUNTS, True),
+        ("return a[: t % 4] * 2", COUNTS, False),
+        ("return a * LISTED[t % 2]", COUNTS, False),
+        ("return a * {2.0: 5.0}.get(t, t)", STEPS, False),
+        ("return a * len(str(t))", STEPS, False),
+        ("return a * (3.0 if type(t) is float and t > 2 else t)", STEPS, False),
+        ("return a * (3.0 if t is SCALE else t)", [0.5, 1.5, 2.5, "SCALE", 0.25], False),
+        ("try: return a * (1 / (t - 1.5))\n except ZeroDivisionError: return a * t", STEPS, True),
+        ("LISTED.append(t); k = float(t); LISTED.pop(); return a * k", STEPS, False),
+    ],
+)
+def test_a_number_that_changes_at_every_call(text, values, is_replayed):
+    names = world()
+    exec(f"from math import cos\ndef wave(t): return cos(t)\ndef f(a, t):\n {text}", names)
+    fused, watched = xp.fuse(names["f"]), []
+
+    def call(*arguments):
+        result, has_run = call_and_watch(fused, *arguments)
+        watched.append(has_run)
+        return result
+
+    for t in [names.get(value, value) for value in values]:
+        assert outcome(call, vector(), t) == outcome(names["f"], vector(), t)
+    assert (not watched[-1], names["LISTED"]) == (is_replayed, [2, 3])
+
+
+def test_a_rate_varies_beside_a_count_and_by_keyword():
+    @xp.fuse
+    def descend(weights, count, *, rate):
+        for _ in range(count):
+            for w in weights:
+                w -= rate * w
+
+    ours, hosts = [vector(), vector()], [vector().get(), vector().get()]
+    for k, count in enumerate([1, 2, 2, 1, 2, 1]):
+        has_run = call_and_watch(descend, ours, count, rate=k / 8)[1]
+        descend.__wrapped__(hosts, count, rate=k / 8)
+        assert_same(ours, hosts)
+        assert has_run == (k in (0, 1, 3))
+
+
+def test_arguments_that_always_change_are_not_captured_until_one_comes_again():
+    fused = xp.fuse(lambda x, k: sum(x * len(k) + j for j in range(30)))
+    runs = [call_and_watch(fused, vector(), "k" * n)[1] for n in (1, 2, 3, 4, 3, 3, 1)]
     assert runs == [True] * 5 + [False] * 2
+
+
+def test_a_plain_call_is_found_without_being_described(monkeypatch):
+    offset = vector()
+
+    @xp.fuse
+    def add(x, y, k):
+        x += k
+        return x + y * offset
+
+    x, y = vector(), vector()
+    for _ in range(2):
+        add(vector(), y, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(calls, "Call", None)
+        assert add(x, y, 1).tolist() == [3, 21, 91]
+    assert add(y, y, 1).tolist() == [4, 25, 100]
+    assert add(offset, x, 1).tolist() == [6, 30, 110]
 
 
 def test_a_call_with_too_many_launches_is_not_replayed(monkeypatch):
