@@ -15,6 +15,7 @@ import numpy as np
 
 from cffi_cl.array._core.array import BaseArray
 
+_OF_THE_TYPE = ("dtype", "itemsize", "ndim", "shape", "size")
 _TRUTHS = (bool, np.bool_)
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
@@ -156,6 +157,6 @@ class Varying:
     __float__ = __int__ = __index__ = __complex__ = __hash__ = __divmod__ = __rdivmod__ = _fail
     __array__ = __repr__ = __format__ = __trunc__ = _fail
 
-    def __getattr__(self, name: str) -> NoReturn:
-        getattr(self.present_value, name)  # Raises for one that the number lacks too.
-        self.arithmetic.fail()
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.present_value, name)
+        return found if name in _OF_THE_TYPE else self.arithmetic.fail()

@@ -152,9 +152,8 @@ def _suits_host(x: Array, value: Any) -> bool:
 
 def _assign_masked(x: Array, mask: Array, value: Any) -> bool:
     """With no list of places, for one value or for a vector with one for each. Else False."""
-    shape = (
-        value.shape if is_array(value) else () if type(value) in SCALAR_TYPES else np.shape(value)
-    )
+    is_number = value.__class__ in SCALAR_TYPES
+    shape = value.shape if is_array(value) else () if is_number else np.shape(value)
     if not shape:
         store(_COPY_MASKED, x, mask, as_value(value, x.dtype, x._engine), x)
         return True

@@ -23,7 +23,7 @@ Operator: TypeAlias = "Callable[[Any, Operand], Array]"
 
 def is_operand(value: object) -> bool:
     return type(value) in SCALAR_TYPES or (
-        isinstance(value, (BaseArray, np.ndarray, np.generic, int, float, Sequence))
+        isinstance(value, (BaseArray, np.ndarray, np.generic, int, float, complex, Sequence))
         and not isinstance(value, (str, bytes))
     )
 
