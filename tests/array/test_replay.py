@@ -65,7 +65,7 @@ class Base:
 
 class Model(Base):
     def __init__(self):
-        self.k, self.unused = 2, open
+        self.k, self.dtype, self.unused = 2, np.dtype("i4"), open
     @property
     def twice(self):
         return 2 * self.k
@@ -149,6 +149,7 @@ CHANGES = [
     ("a * MODEL.twice", "MODEL.k = 3"),
     ("a * (2 if MODEL else 3)", "Base.__len__ = lambda self: 0"),
     ("a * SLOTTED.k", "SLOTTED.k = 3"),
+    ("a * np.dtype(MODEL).alignment", "MODEL.dtype = np.dtype('i2')"),
     ("a * (SETTINGS == OTHER)", "OTHER.k = 3"),
     ("a * (SETTINGS is OTHER)", "OTHER = SETTINGS"),
     ("a * getattr(BOX, 'j', 2)", "BOX.j = 3"),
@@ -349,15 +350,50 @@ def test_a_replay_checks_indices_where_the_function_does():
     assert x.tolist() == [24, 27, 32]
 
 
-def test_a_caught_error_is_something_that_the_function_has_read():
-    @xp.fuse
-    def gather(x, index):
-        try:
-            return x[index]
-        except IndexError:
-            return -x[:1]
+@pytest.mark.parametrize("order", [(5, 1, 2), (1, 5, 2)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "try: return x[index]\n except IndexError: return -x[:1]",
+        "with Quiet(): return x[index]\n return -x[:1]",
+    ],
+)
+def test_an_error_in_the_data_reaches_the_functions_handler(text, order):
+    class Quiet:
+        __enter__ = __exit__ = lambda *_: True
 
-    assert [gather(vector(), vector([k], "i4")).tolist() for k in (5, 1, 2)] == [[-1], [4], [9]]
+    exec(f"def gather(x, index):\n {text}", names := {"Quiet": Quiet})
+    gather = xp.fuse(names["gather"])
+    results = {k: gather(vector(), vector([k], "i4")).tolist() for k in order}
+    assert results == {5: [-1], 1: [4], 2: [9]}
+
+
+def test_our_named_results_go_in_and_out():
+    fused = xp.fuse(lambda found: found._replace(counts=found.counts + found[0]))
+    remade = xp.fuse(lambda found: type(found)(found.values, found.counts + found[0]))
+    for k in (1, 2):
+        found = xp.unique_counts(vector([k, k], "i8"))
+        result, has_run = call_and_watch(remade, found)
+        assert (result.counts.tolist(), has_run) == ([2 + k], k == 1)
+        assert fused(found).counts.tolist() == [2 + k]
+
+
+def test_a_flat_view_is_not_taken_for_the_argument():
+    flat = (x := vector()).flat
+    fused = xp.fuse(lambda y: y + flat[1])
+    assert [fused(y).tolist() for y in (x, vector([0, 0, 0]))] == [[5, 8, 13], [4, 4, 4]]
+
+
+def test_numpy_arrays_that_overlap_are_told_from_equal_ones():
+    @xp.fuse
+    def scale(x, scratch, source):
+        scratch[0] = 2
+        result = x * source[0]
+        scratch[0] = 1
+        return result
+
+    host = np.ones(1, "f4")
+    assert [scale(vector([3]), host, h).tolist() for h in (host.copy(), host[:])] == [[3], [6]]
 
 
 STEPS = [0.5, 1.5, 0.25, 3.0, 2.0, 0.0, -0.0, -1.0, 1e39, math.nan, 0.75, 1.25]

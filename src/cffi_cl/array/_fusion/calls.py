@@ -111,6 +111,10 @@ class Call:
             return result, trace, None
         if snapshot.current_arrays() is None or forms != [array._form for array in self.arrays]:
             capture.refuse("it changes something that it can read, such as a global or a list")
+        if capture.may_raise and snapshot.handles_errors:
+            capture.refuse(
+                "it handles exceptions, and one of its operations may raise for its data"
+            )
         return result, trace, capture.finish(result, snapshot.seen)
 
 

@@ -84,6 +84,8 @@ class Capture:
     def __init__(self, inputs: Sequence[Array], obstacle: str = "") -> None:
         self.obstacle = obstacle
         """Why the call cannot be replayed; empty as long as it can."""
+        self.may_raise = False
+        """Whether its replay can, for some elements."""
         self.engine: Engine | None = None
         self.commands: list[KernelCall | HostCall] = []
         self.blocks: list[Block] = []
@@ -150,6 +152,7 @@ class Capture:
         self._note(lambda: HostCall(functools.partial(_write, np.array(host)), [self._view(array)]))
 
     def host_step(self, action: Callable[..., None], arrays: Sequence[Array]) -> None:
+        self.may_raise = True
         self._note(lambda: HostCall(action, list(map(self._view, arrays))))
 
     def launcher(self, kernel: Kernel, arrays: Sequence[Array]) -> Callable[..., None]:

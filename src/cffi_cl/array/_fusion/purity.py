@@ -22,6 +22,7 @@ import numpy as np
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.expression import SCALAR_TYPES
 from cffi_cl.array._object.array_object import Array
+from cffi_cl.array._object.attributes import Flat
 
 ATOMS = SCALAR_TYPES | {type(None), type(...), type(NotImplemented), str, bytes, range}
 
@@ -46,6 +47,8 @@ _PURE = [
 _PURE_IDS = frozenset(map(id, _PURE))
 _OURS = "cffi_cl.array"
 _STATEFUL = (f"{_OURS}.random", f"{_OURS}._core.pool", f"{_OURS}._core.default_queue")
+
+_HOLDING_ARRAYS = (Flat, tuple)
 
 _EFFECTS = frozenset(
     [
@@ -100,7 +103,7 @@ def is_pure(value: Any) -> bool:
         return True
     module = module_of(value)
     if module.startswith(f"{_OURS}."):
-        return module not in _STATEFUL
+        return module not in _STATEFUL and not isinstance(value, _HOLDING_ARRAYS)
     if not (module == "builtins" or module.partition(".")[0] == "numpy"):
         return False
     # Those of NumPy's functions that we have too.
@@ -123,9 +126,13 @@ def is_plain(kind: type) -> bool:
     """Whether all else that a class does is written in Python, in the namespaces of those."""
     return type(kind) in (type, abc.ABCMeta, enum.EnumType) and all(
         base.__flags__ & (_IS_HEAP_TYPE | _IS_IMMUTABLE_TYPE) == _IS_HEAP_TYPE
-        and not base.__module__.startswith("cffi_cl")
+        and (not base.__module__.startswith("cffi_cl") or _is_named_result(base))
         for base in own_bases(kind)
     )
+
+
+def _is_named_result(kind: type) -> bool:
+    return issubclass(kind, tuple) and kind.__module__.startswith(_OURS)
 
 
 class Names(NamedTuple):
@@ -138,53 +145,62 @@ class Names(NamedTuple):
     obstacle: str
     takes_stand_ins: bool
     """False if it could tell one from a number with `is`, or leave one in a name that lasts."""
+    handles_errors: bool
 
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
-    names: dict[str, bool] = {}
-    attributes: dict[str, None] = {}
-    obstacle, codes, takes_stand_ins = "", [code], True
+    codes = [code]
     for each in codes:
         codes += [constant for constant in each.co_consts if type(constant) is CodeType]
-        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for at, step in enumerate(steps):
-            obstacle = obstacle or _OPAQUE.get(step.opname, "")
-            if (
-                step.opname in _LASTING
-                or (
-                    step.opname in ("STORE_DEREF", "DELETE_DEREF")
-                    and step.argval in code.co_freevars
-                )
-                or (step.opname == "IS_OP" and not _follows_none(steps, at))
-            ):
-                takes_stand_ins = False
-            if step.opcode not in dis.hasname:
-                continue
-            if "GLOBAL" not in step.opname:
-                attributes[step.argval] = None
-            elif step.argval in ("getattr", "hasattr") and (name := _looked_up(steps[at + 1 :])):
-                attributes[name] = None
-                names.setdefault(step.argval, False)
-            else:
-                names[step.argval] = True
+    steps = [s for each in codes for s in dis.get_instructions(each) if s.opname != "EXTENDED_ARG"]
+    names: dict[str, bool] = {}
+    attributes: dict[str, None] = {}
+    obstacle = ""
+    for at, step in enumerate(steps):
+        obstacle = obstacle or _OPAQUE.get(step.opname, "")
+        if step.opcode not in dis.hasname:
+            continue
+        if "GLOBAL" not in step.opname:
+            attributes[step.argval] = None
+        elif step.argval in ("getattr", "hasattr") and (
+            name := _looked_up(steps[at + 1 : at + 17])
+        ):
+            attributes[name] = None
+            names.setdefault(step.argval, False)
+        else:
+            names[step.argval] = True
     for name in attributes:
         is_special = name.startswith("__") and type(vars(Array).get(name)) is not FunctionType
         if name in _EFFECTS or (is_special and name not in _FOLLOWED):
             obstacle = obstacle or f"uses .{name}"
-    followed = tuple(filter(names.get, names))
-    obstacle = obstacle and f"{code.co_name} {obstacle}"
-    return Names(tuple(names), followed, tuple(attributes), obstacle, takes_stand_ins)
+    pairs = list(itertools.pairwise(steps))
+    return Names(
+        tuple(names),
+        tuple(filter(names.get, names)),
+        tuple(attributes),
+        obstacle and f"{code.co_name} {obstacle}",
+        takes_stand_ins=all(_takes_stand_ins(code, *pair) for pair in pairs),
+        handles_errors=any(itertools.starmap(_starts_handler, pairs)),
+    )
 
 
-def _follows_none(steps: list[dis.Instruction], at: int) -> bool:
-    before = steps[at - 1]
-    return before.opname == "LOAD_CONST" and before.argval is None and not steps[at].is_jump_target
+def _takes_stand_ins(code: CodeType, before: dis.Instruction, step: dis.Instruction) -> bool:
+    if step.opname == "IS_OP":
+        return before.opname == "LOAD_CONST" and before.argval is None and not step.is_jump_target
+    if step.opname in ("STORE_DEREF", "DELETE_DEREF"):
+        return step.argval not in code.co_freevars
+    return step.opname not in _LASTING
+
+
+def _starts_handler(step: dis.Instruction, after: dis.Instruction) -> bool:
+    """That of an `except` or a `finally`. A `with` does what its object's `__exit__` does."""
+    return step.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START"
 
 
 def _looked_up(steps: list[dis.Instruction]) -> str:
     """For the code after `getattr`: the name, if it is a constant in a simple call of that."""
-    if not (found := _LOOKUP.match("".join([f"{step.opname} " for step in steps[:16]]))):
+    if not (found := _LOOKUP.match("".join([f"{step.opname} " for step in steps]))):
         return ""
     name, count = (steps[found[part].count(" ")].argval for part in ("subject", 0))
     return name if type(name) is str and count == 2 + bool(found["default"]) else ""

@@ -29,6 +29,7 @@ from types import (
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._fusion.purity import (
@@ -56,6 +57,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
 }
 _OF_NAMED_TUPLES = frozenset(vars(collections.namedtuple("Empty", ())))
+_ASKED_BY_NUMPY = ("dtype", "ndim", "shape", "size")
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__init_subclass__", "__class_getitem__")
 
 # What each value costs, in launches of an unfused operation.
@@ -72,7 +74,7 @@ class Snapshot:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> None:
         self.obstacle = ""
         self.sees_host_arrays = False
-        self.takes_stand_ins = True
+        self.takes_stand_ins, self.handles_errors = True, False
         self.containers: list[Any] = []
         """The lists, dicts, sets and NumPy arrays."""
         self.arrays: list[weakref.ref[Array]] = []
@@ -139,6 +141,9 @@ class Snapshot:
                     self._read(f"{label}.{name}", space.get, name, _ABSENT)
         if self.sees_host_arrays and "base" in self._names:
             raise _Opaque("it uses .base")
+        hosts = [byte_bounds(one) for one in self.containers if type(one) is np.ndarray]
+        if any(a[1] > b[0] for a, b in itertools.pairwise(sorted(hosts))):
+            self._key += hosts  # What it writes to one, it may read from another.
         if "__name__" in self._names:  # A class's or a function's is in no namespace.
             functions = [value for held in self.objects if type(value := held()) is FunctionType]
             self._key += [self._watch(_name_of, one) for one in (*self._classes, *functions)]
@@ -235,6 +240,7 @@ class Snapshot:
         if names.obstacle:
             raise _Opaque(names.obstacle)
         self.takes_stand_ins &= names.takes_stand_ins
+        self.handles_errors |= names.handles_errors
         self._names |= dict.fromkeys(names.attributes)
         if "__array_namespace__" in names.attributes:
             self._follow([sys.modules["cffi_cl.array"]], "xp")
@@ -260,6 +266,7 @@ class Snapshot:
             self._classes[base] = can_construct
             space, skipped = vars(base), set() if can_construct else set(_CONSTRUCTORS)
             self._watch(len, space)
+            self._names |= {name: None for name in _ASKED_BY_NUMPY if name in space}
             skipped.add("__annotate_func__")  # Python 3.14 calls it only if asked for annotations.
             if tuple in base.__bases__ and "_fields" in space:
                 skipped |= _OF_NAMED_TUPLES | set(space["_fields"])
@@ -275,6 +282,7 @@ class Snapshot:
                 skipped |= {"__new_member__"}  # It runs only as the class is defined.
                 self._follow(base.__members__.values(), base.__name__)
             special = [n for n, v in space.items() if n.startswith("__") and _is_method(v)]
+            self.handles_errors |= "__exit__" in special
             for name in special:
                 if name not in skipped:
                     self._read(f"{base.__name__}.{name}", space.get, name, _ABSENT)
@@ -295,6 +303,7 @@ class Snapshot:
         if kind.__dictoffset__:
             space = object.__getattribute__(value, "__dict__")
             self._held.append(space)
+            self._names |= {name: None for name in _ASKED_BY_NUMPY if name in space}
             if isinstance(value, SimpleNamespace):  # Comparing two reads all that they have.
                 self._follow([space], label)
             else:
