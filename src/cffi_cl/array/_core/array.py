@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from cffi_cl._memory.buffer import Buffer
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, Deferred, after_allocation
-from cffi_cl.array._core.layout import Ints, may_meet
+from cffi_cl.array._core.layout import Ints, may_meet, reach
 from cffi_cl.array._core.pool import Lease
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Form:
         self.engine, self.plans, self.views = engine, engine.plans, engine.views
         self._new_array: Callable[[], Array] = engine.new_array
         steps: Ints = ()
-        size, low, high, is_contiguous, axis = 1, 0, 1, True, len(shape)
+        size, is_contiguous, axis = 1, True, len(shape)
         if 0 in shape:
             strides = None
         while axis:
@@ -40,15 +40,11 @@ class Form:
             step = 0 if extent == 1 else size if strides is None else strides[axis]
             if step != size and extent != 1:
                 is_contiguous = False
-            if step > 0:
-                high += (extent - 1) * step
-            else:
-                low += (extent - 1) * step
             steps = (step, *steps)
             size *= extent
         self.dtype, self.shape, self.strides, self.role = dtype, shape, steps, role
         self.size, self.nbytes, self.is_contiguous = size, size * dtype.itemsize, is_contiguous
-        self.reach = (low, high) if size else (0, 0)
+        self.reach = reach(shape, steps) if size else (0, 0)
         """The range of elements that it touches, from its first."""
         if is_contiguous:
             self._free_list = engine.pool._free_list(self.nbytes)

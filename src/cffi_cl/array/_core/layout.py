@@ -128,6 +128,17 @@ def selected(shape: Ints, strides: Ints, cuts: Cuts) -> tuple[Ints, Ints]:
     return extents + shape[axis:], steps + strides[axis:]
 
 
+def reach(shape: Ints, strides: Ints) -> tuple[int, int]:
+    """The range of elements that a view which has any touches, from its first."""
+    low, high = 0, 1
+    for axis, stride in enumerate(strides):
+        if stride > 0:
+            high += (shape[axis] - 1) * stride
+        else:
+            low += (shape[axis] - 1) * stride
+    return low, high
+
+
 def may_meet(first_strides: Ints, second_strides: Ints, distance: int) -> bool:
     """False if two views that start `distance` apart interleave, as a matrix's columns do."""
     step = math.gcd(*first_strides, *second_strides)

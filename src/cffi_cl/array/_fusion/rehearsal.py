@@ -18,8 +18,9 @@ import numpy as np
 
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.varying import Arithmetic, Unfollowed, Varying
+from cffi_cl.array._fusion.bytecode import names_in
 from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Number, Part, View
-from cffi_cl.array._fusion.purity import is_pure, names_in, unfused
+from cffi_cl.array._fusion.purity import is_pure, unfused
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
 from cffi_cl.array._object.array_object import Array

@@ -32,13 +32,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from cffi_cl._runtime.queue import Queue
+from cffi_cl.array._fusion.bytecode import names_in
 from cffi_cl.array._fusion.purity import (
     ATOMS,
     atom_key,
     is_plain,
     is_pure,
     module_of,
-    names_in,
     own_bases,
     unfused,
 )

@@ -6,7 +6,7 @@ import functools
 from typing import Any, NamedTuple, TypeAlias
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._core.layout import Ints, c_strides, may_meet
+from cffi_cl.array._core.layout import Ints, c_strides, may_meet, reach
 from cffi_cl.array._fusion.operation import Operation
 
 POSITIONS = -1
@@ -64,11 +64,8 @@ class Window(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _reach(shape: Ints, strides: Ints, row: int = 0) -> tuple[int, int]:
-    """The range of elements that a view touches, from its first, but for moves by whole rows."""
-    axes = zip(shape, strides, strict=True)
-    moves = [(extent - 1) * stride for extent, stride in axes if not row or stride % row]
-    ahead = sum([move for move in moves if move > 0])
-    return sum(moves) - ahead, ahead + 1
+    """With a `row`, without its moves by whole rows."""
+    return reach(shape, tuple([0 if row and not stride % row else stride for stride in strides]))
 
 
 class Selection(NamedTuple):
