@@ -35,8 +35,8 @@ class Call:
     """A call, with all that decides what it does."""
 
     __slots__ = (
-        "_atoms", "_rest", "arguments", "arrays", "cost", "function", "given", "obstacle",
-        "options", "snapshot",
+        "_atoms", "_rest", "arguments", "arrays", "cost", "function", "given", "has_old_snapshot",
+        "obstacle", "options", "snapshot",
     )  # fmt: skip
 
     def __init__(
@@ -64,6 +64,7 @@ class Call:
             kinds.append(kind)
         snapshot = history.snapshot_with(others) if others else history.snapshot
         found = snapshot.current_arrays() if snapshot else None
+        self.has_old_snapshot = found is not None
         if found is None or snapshot is None:
             snapshot = Snapshot(function, others)
             found = [array for reference in snapshot.arrays if (array := reference()) is not None]
@@ -148,14 +149,6 @@ def run(
     arguments: Sequence[Any],
     options: dict[str, Any],
 ) -> Any:
-    shortcut = history.shortcut
-    if (
-        shortcut
-        and not (options or OPEN_TRACES)
-        and (result := shortcut(arguments)) is not UNUSABLE
-    ):
-        history.unused = 0
-        return result
     if (OPEN_TRACES and get_ident() in OPEN_TRACES) or (
         history.losses and history.rests(arguments)
     ):
@@ -175,11 +168,11 @@ def _note_replay(call: Call, history: History, varying: tuple[int, ...], saving:
     history.unused = 0
     if (net := saving + _SLACK - call.cost) < 0 or history.losses:
         history.note(call.arguments, net, saving)
-    if net >= 0 and call.snapshot is history.snapshot and not call.options:
-        serves = (varying, *map(type, call.arguments))
-        if serves != history.shortcut_serves:
-            history.shortcut = shortcut_for(call.arguments, call.snapshot, varying)
-            history.shortcut_serves = serves
+    if net >= 0 and call.has_old_snapshot:
+        names, known = tuple(call.options), call.snapshot.shortcuts
+        if not (shortcut := known.get(kind := (varying, names, *map(type, call.given)))):
+            shortcut = known[kind] = shortcut_for(run, call.given, names, call.snapshot, varying)
+        history.shortcut = weakref.ref(shortcut)
 
 
 def _trace(call: Call, history: History) -> Any:

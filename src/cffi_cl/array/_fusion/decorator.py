@@ -56,7 +56,7 @@ def fuse(function: Callable[_Parameters, _Result_co]) -> Fused[_Parameters, _Res
     # The work is in `run`: cloudpickle would send a copy of every global that this used.
     @functools.wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
-        return run(function, history, arguments, options)
+        return (history.shortcut() or run)(function, history, arguments, options)
 
     vars(fused)["explain"] = functools.partial(explain, function)
     return cast("Fused[_Parameters, _Result_co]", fused)

@@ -12,7 +12,6 @@ import numpy as np
 from cffi_cl._base.containers import remember
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._fusion.purity import ATOMS, is_pure
-from cffi_cl.array._fusion.shortcut import Shortcut
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._object.array_object import Array
 
@@ -35,8 +34,8 @@ class History:
         """By the identities of the arguments that are neither arrays nor atoms."""
         self.engine: Callable[[], Engine | None] = lambda: None
         """That of its last capture, for calls that are given no array."""
-        self.shortcut: Shortcut | None = None
-        self.shortcut_serves: object = None
+        self.shortcut: Callable[[], Callable[..., Any] | None] = lambda: None
+        """That of its last replay, for as long as that call's snapshot is kept."""
         self.varying: tuple[int, ...] = ()
         """The positions of the arguments for which its latest replays take any value."""
         self._numbers: dict[int, tuple[dict[int, object], int]] = {}
@@ -57,7 +56,7 @@ class History:
     def keep(self, snapshot: Snapshot, others: Sequence[Any]) -> None:
         """Unless that could keep the arrays of an argument, which may be a list or a closure."""
         if not others:
-            self.snapshot, self.shortcut, self.shortcut_serves = snapshot, None, None
+            self.snapshot = snapshot
             return
         if old := self._kept.pop(key := tuple(map(id, others)), None):
             old.end()

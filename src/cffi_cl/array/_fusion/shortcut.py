@@ -1,7 +1,7 @@
 """Generates a function that finds the replay of a plain call in a fraction of `Call`'s time.
 
 It makes the key that `Call` would, and leaves to that every call whose key needs more: one with
-options or objects, or with arrays that share memory, are not the pool's or start out of line.
+arrays that share memory, are not the pool's or start out of line. Its text is made of positions.
 """
 
 from __future__ import annotations
@@ -13,22 +13,24 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from cffi_cl.array._core.default_queue import chosen_queue
+from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._core.unwritten import ELEMENTS
 from cffi_cl.array._fusion.caches import Replays
 from cffi_cl.array._fusion.capture import ALIGNMENT
+from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.replay import UNUSABLE, replayed
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._object.array_object import Array
 
-Shortcut: TypeAlias = "Callable[[Sequence[Any]], Any]"
-"""Takes a call's arguments, and gives its result or `UNUSABLE`."""
+Runner: TypeAlias = "Callable[[Callable[..., Any], History, Sequence[Any], dict[str, Any]], Any]"
+"""Makes a call, from the function, its history, the arguments and the options."""
 
 _MOST_ARRAYS = 16
 _MOST_READS = 128
 
 _GLOBALS = {
-    "Array": Array,
+    "OPEN_TRACES": OPEN_TRACES,
     "ELEMENTS": ELEMENTS,
     "Replays": Replays,
     "UNUSABLE": UNUSABLE,
@@ -38,58 +40,69 @@ _GLOBALS = {
     "replayed": replayed,
 }
 _TEXT = """
-def make(varying, snapshot_key, objects, {constants}):
-    def shortcut(arguments):
-        if len(arguments) == {count} and not ELEMENTS:
-            {values} = {given}
+def make(slowly, varying, names, snapshot_key, objects, {constants}):
+    def shortcut(function, history, arguments, options):
+        if len(arguments) == {count} and {same_options} and not (ELEMENTS or OPEN_TRACES):
+            {given} = given = {values}
+            {held}
             if {conditions}:
                 queue = chosen_queue()
                 key = (varying, snapshot_key, queue and ref(queue), {key})
                 if idle := v{first}._form.engine.fusion[Replays].get(key):
-                    return replayed(idle, [{arrays}], arguments, objects)
-        return UNUSABLE
+                    if (result := replayed(idle, [{arrays}], given, objects)) is not UNUSABLE:
+                        history.unused = 0
+                        return result
+        return slowly(function, history, arguments, options)
     return shortcut
 """
 
 
 def shortcut_for(
-    arguments: Sequence[Any], snapshot: Snapshot, varying: tuple[int, ...]
-) -> Shortcut | None:
-    kinds = [type(argument) for argument in arguments]
-    is_plain = ATOMS.issuperset(set(kinds) - {Array}) and not snapshot.sees_host_arrays
+    slowly: Runner,
+    given: Sequence[Any],
+    names: tuple[str, ...],
+    snapshot: Snapshot,
+    varying: tuple[int, ...],
+) -> Runner:
+    """For calls like one whose last arguments had `names`. It must not outlive the snapshot."""
+    kinds = [type(argument) for argument in given]
     checks = len(snapshot.reads) + len(snapshot.contents)
     arrays = kinds.count(Array) + len(snapshot.arrays)
-    if not (is_plain and 0 < arrays <= _MOST_ARRAYS and checks <= _MOST_READS):
-        return None
+    if snapshot.sees_host_arrays or not (0 < arrays <= _MOST_ARRAYS and checks <= _MOST_READS):
+        return slowly
     make = _maker(
-        tuple([kind is Array for kind in kinds]),
+        tuple(["array" if k is Array else "atom" if k in ATOMS else "object" for k in kinds]),
+        len(names),
         varying,
         len(snapshot.arrays),
         tuple(map(len, snapshot.reads)),
         len(snapshot.contents),
     )
     constants = itertools.chain(
-        kinds, snapshot.arrays, snapshot.found, *snapshot.reads, *snapshot.contents
+        kinds, map(id, given), snapshot.arrays, snapshot.found, *snapshot.reads, *snapshot.contents
     )
-    return make(varying, snapshot.key, snapshot.objects, *constants)
+    return make(slowly, varying, names, snapshot.key, snapshot.objects, *constants)
 
 
 @functools.lru_cache(maxsize=256)
 def _maker(
-    are_arrays: tuple[bool, ...],
+    roles: tuple[str, ...],
+    options: int,
     varying: tuple[int, ...],
     found: int,
     reads: tuple[int, ...],
     contents: int,
-) -> Callable[..., Shortcut]:
+) -> Callable[..., Runner]:
     """`reads` has the length of each of a snapshot's; `found` and `contents` count its others."""
-    given, held = range(len(are_arrays)), range(len(are_arrays), len(are_arrays) + found)
-    arrays = [*itertools.compress(given, are_arrays), *held]
-    constants = [f"kind{at}" for at in given] + [f"held{at}" for at in held]
+    given, held = range(len(roles)), range(len(roles), len(roles) + found)
+    arrays = [at for at in given if roles[at] == "array"] + list(held)
+    constants = [f"{name}{at}" for name in ("kind", "same") for at in given]
+    constants += [f"held{at}" for at in held]
     constants += [f"identity{at}" for at in range(len(reads))]
     conditions = [f"type(v{at}) is kind{at}" for at in given] + [
         f"v{at} is not None" for at in held
     ]
+    conditions += [f"id(v{at}) == same{at}" for at in given if roles[at] == "object"]
     for at, length in enumerate(reads):
         read, *operands = parts = [f"read{at}_{part}" for part in range(length)]
         constants += parts
@@ -102,12 +115,15 @@ def _maker(
     pairs = itertools.combinations(arrays, 2)
     conditions += [f"v{one}._buffer is not v{other}._buffer" for one, other in pairs]
     key = [f"v{at}._form" if at in arrays else f"kind{at}" for at in (*given, *held)]
-    key += [f"atom_key(v{at})" for at in given if at not in arrays and at not in varying]
+    key += ["names"] if options else []
+    key += [f"atom_key(v{at})" for at in given if roles[at] == "atom" and at not in varying]
     text = _TEXT.format(
         constants=", ".join(constants),
-        count=len(given),
-        values="".join(f"v{at}, " for at in (*given, *held)),
-        given=", ".join(["*arguments", *(f"held{at}()" for at in held)]) if held else "arguments",
+        count=len(given) - options,
+        same_options="tuple(options) == names" if options else "not options",
+        given=f"[{', '.join(f'v{at}' for at in given)}]",
+        values="*arguments, *options.values()" if options else "arguments",
+        held="; ".join(f"v{at} = held{at}()" for at in held),
         conditions=" and ".join(conditions),
         key=", ".join(key),
         first=arrays[0],
@@ -115,5 +131,5 @@ def _maker(
     )
     namespace: dict[str, Any] = dict(_GLOBALS)
     exec(compile(text, "<cffi_cl fused call>", "exec"), namespace)
-    maker: Callable[..., Shortcut] = namespace.pop("make")
+    maker: Callable[..., Runner] = namespace.pop("make")
     return maker

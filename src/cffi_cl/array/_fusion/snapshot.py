@@ -82,6 +82,8 @@ class Snapshot:
         """By identity, the number of each object."""
         self.objects: list[Callable[[], Any]] = []
         """By number. Arrays are held weakly, and so are the instances that can be."""
+        self.shortcuts: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        """By the kind of call that each serves."""
         self._key: list[Any] = []
         self.reads: list[tuple[Any, ...]] = []
         self.found: list[int] = []
