@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import operator
 import weakref
 from collections.abc import Callable
@@ -95,9 +94,9 @@ class Submitter:
         """Enqueue commands that are spelled out as `(callable, *arguments)`, on a direct queue."""
         self.queue_state.last = None
         try:
-            for index, status in enumerate(itertools.starmap(operator.call, calls)):
-                if status:
-                    self.retry(status, functions[index], calls[index][0], calls[index][1:])
+            for call in calls:
+                if status := operator.call(*call):
+                    self.retry(status, functions[calls.index(call)], call[0], call[1:])
         finally:
             self.queue_state.last = None
 
