@@ -18,7 +18,6 @@ import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_same, queue_of
 from cffi_cl.array._fusion import calls, capture
-from cffi_cl.array._fusion.replay import Replay
 from cffi_cl.array._fusion.snapshot import Snapshot
 from support import needs
 
@@ -311,8 +310,8 @@ def test_a_numpy_array_over_memory_that_the_call_writes_is_read_afresh():
 
 
 def test_an_element_taken_as_a_replay_starts_keeps_its_value(monkeypatch):
-    fused, x, taken, run = xp.fuse(lambda x: x.__iadd__(1)), vector(), [], Replay.run
-    monkeypatch.setattr(Replay, "run", lambda *given: taken.append(x[0]) or run(*given))
+    fused, x, taken, run = xp.fuse(lambda x: x.__iadd__(1)), vector(), [], calls.replayed
+    monkeypatch.setattr(calls, "replayed", lambda *given: taken.append(x[0]) or run(*given))
     fused(fused(x))
     assert (float(taken[0]), x.tolist()) == (2, [3, 6, 11])
 

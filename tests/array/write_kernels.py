@@ -77,7 +77,7 @@ def main(folder: Path, has_fp64: bool) -> None:
 
     # Whatever is read back, such as a count, is 1.
     one = mock.patch.object(xp.Array, "_one", lambda _: np.ones((), int))
-    with mock.patch.object(Engine, "kernel", note), mock.patch.object(calls, "Replay"), one:
+    with mock.patch.object(Engine, "kernel", note), mock.patch.object(calls, "replay_of"), one:
         use_every_family("d" if has_fp64 else "f")
     folder.mkdir()
     defines = (

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from cffi_cl._base.generating import maker_in
 from cffi_cl._driver.calls import NULL
 from cffi_cl._program.launch.arguments import packers_for
 from cffi_cl._program.launch.geometry import UNSET
@@ -185,8 +186,5 @@ def _bound_maker(with_event: bool) -> Callable[..., Any]:
 
 def _compile(template: str, with_event: bool, **parts: str) -> Callable[..., Any]:
     enqueue = _WITH_EVENT if with_event else _WITHOUT_EVENT
-    namespace: dict[str, Any] = dict(_GLOBALS)
     text = template.format(enqueue=enqueue, event=with_event, **parts)
-    exec(compile(text, "<cffi_cl launch>", "exec"), namespace)
-    maker: Callable[..., Any] = namespace.pop("make")
-    return maker
+    return maker_in(text, "<cffi_cl launch>", _GLOBALS)

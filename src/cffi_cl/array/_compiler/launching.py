@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cffi_cl._base.generating import maker_in
 from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler import lengths
 from cffi_cl.array._compiler.expression import memoized
@@ -242,9 +243,7 @@ def _compiled(text: str) -> Callable[..., Plan]:
         "before_write": unwritten.before_write,
         "launch_again": _launch_again,
     }
-    exec(compile(text, "<cffi_cl array operation>", "exec"), namespace)
-    maker: Callable[..., Plan] = namespace.pop("make")
-    return maker
+    return maker_in(text, "<cffi_cl array operation>", namespace)
 
 
 def _launch_again(

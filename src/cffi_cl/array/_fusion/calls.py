@@ -20,7 +20,7 @@ from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
 from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.rehearsal import can_rehearse, rehearse
-from cffi_cl.array._fusion.replay import UNUSABLE, Idle, Replay, replayed
+from cffi_cl.array._fusion.replay import UNUSABLE, Idle, replay_of, replayed
 from cffi_cl.array._fusion.shortcut import shortcut_for
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
@@ -188,7 +188,7 @@ def _trace(call: Call, history: History) -> Any:
         if general := changed and _generalised(call, capture, changed):
             varying, capture, made = general
             history.varying = varying
-        replay, replays = Replay(engine, capture, made), engine.fusion[Replays]
+        replay, replays = replay_of(engine, capture, made), engine.fusion[Replays]
         if (idle := replays.get(key := call.key(varying))) is None:
             replays.add(key, idle := Idle(capture, saving), capture.size)
         idle.append(replay)

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from cffi_cl._base.generating import maker_in
 from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._core.unwritten import ELEMENTS
@@ -129,7 +130,4 @@ def _maker(
         first=arrays[0],
         arrays=", ".join(f"v{at}" for at in arrays),
     )
-    namespace: dict[str, Any] = dict(_GLOBALS)
-    exec(compile(text, "<cffi_cl fused call>", "exec"), namespace)
-    maker: Callable[..., Runner] = namespace.pop("make")
-    return maker
+    return maker_in(text, "<cffi_cl fused call>", _GLOBALS)
