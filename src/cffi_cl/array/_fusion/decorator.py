@@ -38,8 +38,9 @@ def fuse(function: Callable[_Parameters, _Result_co]) -> Fused[_Parameters, _Res
 
     The first call defers the function's operations and puts them together. A later call with
     arrays of the same shapes, strides and dtypes, and with nothing else changed that the function
-    can read, launches the same kernels again without running the function. A function that has
-    other effects, or that reads elements in Python, runs at every call.
+    can read, launches the same kernels again without running the function. Arguments that are
+    numbers may change. A function that has other effects, or that reads elements in Python, runs
+    at every call.
 
     Examples
     --------
