@@ -467,6 +467,14 @@ def test_a_rate_varies_beside_a_count_and_by_keyword():
         assert has_run == (k in (0, 1, 3))
 
 
+def test_rehearsals_stop_if_none_is_replayed(monkeypatch):
+    fused, x, rehearsals, rehearse = xp.fuse(lambda x, t, _: x * t), vector(), [], calls.rehearse
+    monkeypatch.setattr(calls, "rehearse", lambda *given: rehearsals.append(1) or rehearse(*given))
+    for k in range(60):
+        assert fused(x, float(k), f"stage {max(k, 1)}").tolist() == [k, 4 * k, 9 * k]
+    assert 0 < len(rehearsals) < 15
+
+
 def test_arguments_that_always_change_are_not_captured_until_one_comes_again():
     fused = xp.fuse(lambda x, k: sum(x * len(k) + j for j in range(30)))
     runs = [call_and_watch(fused, vector(), "k" * n)[1] for n in (1, 2, 3, 4, 3, 3, 1)]

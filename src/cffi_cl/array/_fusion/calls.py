@@ -113,9 +113,7 @@ class Call:
         if snapshot.current_arrays() is None or forms != [array._form for array in self.arrays]:
             capture.refuse("it changes something that it can read, such as a global or a list")
         if capture.may_raise and snapshot.handles_errors:
-            capture.refuse(
-                "it handles exceptions, and one of its operations may raise for its data"
-            )
+            capture.refuse("it handles exceptions, and an operation may raise for its data")
         return result, trace, capture.finish(result, snapshot.seen)
 
 
@@ -149,13 +147,12 @@ def run(
     arguments: Sequence[Any],
     options: dict[str, Any],
 ) -> Any:
-    if (OPEN_TRACES and get_ident() in OPEN_TRACES) or (
-        history.losses and history.rests(arguments)
-    ):
+    is_nested = OPEN_TRACES and get_ident() in OPEN_TRACES
+    if is_nested or (history.losses and history.rests(arguments)):
         return function(*arguments, **options)
     call = Call(function, history, arguments, options)
     if engine := call.arrays[0]._form.engine if call.arrays else history.engine():
-        for varying in (history.varying, ()) if history.varying else ((),):
+        for varying in history.varying:
             if idle := engine.fusion[Replays].get(call.key(varying)):
                 result = replayed(idle, call.arrays, call.given, call.snapshot.objects)
                 if result is not UNUSABLE:
@@ -187,7 +184,6 @@ def _trace(call: Call, history: History) -> Any:
     if capture and made and engine and engine.queue._submitter.queue_state.direct:
         if general := changed and _generalised(call, capture, changed):
             varying, capture, made = general
-            history.varying = varying
         replay, replays = replay_of(engine, capture, made), engine.fusion[Replays]
         if (idle := replays.get(key := call.key(varying))) is None:
             replays.add(key, idle := Idle(capture, saving), capture.size)
@@ -198,7 +194,7 @@ def _trace(call: Call, history: History) -> Any:
     else:
         saving -= trace.own_cost + call.cost
     if changed:
-        history.note_rehearsal(rest, has_failed=not varying)
+        history.note_rehearsal(rest, varying)
     history.note(call.arguments, saving, trace.unfused_cost)
     return result
 

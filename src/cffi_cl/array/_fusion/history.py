@@ -17,6 +17,8 @@ from cffi_cl.array._object.array_object import Array
 
 _MOST_UNUSED = 2
 """After so many captures in a row that nothing replayed, a call must come twice to be captured."""
+_MOST_WASTED = 12
+"""After so many, no call is rehearsed, but for one after each rest."""
 _SHORTEST_REST = 64
 """After two calls in a row that cost more than they saved, so many run as they are."""
 _MOST_REMEMBERED = 256
@@ -36,11 +38,12 @@ class History:
         """That of its last capture, for calls that are given no array."""
         self.shortcut: Callable[[], Callable[..., Any] | None] = lambda: None
         """That of its last replay, for as long as that call's snapshot is kept."""
-        self.varying: tuple[int, ...] = ()
-        """The positions of the arguments for which its latest replays take any value."""
+        self.varying: list[tuple[int, ...]] = [()]
+        """The positions at which its replays take any value. The latest is first, and () last."""
         self._numbers: dict[int, tuple[dict[int, object], int]] = {}
         """By the hash of all else about a call, its last numbers, and the rehearsals left."""
         self.unused = 0
+        """The captures since its last replay."""
         self._met: dict[int, None] = {}
         """The hashes of calls that were not captured."""
         self.losses: dict[int, int] = {}
@@ -74,12 +77,16 @@ class History:
         """The positions to rehearse a call with; none if that is not worth a try."""
         last, tries = self._numbers.get(rest, (numbers, _REHEARSALS))
         remember(self._numbers, rest, (numbers, tries), _MOST_REMEMBERED)
-        changed = [at for at in numbers if numbers[at] != last.get(at) or at in self.varying]
-        return tuple(changed) if tries > 0 else ()
+        if tries <= 0 or self.unused >= _MOST_WASTED:
+            return ()
+        return tuple([at for at in numbers if numbers[at] != last.get(at) or at in self.varying[0]])
 
-    def note_rehearsal(self, rest: int, has_failed: bool) -> None:
+    def note_rehearsal(self, rest: int, varying: tuple[int, ...]) -> None:
+        """With no positions, it has failed."""
         numbers, tries = self._numbers.get(rest, ({}, 0))
-        self._numbers[rest] = numbers, tries - (_REHEARSALS // 2 if has_failed else 1)
+        self._numbers[rest] = numbers, tries - (1 if varying else _REHEARSALS // 2)
+        if varying:
+            self.varying = [*dict.fromkeys([varying, *self.varying[:-1][:3]]), ()]
 
     def rests(self, arguments: Sequence[Any]) -> bool:
         """Whether this call is to run as it is."""
@@ -94,6 +101,7 @@ class History:
             self.losses.pop(forms, None)
         elif forms in self.losses:
             self.losses[forms] = 1 + max(_SHORTEST_REST, int(-20 * saving / (1 + unfused_cost)))
+            self.unused = min(self.unused, _MOST_WASTED - 1)
         else:
             remember(self.losses, forms, 1, _MOST_REMEMBERED)
 
