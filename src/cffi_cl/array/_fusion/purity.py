@@ -6,22 +6,19 @@ import abc
 import builtins
 import cmath
 import dataclasses
-import dis
 import enum
 import functools
 import itertools
 import math
 import operator
-import re
 import sys
-from types import CodeType, FunctionType, SimpleNamespace
-from typing import Any, Generic, NamedTuple
+from types import FunctionType, SimpleNamespace
+from typing import Any, Generic
 
 import numpy as np
 
-from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._compiler.expression import SCALAR_TYPES
-from cffi_cl.array._object.array_object import Array
+from cffi_cl.array._object.attributes import Flat
 
 ATOMS = SCALAR_TYPES | {type(None), type(...), type(NotImplemented), str, bytes, range}
 
@@ -47,24 +44,7 @@ _PURE_IDS = frozenset(map(id, _PURE))
 _OURS = "cffi_cl.array"
 _STATEFUL = (f"{_OURS}.random", f"{_OURS}._core.pool", f"{_OURS}._core.default_queue")
 
-_EFFECTS = frozenset(
-    [
-        *("ag_frame", "cr_frame", "gi_frame", "context", "ctypes", "dump", "tofile"),
-        *(name for name in dir(Queue) if name[0] != "_" and callable(getattr(Queue, name))),
-    ]
-)
-"""Attributes of what pure code can come by, such as `a.device`, that lead out of it."""
-_FOLLOWED = ("__class__", "__init__", "__name__", "__post_init__")
-"""The special attributes that a snapshot allows for, besides an array's operators."""
-_OPAQUE = {
-    "IMPORT_NAME": "imports a module",
-    "LOAD_BUILD_CLASS": "defines a class",
-    "MATCH_CLASS": "matches a class pattern",
-}
-_OPERAND = r"LOAD_(FAST|FAST_BORROW|GLOBAL|DEREF|CONST|SMALL_INT) (LOAD_ATTR )*"
-_LOOKUP = re.compile(
-    rf"(?P<subject>{_OPERAND})LOAD_CONST (?P<default>{_OPERAND})?(PRECALL )?(?=CALL )"
-)
+_HOLDING_ARRAYS = (Flat, tuple)
 
 _BASES = frozenset([object, tuple, SimpleNamespace, abc.ABC, Generic, BaseException, *_ERRORS])
 _ENUMS = (enum.Enum, enum.IntEnum, enum.StrEnum, enum.Flag, enum.IntFlag)
@@ -87,13 +67,19 @@ def module_of(value: Any) -> str:
     return str(value.__module__ if isinstance(value, type) else type(value).__module__)
 
 
+def unfused(function: Any) -> Any:
+    """What is under `@xp.fuse`; any other function as it is."""
+    is_fused = module_of(function).startswith(__package__) and hasattr(function, "__wrapped__")
+    return function.__wrapped__ if is_fused else function
+
+
 def is_pure(value: Any) -> bool:
     """Whether it is one of the callables that need not be looked into."""
     if id(value) in _PURE_IDS:
         return True
     module = module_of(value)
     if module.startswith(f"{_OURS}."):
-        return module not in _STATEFUL
+        return module not in _STATEFUL and not isinstance(value, _HOLDING_ARRAYS)
     if not (module == "builtins" or module.partition(".")[0] == "numpy"):
         return False
     # Those of NumPy's functions that we have too.
@@ -116,53 +102,10 @@ def is_plain(kind: type) -> bool:
     """Whether all else that a class does is written in Python, in the namespaces of those."""
     return type(kind) in (type, abc.ABCMeta, enum.EnumType) and all(
         base.__flags__ & (_IS_HEAP_TYPE | _IS_IMMUTABLE_TYPE) == _IS_HEAP_TYPE
-        and not base.__module__.startswith("cffi_cl")
+        and (not base.__module__.startswith("cffi_cl") or _is_named_result(base))
         for base in own_bases(kind)
     )
 
 
-class Names(NamedTuple):
-    """What a function's code, and any inside it, looks up."""
-
-    globals: tuple[str, ...]
-    builtins: tuple[str, ...]
-    """Those of the globals that must be followed if they are Python's own."""
-    attributes: tuple[str, ...]
-    obstacle: str
-
-
-@functools.lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> Names:
-    names: dict[str, bool] = {}
-    attributes: dict[str, None] = {}
-    obstacle, codes = "", [code]
-    for each in codes:
-        codes += [constant for constant in each.co_consts if type(constant) is CodeType]
-        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for at, step in enumerate(steps):
-            obstacle = obstacle or _OPAQUE.get(step.opname, "")
-            if step.opcode not in dis.hasname:
-                continue
-            if "GLOBAL" not in step.opname:
-                attributes[step.argval] = None
-            elif step.argval in ("getattr", "hasattr") and (name := _looked_up(steps[at + 1 :])):
-                attributes[name] = None
-                names.setdefault(step.argval, False)
-            else:
-                names[step.argval] = True
-    for name in attributes:
-        is_special = name.startswith("__") and type(vars(Array).get(name)) is not FunctionType
-        if name in _EFFECTS or (is_special and name not in _FOLLOWED):
-            obstacle = obstacle or f"uses .{name}"
-    followed = tuple(filter(names.get, names))
-    return Names(
-        tuple(names), followed, tuple(attributes), obstacle and f"{code.co_name} {obstacle}"
-    )
-
-
-def _looked_up(steps: list[dis.Instruction]) -> str:
-    """For the code after `getattr`: the name, if it is a constant in a simple call of that."""
-    if not (found := _LOOKUP.match("".join([f"{step.opname} " for step in steps[:16]]))):
-        return ""
-    name, count = (steps[found[part].count(" ")].argval for part in ("subject", 0))
-    return name if type(name) is str and count == 2 + bool(found["default"]) else ""
+def _is_named_result(kind: type) -> bool:
+    return issubclass(kind, tuple) and kind.__module__.startswith(_OURS)

@@ -2,37 +2,104 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
+from cffi_cl._base.generating import maker_in
 from cffi_cl._memory.host.ndarrays import BYTE
+from cffi_cl._program.launch.arguments import packers_for
 from cffi_cl._program.launch.sequence import Launch, LaunchSequence, Variable
+from cffi_cl._program.signature import CType, Parameter
 from cffi_cl.array._core.array import Form, owner_of
 from cffi_cl.array._core.engine import Engine
 from cffi_cl.array._core.unwritten import ELEMENTS, MEASURES, before_write
-from cffi_cl.array._fusion.capture import Block, Capture, HostCall, Older, Part, View
+from cffi_cl.array._core.varying import Arithmetic
+from cffi_cl.array._fusion.capture import (
+    Block,
+    Capture,
+    HostCall,
+    KernelCall,
+    Number,
+    Older,
+    Part,
+    View,
+)
 from cffi_cl.array._object.array_object import Array
 
 UNUSABLE = object()
+
+_Objects: TypeAlias = "Sequence[Callable[[], Any]]"
+_Location: TypeAlias = "tuple[int, int, Form]"
+"""The index of one of a run's arrays, and the offset in bytes and the form of a view of it."""
+_Number: TypeAlias = "tuple[int, Callable[[Any], bytes], Variable]"
+"""A position among `Arithmetic.values`, and how that number becomes a kernel's argument."""
+
+Replay: TypeAlias = "Callable[[list[Array], Sequence[Any], _Objects], Any]"
+"""Takes a call's arrays, its arguments, and its snapshot's objects.
+
+It gives the call's result, or `UNUSABLE` while the queue is profiled, say. One thread may run it at
+a time, and after an exception none may.
+"""
+
+_RUN = """
+def make(engine, sequence, steps, set_numbers, result, {constants}):
+    lock, exposed, submitter = engine.lock, engine.exposed, engine.queue._submitter
+    state, submit_all = submitter.queue_state, submitter.submit_all
+    def replay(arrays, arguments, objects):
+        if not state.direct or state.handle is not sequence.handle:
+            return UNUSABLE
+        if (values := set_numbers(arguments) if set_numbers else ()) is None:
+            return UNUSABLE
+        [{inputs}] = arrays
+        {allocations}{moves}
+        for calls, functions, call_host in steps:
+            with lock:
+                if ELEMENTS or MEASURES:
+                    for array in [{written}]:
+                        before_write(array._buffer)
+                submit_all(calls, functions)
+            if call_host:
+                call_host({every})
+        if exposed:
+            engine.wait_if_exposed(arrays)
+        return {result}
+    return replay
+"""
+_MOVE = """
+        if v{0}._buffer._argument.pointer is not slot{0}.token or v{0}._offset != slot{0}.origin:
+            slot{0}.move_to(v{0})"""
 
 
 class _Slot:
     """Memory that a replay is given, or takes from the pool for blocks that follow each other."""
 
     def __init__(self, block: Block, is_returned: bool) -> None:
-        self.input = block.input
+        self.is_input = block.input is not None
         self.form: Form = block.form
         self.nbytes = _bytes_of(block)
         self.is_returned = is_returned
-        self.index = 0
+        self.index = block.input or 0
+        """Among the arrays of a run."""
         self.pointer = Variable("void *")
         self.offsets: dict[tuple[int, int], Variable] = {}
         """By bytes from an input's first element, and size of element."""
         self.token: object = None
         self.origin: int | None = None
         """With `token`, what the variables were last set from."""
+
+    def move_to(self, array: Array) -> None:
+        if (pointer := array._buffer._argument.pointer) is not self.token:
+            self.pointer.set(pointer[0])
+            self.token = pointer
+        if array._offset != self.origin:
+            start = array._offset * array._form.dtype.itemsize
+            for (offset, size), variable in self.offsets.items():
+                variable.set((start + offset) // size)
+            self.origin = array._offset
 
 
 def _bytes_of(block: Block) -> int:
@@ -71,83 +138,155 @@ def _plan_memory(engine: Engine, capture: Capture) -> dict[Block, _Slot]:
     return slots
 
 
-class Replay:
-    """One thread may run it at a time, and after an exception none may."""
+class _Binder:
+    """Gives a capture's blocks memory, and its launches variables for what differs between runs."""
 
-    def __init__(self, engine: Engine, capture: Capture, result: Part, saving: float) -> None:
-        self.saving = saving + len(capture.commands) / 2
-        """By estimate, in launches. One of its own takes half the time of an operation's."""
-        self._engine, self._result = engine, result
-        slot_of = _plan_memory(engine, capture)
-        self._slots = list(dict.fromkeys(slot_of.values()))
-        for index, slot in enumerate(self._slots):
+    def __init__(self, engine: Engine, capture: Capture) -> None:
+        self._capture, self._slot_of = capture, _plan_memory(engine, capture)
+        self._offset_type = f"int{8 * engine.rules.integer.itemsize}_t"
+        self.slots = list(dict.fromkeys(self._slot_of.values()))
+        self.own = [slot for slot in self.slots if not slot.is_input]
+        for index, slot in enumerate(self.own, len(capture.inputs)):
             slot.index = index
-        self._given = [slot.input for slot in self._slots if slot.input is not None]
-        offset_type = f"int{8 * engine.rules.integer.itemsize}_t"
+        self.numbers: dict[tuple[int, CType], _Number] = {}
 
-        def variable(argument: Block | View) -> Variable:
-            if isinstance(argument, Block):
-                return slot_of[argument].pointer
-            offsets = slot_of[argument.block].offsets
+    def launch(self, command: KernelCall) -> Launch:
+        launcher = command.kernel._launcher
+        given = [*map(self._argument, command.arguments, launcher.signature.parameters)]
+        return Launch(launcher, given, command.global_size, command.local_size)
+
+    def _argument(self, argument: Any, parameter: Parameter) -> Any:
+        if type(argument) is Block:
+            return self._slot_of[argument].pointer
+        if type(argument) is View:
+            offsets = self._slot_of[argument.block].offsets
             if (key := (argument.offset, argument.form.dtype.itemsize)) not in offsets:
-                offsets[key] = Variable(offset_type)
+                offsets[key] = Variable(self._offset_type)
             return offsets[key]
+        if type(argument) is not Number:
+            return argument
+        assert self._capture.arithmetic
+        if (use := (at := argument.position, parameter.ctype)) not in self.numbers:
+            pack = packers_for(parameter.ctype).pack
+            size = len(pack(self._capture.arithmetic.values[at]))
+            self.numbers[use] = (at, pack, Variable(f"char[{size}]"))
+        return self.numbers[use][2]
 
-        def located(views: Sequence[View]) -> list[tuple[int, int, Form]]:
-            return [(slot_of[view.block].index, view.offset, view.form) for view in views]
+    def located(self, view: View) -> _Location:
+        return self._slot_of[view.block].index, view.offset, view.form
 
-        runs: list[list[Launch]] = [[]]
-        host_calls: list[Any] = []
-        for command in capture.commands:
-            if isinstance(command, HostCall):
-                host_calls.append((command.action, located(command.views)))
-                runs.append([])
+    def returned(self) -> tuple[list[int], list[_Location]]:
+        """The index among a run's arrays of each that a `Part` can name, and the views to add."""
+        indices, views = list(range(len(self._capture.inputs))), list[_Location]()
+        for view in self._capture.returned:
+            slot = self._slot_of[view.block]
+            if slot.is_returned and not view.offset and view.form is slot.form:
+                slot.is_returned = False  # Another array of the same elements is another object.
+                indices.append(slot.index)
             else:
-                given = [variable(a) if type(a) in (Block, View) else a for a in command.arguments]
-                runs[-1].append(Launch(command.kernel._launcher, given, *command[2:]))
-        self._sequence = LaunchSequence(engine.queue._submitter, runs)
-        self._steps = list(zip(self._sequence.runs, [*host_calls, None], strict=True))
-        self._returned: list[tuple[int, int, Form | None]] = []
-        """With no form for an array that is its slot's own."""
-        for index, offset, form in located(capture.returned):
-            slot = self._slots[index]
-            is_own = slot.is_returned and not offset and form is slot.form
-            self._returned.append((index, offset, None if is_own else form))
-            slot.is_returned &= not is_own
+                indices.append(len(self._capture.inputs) + len(self.own) + len(views))
+                views.append(self.located(view))
+        return indices, views
 
-    def run(self, inputs: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
-        """`UNUSABLE` while the queue is profiled, say. It adds the new arrays to `inputs`."""
-        engine, bases = self._engine, []
-        submitter = engine.queue._submitter
-        state = submitter.queue_state
-        if not state.direct or state.handle is not self._sequence.handle:
-            return UNUSABLE
-        for slot in self._slots:
-            array = slot.form.empty() if slot.input is None else inputs[slot.input]
-            bases.append(array)
-            storage = array._buffer._argument
-            if storage.pointer is not slot.token:
-                slot.pointer.set(storage.pointer[0])
-                slot.token = storage.pointer
-            if array._offset != slot.origin:
-                start = array._offset * array._form.dtype.itemsize
-                for (offset, size), variable in slot.offsets.items():
-                    variable.set((start + offset) // size)
-                slot.origin = array._offset
-        for calls, host_call in self._steps:
-            with engine.lock:
-                if ELEMENTS or MEASURES:
-                    for index in self._given:
-                        before_write(inputs[index]._buffer)
-                submitter.submit_all(*calls)
-            if host_call:
-                host_call[0](*[_view(bases[index], *where) for index, *where in host_call[1]])
-        if engine.exposed:
-            engine.wait_if_exposed(inputs)
-        for index, offset, form in self._returned:
-            inputs.append(_view(bases[index], offset, form) if form else bases[index])
-        make, parts = self._result
-        return _made(self._result, inputs, objects) if make else inputs[parts]
+
+def replay_of(engine: Engine, capture: Capture, result: Part) -> Replay:
+    binder, submitter = _Binder(engine, capture), engine.queue._submitter
+    runs: list[list[Launch]] = [[]]
+    host_calls: list[Any] = []
+    for command in capture.commands:
+        if isinstance(command, HostCall):
+            views = [*map(binder.located, command.views)]
+            host_calls.append(functools.partial(_call_host, command.action, views))
+            runs.append([])
+        else:
+            runs[-1].append(binder.launch(command))
+    sequence = LaunchSequence(submitter, runs)
+    indices, views = binder.returned()
+    result = _renumbered(result, indices)
+    make = _maker(
+        len(capture.inputs),
+        tuple([slot.index for slot in binder.slots]),
+        None if views or result.make else result.parts,
+    )
+    numbers = [*binder.numbers.values()]
+    return make(
+        engine,
+        sequence,
+        [(*run, call) for run, call in zip(sequence.runs, [*host_calls, None], strict=True)],
+        capture.arithmetic and functools.partial(_set_numbers, capture.arithmetic, numbers),
+        functools.partial(_result, result, views),
+        *binder.slots,
+        *[slot.form.empty for slot in binder.own],
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _maker(inputs: int, slots: tuple[int, ...], returned: int | None) -> Callable[..., Replay]:
+    """Loops over the slots would add an eighth to a small call. All go by their arrays' indices."""
+    own = [index for index in slots if index >= inputs]
+    every = f"[{', '.join(f'v{index}' for index in (*range(inputs), *own))}]"
+    text = _RUN.format(
+        constants=", ".join([f"slot{index}" for index in slots] + [f"empty{i}" for i in own]),
+        inputs=", ".join(f"v{index}" for index in range(inputs)),
+        allocations="; ".join(f"v{index} = empty{index}()" for index in own),
+        moves="".join(map(_MOVE.format, slots)),
+        written=", ".join(f"v{index}" for index in slots if index < inputs),
+        every=every,
+        result=f"result({every}, objects, values)" if returned is None else f"v{returned}",
+    )
+    names = {"UNUSABLE": UNUSABLE, "ELEMENTS": ELEMENTS, "MEASURES": MEASURES}
+    return maker_in(text, "<cffi_cl replay>", names | {"before_write": before_write})
+
+
+def _set_numbers(arithmetic: Arithmetic, numbers: list[_Number], arguments: Sequence[Any]) -> Any:
+    """The call's `Arithmetic.values`; None if it branches otherwise, or one does not fit."""
+    if (values := arithmetic.repeat(arguments)) is not None:
+        try:
+            for position, pack, variable in numbers:
+                variable.set(pack(values[position]))
+        except OverflowError:
+            return None
+    return values
+
+
+def _call_host(action: Callable[..., None], views: list[_Location], arrays: list[Array]) -> None:
+    action(*[_view(arrays[index], offset, form) for index, offset, form in views])
+
+
+def _result(
+    part: Part, views: list[_Location], arrays: list[Array], objects: _Objects, values: Any
+) -> Any:
+    for index, offset, form in views:
+        arrays.append(_view(arrays[index], offset, form))
+    return _made(part, arrays, objects, values)
+
+
+class Idle(deque[Replay]):
+    """The replays of one key that no thread is running.
+
+    There are several if threads have needed them, or if the call's numbers decide a branch.
+    """
+
+    def __init__(self, capture: Capture, saving: float) -> None:
+        super().__init__(maxlen=16)
+        self.saving = saving + len(capture.commands) / 2
+        """By estimate, in launches. A replay's takes half the time of an operation's."""
+
+
+def replayed(idle: Idle, arrays: list[Array], arguments: Sequence[Any], objects: _Objects) -> Any:
+    """The result of the first that can run, which is then the last in `idle`; or `UNUSABLE`."""
+    untried = len(idle)
+    while untried:
+        try:
+            replay = idle.pop()
+        except IndexError:  # Another thread took it.
+            break
+        if (result := replay(arrays, arguments, objects)) is not UNUSABLE:
+            idle.append(replay)
+            return result
+        idle.appendleft(replay)
+        untried -= 1
+    return UNUSABLE
 
 
 def _view(base: Array, offset: int, form: Form) -> Array:
@@ -155,8 +294,19 @@ def _view(base: Array, offset: int, form: Form) -> Array:
     return form.over(base._buffer, offset // form.dtype.itemsize, owner_of(base))
 
 
-def _made(part: Part, arrays: list[Array], objects: Sequence[Callable[[], Any]]) -> Any:
+def _renumbered(part: Part, indices: list[int]) -> Part:
     make, parts = part
+    if make in (Older, Number):
+        return part
+    return Part(make, [_renumbered(inner, indices) for inner in parts] if make else indices[parts])
+
+
+def _made(part: Part, arrays: list[Array], objects: _Objects, values: Any) -> Any:
+    make, parts = part
+    if not make:
+        return arrays[parts]
     if make is Older:
         return objects[parts]()
-    return make([_made(inner, arrays, objects) for inner in parts]) if make else arrays[parts]
+    if make is Number:
+        return values[parts]
+    return make([_made(inner, arrays, objects, values) for inner in parts])
