@@ -15,6 +15,7 @@ COUNTING = """
     test_a_broadcast_batch_of_matrices_is_not_copied
     test_an_element_is_copied_only_if_it_outlives_a_write
     test_indices_that_fit_by_construction_are_not_looked_at
+    test_repeats_are_looked_for_again_only_after_a_write_or_for_another_axis
     test_indices_and_masks_are_looked_at_again_only_after_a_write
 """
 

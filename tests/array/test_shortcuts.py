@@ -9,7 +9,7 @@ import cffi_cl.array as xp
 from array_support import assert_agree, assert_same, both, both_patterns, data, queue_of, scaled
 from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler import lengths, planning
-from cffi_cl.array._core import layout
+from cffi_cl.array._core import layout, unwritten
 from cffi_cl.array._core.array import overlap
 from support import Discrete, needs
 
@@ -140,6 +140,25 @@ def test_indices_and_masks_are_looked_at_again_only_after_a_write(counted):
         write(changed)
         with pytest.raises(IndexError):
             x[changed]
+
+
+def test_repeats_are_looked_for_again_only_after_a_write_or_for_another_axis(counted):
+    queue, commands = counted
+    x, index = xp.zeros(5, np.int32, device=queue), xp.asarray([3, -1, 0], device=queue)
+    values = xp.asarray(np.int32([1, 2, 3]), device=queue)
+    x[index] = values
+    assert commands(lambda: x.__setitem__(index, values)) == (1, 0, 0)
+    assert x.tolist() == [3, 0, 0, 1, 2]
+    for expected in ([3, 0, 0, 2], [0, 0, 0, 3]):
+        x[:] = 0
+        x[:4][index] = values
+        assert x[:4].tolist() == expected
+        index[2] = 3
+    x[index] = values
+    assert x[3:].tolist() == [3, 2]
+    known = len(unwritten.MEASURES)
+    index = None
+    assert len(unwritten.MEASURES) == known - 1
 
 
 def test_indices_that_fit_by_construction_are_not_looked_at(counted):

@@ -7,6 +7,7 @@ a launch that may read an element, so that no other thread can move the element 
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import TYPE_CHECKING, TypedDict
 
@@ -25,6 +26,8 @@ class Measures(TypedDict, total=False):
     """How many elements of a mask are true."""
     reach: int
     """How far an index reaches."""
+    repeats: tuple[int, Array]
+    """Which indices a later one repeats, after the extent of the axis that they were for."""
     page: tuple[int, HostArray]
     """The bytes around the element that was read last, after where they start."""
 
@@ -104,9 +107,10 @@ def measures_of(x: Array) -> Measures:
         owner = owner_of(x)
         if owner is None or not is_private(owner) or x._form.role == "scalar":
             return {}
-        entry = MEASURES.get(id(x._buffer))
+        entry = MEASURES.get(key := id(x._buffer))
         if entry is None or entry[0]() is not owner:
-            entry = remember(MEASURES, id(x._buffer), (weakref.ref(owner), {}), _MOST_MEASURES)
+            dying = weakref.ref(owner, functools.partial(MEASURES.pop, key))
+            entry = remember(MEASURES, key, (dying, {}), _MOST_MEASURES)
         place = (weakref.ref(x._form), x._offset)  # A form would keep its queue alive.
         return entry[1].get(place) or remember(entry[1], place, Measures(), _MOST_MEASURES)
 

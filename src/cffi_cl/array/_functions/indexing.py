@@ -113,7 +113,7 @@ def _advanced(x: Array, key: Any, items: tuple[Any, ...]) -> Array:
     if isinstance(key, str):
         return views.field(x, key)
     if _is_mask_of(key, x):
-        return select(_flat(key), _flat(x))
+        return select(flattened(key), flattened(x))
     return Picked(x, items).gathered()
 
 
@@ -160,14 +160,14 @@ def _assign_masked(x: Array, mask: Array, value: Any) -> bool:
     is_plain = x._form.is_contiguous and x._form.role == "writable" and is_array(value)
     if not is_plain or overlap(value, x) or overlap(mask, x):
         return False
-    flat = _flat(mask)
+    flat = flattened(mask)
     if not value.size or shape != (true_count(flat),):
         return False
-    distribute(flat, value, _flat(x))
+    distribute(flat, value, flattened(x))
     return True
 
 
-def _flat(x: Array) -> Array:
+def flattened(x: Array) -> Array:
     return x if len(x._form.shape) == 1 else views.reshape(x, -1)
 
 

@@ -15,7 +15,7 @@ from cffi_cl.array._core.array import is_array, view
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._functions.cumulative import flatnonzero
 from cffi_cl.array._functions.elementwise import Operand, apply, where
-from cffi_cl.array._functions.indexing import take
+from cffi_cl.array._functions.indexing import flattened, take
 from cffi_cl.array._functions.ranges import arange
 from cffi_cl.array._functions.statistical import deliver
 from cffi_cl.array._numpy import grids
@@ -121,9 +121,10 @@ def _masked(target: Array, mask: Array, values: Array) -> None:
 
 
 def _assign_flat(target: Array, key: Any, values: Array) -> None:
-    flat = target.reshape(-1)  # A copy, if the strides allow no view.
+    flat = flattened(target)  # A copy, if the strides allow no view.
     flat[key] = values
-    target[...] = flat.reshape(target.shape)
+    if flat is not target:
+        target[...] = flat.reshape(target.shape)
 
 
 def _repeated(values: Array, shape: Ints) -> Array:
@@ -135,7 +136,7 @@ def _repeated(values: Array, shape: Ints) -> Array:
 def put(a: Array, ind: Operand, v: Operand, mode: str = "raise") -> None:
     """Write values, repeated if they are too few, at places of the flattened array."""
     target = writable(a)
-    places, values = array_of(ind, target).reshape(-1), converted(v, target)
+    places, values = flattened(array_of(ind, target)), converted(v, target)
     if places.size and values.size:
         is_checked_later = mode == "raise" and places.dtype.kind in "iu"
         places = places if is_checked_later else within(places, target.size, mode)

@@ -1,5 +1,5 @@
 // Marks each index whose place a later one has too. A hash table keeps the latest for each place,
-// as its position plus 1. `table` has `slots` of those and then a byte for each mark, all 0 at first.
+// as its position plus 1. The table and the marks are all 0 at first.
 
 #if IS_WIDE
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
@@ -18,11 +18,11 @@ static inline OFFSET place_of(OFFSET index, OFFSET extent) {
 
 // If `slots` is the axis's extent, each place has a slot of its own. Otherwise half stay empty.
 kernel void xp_mark_repeats(global const PLACE *indices, OFFSET indices_at, global WORD *table,
-                            OFFSET table_at, OFFSET length, OFFSET extent, OFFSET slots) {
+                            OFFSET table_at, global uchar *is_repeated, OFFSET is_repeated_at,
+                            OFFSET length, OFFSET extent, OFFSET slots) {
     OFFSET at = get_global_id(0);
     if (at >= length) return;
     indices += indices_at;
-    global uchar *is_repeated = (global uchar *)(table + slots);
     OFFSET place = place_of(indices[at], extent);
     WORD slot = place, own = at + 1, expected = 0;
     if (slots != extent) {
