@@ -1,7 +1,10 @@
 """Arrays pickle by value, programs and kernels by source, and devices by identity."""
 
+import json
 import pickle
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from cffi_cl._runtime.wrapper import token_of
-from support import ROOT, script
+from support import ROOT, needs, script
 
 SCALE = "kernel void scale(global float *x) { x[get_global_id(0)] *= GAIN; }"
 
@@ -131,3 +134,29 @@ def test_a_pickle_in_format_1_opens():
     assert x.tolist() == [0, 2, 4]
     assert stored["scan"](stored["elementwise"](x)).tolist() == [1, 4, 9]
     assert int(stored["generator"].integers(1000)) == stored["next"]
+
+
+FORMAT_1_SOURCE = """
+typedef struct { float a; int b; } S;
+kernel void k(global S *s, S t, global const float *c) { s[0] = t; s[0].a += *c; }"""
+FORMAT_1_ABOUT = """{"binaries": [%s], "executable": true, "options": [], "ragged": false,
+"log": "", "signatures": [["k", [
+["s", "global S *s", "pointer", ["", 1, 8, 4, [[0, 4, true], [4, 4, false]], false], "rw", ""],
+["t", "S t", "value", ["", 1, 8, 4, [[0, 4, true], [4, 4, false]], false], "rw", ""],
+["c", "global const float *c", "pointer", ["float", 1, 4, 4, [], false], "r", ""]]]]}"""
+
+
+def test_a_saved_program_in_format_1_opens(queue):
+    """As 0.1.0 wrote it, around a binary of this driver's."""
+    context, device = queue.context, queue.device
+    (binary,) = cl.Program(context, FORMAT_1_SOURCE).unchecked_binaries
+    needs(binary, "binaries")
+    about = (FORMAT_1_ABOUT % json.dumps([device.platform.name, device.name, len(binary)])).encode()
+    rest = struct.pack("<Q", len(about)) + about + binary
+    saved = struct.pack("<8sIIQ", b"\x89CLPROG\n", 1, zlib.crc32(rest), len(rest)) + rest
+    kernel = cl.Program.from_binaries(context, saved)["k"]
+    records, one = cl.Buffer(context, 1, "f4,i4"), cl.Buffer.copy_of(context, np.float32([1]))
+    kernel(queue, records, (1.5, 2), one, global_size=1)
+    assert records.read(queue).tolist() == [(2.5, 2)]
+    with pytest.raises(TypeError):
+        kernel(queue, cl.Buffer(context, 1, "i4,f4"), (1.5, 2), one, global_size=1)
