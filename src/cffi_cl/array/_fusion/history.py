@@ -19,7 +19,7 @@ _MOST_UNUSED = 2
 """After so many captures in a row that nothing replayed, a call must come twice to be captured."""
 _MOST_WASTED = 12
 """After so many, no call is rehearsed, but for one after each rest."""
-_SHORTEST_REST = 64
+_SHORTEST_REST = 256
 """After two calls in a row that cost more than they saved, so many run as they are."""
 _MOST_REMEMBERED = 256
 _REHEARSALS = 8
