@@ -554,3 +554,17 @@ def test_explain_shows_the_kernels_and_leaves_the_arrays_alone():
     ]
     assert (text.count("// Kernel "), "sin(" in text) == (2, True)
     assert (repr(text), x.tolist()) == (str(text), [1, 4, 9])
+
+
+def test_an_attribute_that_only_a_template_reads_is_watched():
+    class Settings:
+        gain, shift = 2, 0
+
+    settings, template, x = Settings(), "{0.shift}", xp.ones(3, np.int32)
+
+    @xp.fuse
+    def scaled(a):
+        return a * int("{0.gain:d}".format(settings)) + int(template.format(settings))  # noqa: UP030, UP032
+
+    for settings.gain, settings.shift in ((2, 0), (2, 0), (2, 0), (3, 0), (3, 0), (3, 1)):
+        assert scaled(x).tolist() == [settings.gain + settings.shift] * 3

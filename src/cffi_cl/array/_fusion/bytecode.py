@@ -57,6 +57,8 @@ def names_in(code: CodeType) -> Names:
     obstacle = ""
     for at, step in enumerate(steps):
         obstacle = obstacle or _OPAQUE.get(step.opname, "")
+        if step.opcode in dis.hasconst and type(step.argval) is str:
+            attributes |= attributes_in_fields(step.argval)
         if step.opcode not in dis.hasname:
             continue
         if "GLOBAL" not in step.opname:
@@ -81,6 +83,12 @@ def names_in(code: CodeType) -> Names:
         takes_stand_ins=all(_takes_stand_ins(code, *pair) for pair in pairs),
         handles_errors=any(itertools.starmap(_starts_handler, pairs)),
     )
+
+
+def attributes_in_fields(text: str) -> dict[str, None]:
+    """Those that `text.format` would read, as in "{0.size}"."""
+    fields = "".join(re.findall(r"\{[^{}:]*", text))
+    return dict.fromkeys(re.findall(r"\.(\w+)", fields))
 
 
 def _takes_stand_ins(code: CodeType, before: dis.Instruction, step: dis.Instruction) -> bool:

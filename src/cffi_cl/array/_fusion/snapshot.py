@@ -32,7 +32,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from cffi_cl._runtime.queue import Queue
-from cffi_cl.array._fusion.bytecode import names_in
+from cffi_cl.array._fusion.bytecode import attributes_in_fields, names_in
 from cffi_cl.array._fusion.purity import (
     ATOMS,
     atom_key,
@@ -169,6 +169,8 @@ class Snapshot:
         if kind in ATOMS:
             key += kind, atom_key(value)
             self._held.append(value)
+            if kind is str and "{" in value:
+                self._names |= attributes_in_fields(value)
         elif value is _ABSENT:
             key.append(value)
         elif id(value) in self.seen:
