@@ -452,6 +452,26 @@ def test_a_number_that_changes_at_every_call(text, values, is_replayed):
     assert (not watched[-1], names["LISTED"]) == (is_replayed, [2, 3])
 
 
+@pytest.mark.filterwarnings("ignore:Polyfit may be")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "xp.add.at(a, [n, n], 1)",
+        "xp.add.at(a, [0, 1], [n, n])",
+        "xp.add.at(a, slice(n, None), 1)",
+        "a += xp.polyfit(xp.cumsum(a), a, 2, rcond=0.5 / 100**n)",
+    ],
+)
+def test_an_array_inside_an_argument_of_a_host_routine_is_read_at_each_call(text):
+    names = world()
+    exec(f"def f(a, n): {text}", names)
+    fused = xp.fuse(names["f"])
+    for n in range(3):
+        assert outcome(fused, vector(), vector(n, int)) == outcome(
+            names["f"], vector(), vector(n, int)
+        )
+
+
 def test_a_rate_varies_beside_a_count_and_by_keyword():
     @xp.fuse
     def descend(weights, count, *, rate):

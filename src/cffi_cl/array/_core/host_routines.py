@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -75,9 +75,23 @@ def update_by_numpy(update: Callable[..., object], x: Array, key: Any, *values: 
     """Call `update(x, key, *values)` with NumPy's arrays, on a device that `is_in_place`."""
     parts = [*(key if isinstance(key, tuple) else (key,)), *values]
     arrays = [part for part in parts if is_array(part)]
-    kept = [_ARRAY if is_array(part) else copy.deepcopy(part) for part in parts]
+    kept = [_ARRAY if is_array(part) else _as_it_is_now(part) for part in parts]
     routine = functools.partial(_with_key, update, kept, len(parts) - len(values))
     host_step(functools.partial(_update, routine), *arrays, x)
+
+
+def _as_it_is_now(part: Any) -> Any:
+    """For a replay to keep. Arrays inside it are read here, where a fused call sees that."""
+    if isinstance(part, slice):
+        ends = (part.start, part.stop, part.step)
+        return slice(*[None if end is None else operator.index(end) for end in ends])
+    if part is None or part is ... or isinstance(part, int | float | complex):
+        return part
+    host = np.array(part)
+    if host.dtype == object and hasattr(part, "__index__"):
+        return operator.index(part)
+    # An empty list is an index, though NumPy makes floats of it.
+    return host.astype(np.intp) if not host.size and isinstance(part, list | tuple) else host
 
 
 def _with_key(

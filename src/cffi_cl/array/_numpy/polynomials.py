@@ -99,11 +99,13 @@ def polyfit(
     given = arrays_of(x, y) if w is None else arrays_of(x, y, w)
     if deg < 0:
         raise ValueError(f"the degree cannot be {deg}")
+    # A replay would keep an array, and not see the next call's.
+    deg, rcond = int(deg), None if rcond is None else float(rcond)
 
     def fit(*hosts: HostArray) -> HostArray:
         return np.polyfit(hosts[0], hosts[1], deg, rcond, w=hosts[2] if hosts[2:] else None)
 
-    shape = (int(deg) + 1, *given[1].shape[1:])
+    shape = (deg + 1, *given[1].shape[1:])
     return by_numpy(fit, given, (common_dtype(*given, at_least=np.float64), shape))[0]
 
 
