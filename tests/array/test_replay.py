@@ -422,6 +422,7 @@ def outcome(function, *arguments):
         ("return a * (t if t > 1 else 2)", STEPS, True),
         ("return a * (min(t, 1.0) if t else 7.0)", STEPS, True),
         ("return a * (np.exp(-t) if isinstance(t, float) else 0)", STEPS, True),
+        ("return a * (0.0 if t in (math.nan, math.inf) else t)", STEPS, True),
         ("a[0] = t; a[a > 5] = -t; return a", STEPS, True),
         ("return a * (1j * t)", STEPS, True),
         ("return a.astype('i4') * t + (1 - 0.9**t)", COUNTS, True),

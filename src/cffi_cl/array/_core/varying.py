@@ -86,6 +86,13 @@ def _over_values(function: Any, operands: Sequence[Any]) -> tuple[Callable[..., 
     return lambda values: function(*[o if at is None else values[at] for at, o in parts]), -1
 
 
+def _equal(first: Any, second: Any) -> Any:
+    """A tuple or a list takes a NaN for equal to itself, and may be what is asking."""
+    if first is second and first != second:
+        raise ValueError
+    return first == second
+
+
 def _method(function: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Any]:
     def method(self: Varying, *others: Any) -> Any:
         if others and isinstance(others[0], BaseArray):
@@ -139,7 +146,7 @@ class Varying:
     __rshift__, __rrshift__ = _both_ways(operator.rshift)
     __neg__, __pos__, __invert__ = _methods(operator.neg, operator.pos, operator.invert)
     __abs__, __bool__, __round__ = _methods(abs, bool, round)
-    __lt__, __le__, __eq__ = _methods(operator.lt, operator.le, operator.eq)
+    __lt__, __le__, __eq__ = _methods(operator.lt, operator.le, _equal)
     __gt__, __ge__, __ne__ = _methods(operator.gt, operator.ge, operator.ne)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
