@@ -17,7 +17,7 @@ import pytest
 import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import assert_same, queue_of
-from cffi_cl.array._fusion import calls, capture
+from cffi_cl.array._fusion import calls, capture, rehearsal
 from cffi_cl.array._fusion.snapshot import Snapshot
 from support import needs
 
@@ -471,6 +471,25 @@ def test_an_array_inside_an_argument_of_a_host_routine_is_read_at_each_call(text
         assert outcome(fused, vector(), vector(n, int)) == outcome(
             names["f"], vector(), vector(n, int)
         )
+
+
+@pytest.mark.parametrize("text", ["a * (t * LISTED[0]), t", "a * t, t * LISTED[0]"])
+def test_what_another_thread_changes_during_a_rehearsal_stays(text, monkeypatch):
+    names = world()
+    exec(f"def f(a, t): return {text}", names)
+    fused, listed, start = xp.fuse(names["f"]), names["LISTED"], rehearsal._followed
+
+    def meddle(value):
+        listed[0] = 5
+        return start(value)
+
+    fused(vector(), 1.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(rehearsal, "_followed", meddle)
+        fused(vector(), 2.0)
+    assert listed == [5, 3]
+    listed[0] = 2
+    assert outcome(fused, vector(), 3.0) == outcome(names["f"], vector(), 3.0)
 
 
 def test_a_rate_varies_beside_a_count_and_by_keyword():

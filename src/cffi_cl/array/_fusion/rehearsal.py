@@ -77,10 +77,11 @@ def rehearse(
             made = attempt()
             # A host's step may hold a stand-in, and would go on using the present value.
             is_held = any(reference() is not None for reference in arithmetic.stand_ins)
-            is_followed = not (arithmetic.has_failed or is_held)
-            if made and is_followed and _outline(rehearsal, arithmetic.values) == _outline(real):
-                copies.clear()
-                return rehearsal, made
+            if made and not (arithmetic.has_failed or is_held):
+                copies.clear()  # It ran to its end, so any change is another thread's, and stays.
+                is_same = _outline(rehearsal, arithmetic.values) == _outline(real)
+                if is_same and snapshot.current_arrays() is not None:
+                    return rehearsal, made
         return None
     finally:
         if copies and snapshot.current_arrays() is None:  # It stopped with a list half used, say.
