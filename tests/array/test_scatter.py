@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cffi_cl as cl
 import cffi_cl.array as xp
 from array_support import (
     REAL,
@@ -73,3 +74,20 @@ def test_a_replayed_assignment_follows_its_indices():
         host[index] = values
         assert_same(x, host)
     assert "is replayed" in assign.explain(x, xp.asarray(index), xp.asarray(values))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, places, values: xp.put(x, places, values),
+        lambda x, places, values: xp.add.at(x, places, values),
+        lambda x, places, values: xp.bincount(places, values),
+        lambda x, places, values: xp.polyfit(x, values, 1),
+    ],
+)
+def test_values_of_another_queue_are_refused(use):
+    queue, count = queue_of("own"), 1 << 13
+    x, places = (xp.asarray(np.arange(count, dtype=t), device=queue) for t in ("f4", "i4"))
+    values = xp.asarray(np.ones(count, "f4"), device=cl.Queue(queue.context))
+    with pytest.raises(ValueError, match="different queues"):
+        use(x, places, values)

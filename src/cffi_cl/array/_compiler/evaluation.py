@@ -16,7 +16,7 @@ from cffi_cl.array._compiler.rendering import Body
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import BaseArray, Form, apart, is_array
 from cffi_cl.array._core.dtypes import Rules
-from cffi_cl.array._core.engine import Engine, Plan, engine_of
+from cffi_cl.array._core.engine import Engine, Plan, engine_in, engine_of
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._core.varying import Varying
@@ -95,7 +95,7 @@ def _plan(engine: Engine, how: Recipe, shape: Ints, axis: int, kinds: Sequence[A
     wanted = _followed(how, engine.rules, *itertools.starmap(leaf_of_kind, enumerate(kinds)))
     forms = [kind if type(kind) is Form else None for kind in kinds]
     if isinstance(wanted, Body):
-        engine = planning.engine_in(forms, engine)
+        engine = engine_in(forms, engine)
         made = [engine.form(e.value.dtype, shape) for e in wanted.emits if e.slot >= len(kinds)]
         return (
             allocator(made) if 0 in shape else plan_scan(engine, shape, axis, wanted, forms, made)

@@ -19,7 +19,7 @@ from cffi_cl.array._compiler.library import kernel_text
 from cffi_cl.array._compiler.rendering import Pattern, Rendering
 from cffi_cl.array._core import dtypes, unwritten
 from cffi_cl.array._core.array import BaseArray, Form, is_array
-from cffi_cl.array._core.engine import Engine, Plan
+from cffi_cl.array._core.engine import Engine, Plan, engine_in
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, before_launch
 from cffi_cl.array._core.layout import Axis, Ints
 from cffi_cl.array._core.varying import Varying
@@ -307,6 +307,7 @@ class Fixed:
                 types += [None, integer] if is_array(value) else [getattr(value, "dtype", integer)]
             kernel = engine.keep_plan(key, engine.kernel(self._source, name, local_size, types))
         arrays: list[Any] = [value for value in values if isinstance(value, BaseArray)]
+        engine_in([array._form for array in arrays], engine)
         launch = before_launch(kernel, arrays) if OPEN_TRACES else kernel.__call__
         arguments: list[Any] = []
         for value in values:

@@ -14,7 +14,7 @@ from cffi_cl.array._compiler.fold_plans import Finish, Forms, plan_reduction
 from cffi_cl.array._compiler.map_plans import allocator, plan_map
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core.array import Form
-from cffi_cl.array._core.engine import Engine, Plan
+from cffi_cl.array._core.engine import Engine, Plan, engine_in
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints, broadcast_shapes
 
@@ -44,18 +44,6 @@ def result_form(engine: Engine, node: Node, shape: Ints) -> Form:
             if keepdims or axis not in axes
         )
     return engine.result_form(node.dtype, shape)
-
-
-def engine_in(forms: Forms, default: Engine) -> Engine:
-    engines = [form.engine for form in forms if form] or [default]
-    for engine in engines:
-        if engine is not engines[0] and engine.queue != engines[0].queue:
-            raise ValueError(
-                f"the arrays belong to different queues, {engines[0].queue!r} and "
-                f"{engine.queue!r}. Move one with a.to_device(b.device). If a library made it, "
-                "call that inside `with xp.using(queue)`."
-            )
-    return engines[0]
 
 
 def check_target(form: Form, shape: Ints) -> None:

@@ -235,6 +235,19 @@ def engine_of(device: Queue | None) -> Engine:
     return device._attached.attach(Engine(device))
 
 
+def engine_in(forms: Sequence[Form | None], default: Engine) -> Engine:
+    """The one that the forms share. It raises if their queues differ."""
+    engines = [form.engine for form in forms if form] or [default]
+    for engine in engines:
+        if engine is not engines[0] and engine.queue != engines[0].queue:
+            raise ValueError(
+                f"the arrays belong to different queues, {engines[0].queue!r} and "
+                f"{engine.queue!r}. Move one with a.to_device(b.device). If a library made it, "
+                "call that inside `with xp.using(queue)`."
+            )
+    return engines[0]
+
+
 def default_device() -> Queue:
     """The queue of arrays that are given none. Unless one was chosen, it is on the best device."""
     return engine_of(None).queue

@@ -19,7 +19,7 @@ from cffi_cl._memory.storage import Storage
 from cffi_cl._runtime.queue import Queue
 from cffi_cl.array._core import transfer
 from cffi_cl.array._core.array import is_array, is_private, overlap
-from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.engine import Engine, engine_in
 from cffi_cl.array._core.fused_calls import host_step
 from cffi_cl.array._core.layout import Ints
 from cffi_cl.array._core.unwritten import before_write
@@ -48,7 +48,8 @@ def run_on_host(
     an input too. The routine may raise, but writes nothing else and keeps no array. As in a
     kernel, no number gives a warning.
     """
-    action = _in_place if is_in_place(outputs[0]._engine) else _on_copies
+    engine = engine_in([x._form for x in (*inputs, *outputs)], outputs[0]._engine)
+    action = _in_place if is_in_place(engine) else _on_copies
     host_step(functools.partial(action, routine, len(inputs)), *inputs, *outputs)
 
 
@@ -75,6 +76,7 @@ def update_by_numpy(update: Callable[..., object], x: Array, key: Any, *values: 
     """Call `update(x, key, *values)` with NumPy's arrays, on a device that `is_in_place`."""
     parts = [*(key if isinstance(key, tuple) else (key,)), *values]
     arrays = [part for part in parts if is_array(part)]
+    engine_in([array._form for array in (x, *arrays)], x._engine)
     kept = [_ARRAY if is_array(part) else _as_it_is_now(part) for part in parts]
     routine = functools.partial(_with_key, update, kept, len(parts) - len(values))
     host_step(functools.partial(_update, routine), *arrays, x)

@@ -13,11 +13,11 @@ from cffi_cl.array._compiler.evaluation import array_of, compute, positions
 from cffi_cl.array._compiler.expression import Node, Nodes, Store, code, memoized, node, recipe
 from cffi_cl.array._compiler.launching import Fixed
 from cffi_cl.array._compiler.operations import cast, fold_of
-from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._compiler.rendering import Body, totals_of
 from cffi_cl.array._core import dtypes, transfer
 from cffi_cl.array._core.array import view
 from cffi_cl.array._core.dtypes import BOOL
+from cffi_cl.array._core.engine import engine_in
 from cffi_cl.array._core.layout import along, divide_up
 from cffi_cl.array._core.unwritten import measures_of, reaching
 from cffi_cl.array._functions.elementwise import apply

@@ -14,11 +14,10 @@ from cffi_cl._memory.host.dtypes import DType
 from cffi_cl.array._compiler.evaluation import array_of
 from cffi_cl.array._compiler.expression import Node, recipe
 from cffi_cl.array._compiler.operations import call, cast, common_dtype, reduction
-from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._compiler.product_plans import Product, plan_product
 from cffi_cl.array._core import dtypes
 from cffi_cl.array._core.array import Form
-from cffi_cl.array._core.engine import Plan
+from cffi_cl.array._core.engine import Plan, engine_in
 from cffi_cl.array._core.host_routines import is_in_place, run_on_host
 from cffi_cl.array._functions import views
 from cffi_cl.array._functions.elementwise import Operand, apply

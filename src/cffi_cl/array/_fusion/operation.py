@@ -9,7 +9,7 @@ from cffi_cl.array._compiler import expression, planning
 from cffi_cl.array._compiler.expression import Node, Nodes, Recipe, memoized
 from cffi_cl.array._compiler.fold_plans import Forms
 from cffi_cl.array._core.dtypes import Rules
-from cffi_cl.array._core.engine import Engine
+from cffi_cl.array._core.engine import Engine, engine_in
 from cffi_cl.array._core.layout import Ints, broadcast_strides
 
 
@@ -83,7 +83,7 @@ def operations_of(engine: Engine, how: Recipe, values: Sequence[Any]) -> tuple[O
     forms = planning.forms_of(values)
     leaves = tuple([expression.leaf(slot, value) for slot, value in enumerate(values)])
     formula = _formula(how, leaves, engine.rules)
-    engine = planning.engine_in(forms, engine)
+    engine = engine_in(forms, engine)
     shape = planning.checked_shape(formula.results, formula.stores, forms)
     if formula.checks_data or 0 in shape:
         return ()

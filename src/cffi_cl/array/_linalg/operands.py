@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from numpy.linalg import LinAlgError
 
 from cffi_cl._memory.host.dtypes import DType
-from cffi_cl.array._compiler.planning import engine_in
 from cffi_cl.array._core import dtypes
+from cffi_cl.array._core.engine import engine_in
 from cffi_cl.array._functions.elementwise import Operand
 from cffi_cl.array._numpy.operands import arrays_of, common_dtype, inexact
 
