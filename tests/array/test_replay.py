@@ -10,6 +10,7 @@ import random
 import sys
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -490,6 +491,22 @@ def test_what_another_thread_changes_during_a_rehearsal_stays(text, monkeypatch)
     assert listed == [5, 3]
     listed[0] = 2
     assert outcome(fused, vector(), 3.0) == outcome(names["f"], vector(), 3.0)
+
+
+def test_a_rehearsal_that_would_stop_midway_undoes_no_other_threads_change(monkeypatch):
+    listed, start = [2], rehearsal._followed
+    fused = xp.fuse(lambda a, t: a * (float(t) * listed[0]))
+    with ThreadPoolExecutor(1) as pool:
+
+        def meddle(value):
+            pool.submit(listed.append, 5).result()
+            appended.append(5)
+            return start(value)
+
+        appended = pool.submit(list).result()
+        monkeypatch.setattr(rehearsal, "_followed", meddle)
+        assert [fused(vector([1]), t).tolist() for t in (1.0, 2.0)] == [[2], [4]]
+    assert listed == [2, *appended]
 
 
 def test_a_rate_varies_beside_a_count_and_by_keyword():

@@ -16,6 +16,8 @@ _Result = TypeVar("_Result")
 SLICE_SECONDS = 0.02
 """A signal that lands on a driver's thread does not wake a sleeper, so sleep in slices."""
 _MOST_IDLE = 16
+_PREFIXES = ("cffi_cl ", "Dummy-")
+"""Of the names of our threads, and of those that Python gives to a driver's."""
 
 _idle: list[SimpleQueue[Job[object]]] = []
 fork.in_child(_idle.clear)
@@ -24,6 +26,12 @@ fork.in_child(_idle.clear)
 def is_main() -> bool:
     """Whether this is the thread that Ctrl-C interrupts."""
     return threading.get_ident() == threading.main_thread().ident
+
+
+def is_alone() -> bool:
+    """Whether the program has started no other thread that is still running."""
+    others = [thread for thread in threading.enumerate() if not thread.name.startswith(_PREFIXES)]
+    return others == [threading.current_thread()]
 
 
 def start(name: str, function: Callable[[], object]) -> bool:

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from cffi_cl._process import threads
 from cffi_cl._program.kernel import Kernel
 from cffi_cl.array._core.varying import Arithmetic, Unfollowed, Varying
 from cffi_cl.array._fusion.bytecode import names_in
@@ -48,6 +49,9 @@ class Rehearsal(Capture):
 
 
 def can_rehearse(snapshot: Snapshot) -> bool:
+    # One that stops midway puts the containers back, which would undo another thread's change.
+    if snapshot.containers and not threads.is_alone():
+        return False
     return snapshot.takes_stand_ins and not any(id(f) in snapshot.seen for f in _DISCERNING)
 
 
