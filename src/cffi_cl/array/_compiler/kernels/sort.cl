@@ -27,6 +27,9 @@ kernel void xp_place(SOURCE, TARGET, OFFSET count) {
     int own = at % length, place = 0;
     keys += keys_at + at - own;
     KEY rank = rank_of(keys[own], flip);
+#if !IS_CPU
+    #pragma unroll 16  // So that the loads are in flight together.
+#endif
     for (int other = 0; other < (int)length; other++) {
         KEY theirs = rank_of(keys[other], flip);
         place += (theirs < rank) | ((theirs == rank) & (other < own));
