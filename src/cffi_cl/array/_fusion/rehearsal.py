@@ -12,7 +12,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -160,7 +160,7 @@ class _Followed:
 def _with_followed_names(function: FunctionType) -> FunctionType:
     space, code = function.__globals__, function.__code__
     names = {name: _followed(space[name]) for name in names_in(code).globals if name in space}
-    names["__builtins__"] = function.__builtins__  # type: ignore[attr-defined]
+    names["__builtins__"] = cast("Any", function).__builtins__
     cells = tuple([CellType(_followed(cell.cell_contents)) for cell in function.__closure__ or ()])
     copy = FunctionType(code, names, function.__name__, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__
