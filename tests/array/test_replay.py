@@ -556,6 +556,23 @@ def test_a_plain_call_is_found_without_being_described(monkeypatch):
     assert add(offset, x, 1).tolist() == [6, 30, 110]
 
 
+def test_so_is_one_whose_arrays_share_memory_or_start_out_of_line(monkeypatch):
+    def add(x, y):
+        x += 1
+        return x * 2 + y
+
+    def call_in_every_way(function, make):
+        a, b = make(range(40), "f4"), make(range(40, 80), "f4")
+        ways = [(a[:8], b[:8]), (a[:8],) * 2, (a[:8], a[:8]), (a[:8], a[3:11]), (a[1:9], b[:8])]
+        return [function(x, y).tolist() for x, y in ways], a.tolist()
+
+    fused = xp.fuse(add)
+    for _ in range(3):
+        call_in_every_way(fused, vector)
+    monkeypatch.setattr(calls, "Call", None)
+    assert call_in_every_way(fused, vector) == call_in_every_way(add, np.array)
+
+
 def test_a_call_with_too_many_launches_is_not_replayed(monkeypatch):
     monkeypatch.setattr(capture, "MOST_COMMANDS", 3)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from threading import get_ident
@@ -11,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from cffi_cl.array._compiler.expression import SCALAR_TYPES
-from cffi_cl.array._core.array import may_share
 from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.fused_calls import OPEN_TRACES, trace_for
 from cffi_cl.array._core.unwritten import ELEMENTS, copy_elements
 from cffi_cl.array._fusion.caches import Replays
-from cffi_cl.array._fusion.capture import ALIGNMENT, Capture, Part
+from cffi_cl.array._fusion.capture import Capture, Part
 from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.rehearsal import can_rehearse, rehearse
 from cffi_cl.array._fusion.replay import UNUSABLE, Idle, replay_of, replayed
+from cffi_cl.array._fusion.sharing import sharing
 from cffi_cl.array._fusion.shortcut import shortcut_for
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._fusion.tracing import Trace
@@ -87,9 +86,8 @@ class Call:
                 self.obstacle or "it can reach a NumPy array that may be its arrays' memory"
             )
             kinds.append((self.obstacle,))
-        _add_sharing(arrays, kinds)
         self.arrays, self.snapshot, queue = arrays, snapshot, chosen_queue()
-        self._rest = (snapshot.key, queue and weakref.ref(queue), *kinds)
+        self._rest = (snapshot.key, queue and weakref.ref(queue), sharing(arrays), *kinds)
 
     def key(self, varying: tuple[int, ...] = ()) -> tuple[Any, ...]:
         """Without the values of the arguments at some positions. `shortcut.py` makes it too."""
@@ -115,30 +113,6 @@ class Call:
         if capture.may_raise and snapshot.handles_errors:
             capture.refuse("it handles exceptions, and an operation may raise for its data")
         return result, trace, capture.finish(result, snapshot.seen)
-
-
-def _add_sharing(arrays: list[Array], key: list[Any]) -> None:
-    """Which of the arrays share memory, and which start out of line."""
-    first_in: dict[int, int] = {}
-    later: dict[int, int] = {}
-    """By the identity of a buffer, and of another array in one, the first index that has it."""
-    has_foreign = False
-    for index, array in enumerate(arrays):
-        if (first := first_in.setdefault(id(array._buffer), index)) != index:
-            other = arrays[first]
-            distance = array._offset * array.itemsize - other._offset * other.itemsize
-            same = first if array is other else later.setdefault(id(array), index)
-            key.append((index, first, distance, same))
-        elif array._offset and (rest := array._offset * array.itemsize % ALIGNMENT):
-            key.append((index, rest))
-        if array._holder is None:
-            has_foreign = True
-    if has_foreign:
-        foreign = [index for index in first_in.values() if arrays[index]._holder is None]
-        pairs = itertools.product(foreign, first_in.values())
-        shared = [may_share(arrays[one], arrays[other]) for one, other in pairs]
-        moved = [bool(arrays[index]._buffer._argument.mover) for index in foreign]
-        key.append((tuple(foreign), *shared, *moved))
 
 
 def run(

@@ -1,7 +1,6 @@
-"""Generates a function that finds the replay of a plain call in a fraction of `Call`'s time.
+"""Generates a function that finds the replay of a call in a fraction of `Call`'s time.
 
-It makes the key that `Call` would, and leaves to that every call whose key needs more: one with
-arrays that share memory, are not the pool's or start out of line. Its text is made of positions.
+It makes the key that `Call` would. Its text is made of positions.
 """
 
 from __future__ import annotations
@@ -17,10 +16,10 @@ from cffi_cl.array._core.default_queue import chosen_queue
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._core.unwritten import ELEMENTS
 from cffi_cl.array._fusion.caches import Replays
-from cffi_cl.array._fusion.capture import ALIGNMENT
 from cffi_cl.array._fusion.history import History
 from cffi_cl.array._fusion.purity import ATOMS, atom_key
 from cffi_cl.array._fusion.replay import UNUSABLE, replayed
+from cffi_cl.array._fusion.sharing import nothing_shared, sharing
 from cffi_cl.array._fusion.snapshot import Snapshot
 from cffi_cl.array._object.array_object import Array
 
@@ -39,6 +38,7 @@ _GLOBALS = {
     "chosen_queue": chosen_queue,
     "ref": weakref.ref,
     "replayed": replayed,
+    "sharing": sharing,
 }
 _TEXT = """
 def make(slowly, varying, names, snapshot_key, objects, {constants}):
@@ -47,10 +47,11 @@ def make(slowly, varying, names, snapshot_key, objects, {constants}):
             {given} = given = {values}
             {held}
             if {conditions}:
-                queue = chosen_queue()
-                key = (varying, snapshot_key, queue and ref(queue), {key})
+                queue, arrays = chosen_queue(), [{arrays}]
+                shared = () if {nothing_shared} else sharing(arrays)
+                key = (varying, snapshot_key, queue and ref(queue), shared, {key})
                 if idle := v{first}._form.engine.fusion[Replays].get(key):
-                    if (result := replayed(idle, [{arrays}], given, objects)) is not UNUSABLE:
+                    if (result := replayed(idle, arrays, given, objects)) is not UNUSABLE:
                         history.unused = 0
                         return result
         return slowly(function, history, arguments, options)
@@ -111,10 +112,6 @@ def _maker(
     for at in range(contents):
         constants += [f"watch{at}", f"watched{at}", f"before{at}"]
         conditions.append(f"watch{at}(watched{at}) == before{at}")
-    conditions.append(f"not ({' | '.join(f'v{at}._offset' for at in arrays)}) % {ALIGNMENT}")
-    conditions += [f"v{at}._holder is not None" for at in arrays]
-    pairs = itertools.combinations(arrays, 2)
-    conditions += [f"v{one}._buffer is not v{other}._buffer" for one, other in pairs]
     key = [f"v{at}._form" if at in arrays else f"kind{at}" for at in (*given, *held)]
     key += ["names"] if options else []
     key += [f"atom_key(v{at})" for at in given if roles[at] == "atom" and at not in varying]
@@ -126,6 +123,7 @@ def _maker(
         values="*arguments, *options.values()" if options else "arguments",
         held="; ".join(f"v{at} = held{at}()" for at in held),
         conditions=" and ".join(conditions),
+        nothing_shared=nothing_shared([f"v{at}" for at in arrays]),
         key=", ".join(key),
         first=arrays[0],
         arrays=", ".join(f"v{at}" for at in arrays),
