@@ -227,7 +227,7 @@ BINARY_COMPILES_ALL = _add(
 COSTLY_BUILDS = _add(
     "costly_builds", "Even an empty program takes 30 to 100 ms to build.",
     "The kernel that reports types is built with the program. Other libraries see it there, as "
-    "`cffi_cl_probe`.", POCL, INTEL_CPU, NVIDIA, kind="shortcut")
+    "`cffi_cl_probe`.", POCL, INTEL_CPU, kind="shortcut")
 CACHE_SEES_INCLUDES = _add(
     "cache_sees_includes", "Its own cache notices an edit to an included file, and NVIDIA's does "
     "not.", "Any other driver is given a digest of those files in the text, or a random number if "
