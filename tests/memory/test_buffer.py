@@ -212,6 +212,15 @@ def test_the_fields_of_records_are_checked_as_numbers_are(queue):
                 use(queue, argument)
 
 
+def test_a_complex_number_may_stand_beside_an_int_of_any_size(queue):
+    x = cl.Buffer.copy_of(queue.context, [2**70, 1j], np.complex64)
+    assert x.read(queue).tolist() == [2**70, 1j]
+    with pytest.raises(OverflowError):
+        x.write(queue, [2**70, 1e50j])
+    with pytest.raises(TypeError, match="got a complex"):
+        cl.Buffer.copy_of(queue.context, [2**70, 1j], np.float32)
+
+
 def test_fill_refuses_what_does_not_fit(queue):
     buffer = cl.Buffer(queue.context, (2, 3), np.uint8)
     for value, error in [

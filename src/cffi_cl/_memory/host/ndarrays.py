@@ -161,7 +161,10 @@ def _check_numbers(values: object, dtype: DType, what: str) -> None:
         return
     telling: list[Any]
     if array.dtype.kind == "O":  # As for ints beyond 64 bits.
-        telling = array.ravel().tolist()
+        telling = []
+        for item in array.flat:
+            has_parts = dtype.kind == "c" and isinstance(item, complex | np.complexfloating)
+            telling += [item.real, item.imag] if has_parts else [item]
     elif dtype.kind in "fc":
         parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
         finite = [part[np.isfinite(part)] for part in parts]
