@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import time
 import tracemalloc
 
 import numpy as np
@@ -178,6 +179,28 @@ def test_a_failed_strided_read_leaves_its_array_alone(queue):
     with pytest.raises(cl.Error):
         event.wait(timeout=30)
     assert out.tolist() == [9] * 4
+
+
+@isolated
+def test_a_failed_strided_read_may_be_dropped_before_the_hosts_copy_has_ended():
+    needs_asynchrony()
+
+    class Slow(Forward):
+        def clSetUserEventStatus(self, event, status):
+            time.sleep(0 if status else 0.05)
+            return self.inner.clSetUserEventStatus(event, status)
+
+    queue = Slow().queue()
+    x, out = floats(queue.context, 1, 2), np.full(4, 9, np.float32)
+    for _ in range(5):
+        gate = cl.UserEvent(queue.context)
+        x.enqueue_read(queue, out[::2], wait_for=[gate])
+        gate.fail()
+        time.sleep(0.02)
+        with pytest.raises(cl.Error, match="that failed"):
+            queue.finish(timeout=30)
+        time.sleep(0.05)
+    assert (x.read(queue).tolist(), out.tolist()) == ([1, 2], [9] * 4)
 
 
 @isolated

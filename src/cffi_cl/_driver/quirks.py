@@ -121,9 +121,9 @@ RUNS_IN_FLUSH = _add(
 
 SURVIVES_FAILED_EVENT = _add(
     "survives_failed_event", "A queue goes on working after a user event has failed, which the "
-    "specification does not promise, and rusticl's does not.", "The driver is told of the failure. "
-    "Any other is told that the event completed, and waits raise all the same.",
-    POCL, NVIDIA, INTEL_CPU, kind="shortcut")
+    "specification does not promise. rusticl's does not, and PoCL may abort the process.",
+    "The driver is told of the failure. Any other is told that the event completed, and waits "
+    "raise all the same.", NVIDIA, INTEL_CPU, kind="shortcut")
 FAILED_EVENT_CRASHES = _add(
     "failed_event_crashes", "An out-of-order queue crashes when a user event fails.",
     "The driver is told that it completed, and waits raise all the same.", INTEL_CPU)

@@ -78,7 +78,7 @@ class UserEventState(Dependency):
             self._end(status, failure, tells_driver=True)
 
     def _fail(self, status: int, failure: Failure | None) -> None:
-        """PoCL 3.1 loses a command that is enqueued while a failure spreads, so none is."""
+        """Lock the queues, since their commands decide what the driver is told."""
         with contextlib.ExitStack() as stack:
             for queue in list(self._state.queues):
                 # Its holder may be blocked in the driver until this ends.
