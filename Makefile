@@ -6,6 +6,8 @@ PY := $(BIN)/python
 PIP := $(PY) -m pip install --quiet --disable-pip-version-check
 PYTEST := $(PY) -m pytest --numprocesses=auto --maxprocesses=4
 HAS_DEVICE := $(PY) -c "import cffi_cl, sys; sys.exit(not cffi_cl.devices())"
+# Hundreds of tests start a process, and each would compile the package.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-drivers test-install docs lint headers regen check-generated bench driver clean
 

@@ -239,7 +239,7 @@ def isolated(test):
 
     in_subprocess.test = test
     in_subprocess.__signature__ = inspect.Signature()
-    return in_subprocess
+    return pytest.mark.isolated(in_subprocess)
 
 
 def call_with_fixtures(test):
