@@ -21,6 +21,11 @@ def pytest_report_header():
     return f"device: {cl.select_device()!r}"  # With no driver this fails the run.
 
 
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers():
+    return (yield) + 1  # The extra one fills the time in which a test waits.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["CFFI_CL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
