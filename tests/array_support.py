@@ -55,11 +55,6 @@ def needs_dtype(dtype):
     needs(np.dtype(dtype) in DTYPES, "cl_khr_fp64")
 
 
-def scaled(size):
-    """Oclgrind interprets kernels, a thousand times slower than others run them."""
-    return size // 16 | 1 if driver() == "Oclgrind" else size
-
-
 def data(dtype, shape, seed=0, wide=False):
     """Small numbers with many ties, or with `wide` any that the dtype holds."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)

@@ -128,6 +128,11 @@ def driver():
     return cl.select_device().platform.name
 
 
+def scaled(size):
+    """Oclgrind interprets kernels, a thousand times slower than others run them."""
+    return size // 16 | 1 if driver() == "Oclgrind" else size
+
+
 def logs_warnings():
     return driver() != "rusticl"
 

@@ -28,9 +28,9 @@ from array_support import (
     pairs,
     queue_of,
     quietly,
-    scaled,
     shapes,
 )
+from support import scaled
 
 # These have a test of their own, or are for dates.
 ABSENT = {"divmod", "frexp", "modf", "ldexp", "isnat"}

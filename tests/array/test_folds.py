@@ -22,12 +22,11 @@ from array_support import (
     needs_dtype,
     pairs,
     queue_of,
-    scaled,
     shapes,
 )
 from cffi_cl import raw
 from cffi_cl.array._functions import statistical
-from support import Discrete, driver, needs
+from support import Discrete, driver, needs, scaled
 
 REDUCTIONS = "sum prod max min any all mean var std count_nonzero argmax argmin".split()
 

@@ -11,19 +11,11 @@ from hypothesis import strategies as st
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import (
-    REAL,
-    assert_agree,
-    assert_same,
-    both,
-    data,
-    examples,
-    queue_of,
-    scaled,
-)
+from array_support import REAL, assert_agree, assert_same, both, data, examples, queue_of
 from cffi_cl.array._core.engine import Programs
 from cffi_cl.array._core.fused_calls import OPEN_TRACES
 from cffi_cl.array._fusion import tracing
+from support import scaled
 
 
 def test_keywords_and_a_closure_count():

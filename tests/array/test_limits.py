@@ -17,10 +17,9 @@ from array_support import (
     both,
     data,
     quietly,
-    scaled,
 )
 from cffi_cl import raw
-from support import Discrete, shared_between_tests
+from support import Discrete, scaled, shared_between_tests
 
 COMPARISONS = [getattr(operator, name) for name in "eq ne lt le gt ge".split()]
 

@@ -18,9 +18,9 @@ from array_support import (
     needs_dtype,
     pairs,
     queue_of,
-    scaled,
     shapes,
 )
+from support import scaled
 
 # A tile has 32 rows, and a work-group of the update 64.
 SYSTEMS = {

@@ -8,11 +8,11 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import DTYPES, REAL, assert_same, both_patterns, data, queue_of, quietly, scaled
+from array_support import DTYPES, REAL, assert_same, both_patterns, data, queue_of, quietly
 from cffi_cl.array._core.array import overlap
 from cffi_cl.array._numpy import order
 from numpy_table import DISTRIBUTIONS, REFUSED, TABLE
-from support import driver
+from support import driver, scaled
 
 DRAWS = int(os.environ.get("THOROUGH", "1"))
 ERRORS = (ZeroDivisionError, IndexError, TypeError, OverflowError, ValueError, RuntimeError)

@@ -5,16 +5,8 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import (
-    REAL,
-    assert_agree,
-    assert_same,
-    both,
-    both_patterns,
-    data,
-    queue_of,
-    scaled,
-)
+from array_support import REAL, assert_agree, assert_same, both, both_patterns, data, queue_of
+from support import scaled
 
 
 def skewed(count, extent):

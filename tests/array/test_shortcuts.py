@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import cffi_cl.array as xp
-from array_support import assert_agree, assert_same, both, both_patterns, data, queue_of, scaled
+from array_support import assert_agree, assert_same, both, both_patterns, data, queue_of
 from cffi_cl._base.containers import remember
 from cffi_cl.array._compiler import lengths, planning
 from cffi_cl.array._core import layout, unwritten
 from cffi_cl.array._core.array import overlap
-from support import Discrete, needs
+from support import Discrete, needs, scaled
 
 LAUNCH, COPY, READ = "clEnqueueNDRangeKernel", "clEnqueueCopyBuffer", "clEnqueueReadBuffer"
 

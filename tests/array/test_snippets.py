@@ -5,8 +5,8 @@ import pytest
 
 import cffi_cl as cl
 import cffi_cl.array as xp
-from array_support import REAL, assert_same, both, both_patterns, data, queue_of, scaled
-from support import driver, needs
+from array_support import REAL, assert_same, both, both_patterns, data, queue_of
+from support import driver, needs, scaled
 
 LINE = cl.struct_dtype("Line", {"slope": np.uint32, "start": np.uint32})
 THEN = (

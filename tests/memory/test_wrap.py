@@ -5,12 +5,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cffi_cl as cl
-from support import floats, isolated, needs, on_both_kinds
+from support import floats, isolated, needs, on_both_kinds, scaled
 
 
 @on_both_kinds
 @pytest.mark.parametrize("size", [4, 20_000, 1 << 20])
 def test_the_array_is_the_truth_between_commands(queue, kernels, size):
+    size = min(size, scaled(1 << 20))
     host = np.zeros(size, np.float32)
     x = cl.Buffer.wrap(queue.context, host)
     for _ in range(5):

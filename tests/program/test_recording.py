@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cffi_cl as cl
-from support import floats, isolated, needs_asynchrony, on_both_kinds
+from support import floats, isolated, needs_asynchrony, on_both_kinds, scaled
 
 
 @on_both_kinds
@@ -35,10 +35,10 @@ def test_a_command_buffer_is_used_where_its_signatures_are_the_headers(queue, ke
         for _ in range(10):
             kernels["add"](recording, x, 1, global_size=1)
     assert recording.is_native == (version >= cl.Version.of(0, 9, 5))
-    for _ in range(200):
+    for _ in range(scaled(200)):
         recording(queue)
     del recording
-    assert x.read(queue).tolist() == [2000]
+    assert x.read(queue).tolist() == [10 * scaled(200)]
 
 
 @isolated
