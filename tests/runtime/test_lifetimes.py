@@ -4,6 +4,7 @@ import pickle
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -246,6 +247,21 @@ def test_a_failed_allocation_collects_and_tries_once_more(stand_in):
     api.fail("clCreateBuffer", raw.CL_MEM_OBJECT_ALLOCATION_FAILURE, times=2)
     with pytest.raises(MemoryError):
         cl.Buffer(queue.context, 4)
+
+
+def test_memory_is_dropped_while_another_thread_makes_and_drops_queues(context):
+    def make_queues():
+        for _ in range(100):
+            [cl.Queue(context) for _ in range(8)]
+
+    queue = cl.Queue(context)
+    with ThreadPoolExecutor() as pool:
+        making = pool.submit(make_queues)
+        for _ in range(2000):
+            assert cl.Buffer.wrap(context, np.ones(1, np.float32)).read(queue) == 1
+            if making.done():
+                break
+        making.result()
 
 
 @pytest.mark.any_driver

@@ -190,7 +190,7 @@ class Queue(Member, CommandQueueQueries):
             for submitter in state.live_submitters():
                 submitter.remap()
             own = self._submitter.queue_state
-            markers = filter(None, [q.marker() for q in list(state.queues) if q is not own])
+            markers = filter(None, [q.marker() for q in state.queues if q is not own])
             events = state.queues.unwaited_write = [Event._retained(state, m) for m in markers]
         if pending := [event for event in events or () if not event.done]:
             self._submitter.barrier(pending)

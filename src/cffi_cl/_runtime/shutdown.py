@@ -42,7 +42,7 @@ def wait_for_commands() -> None:
 def _end() -> None:
     exit.close_to_daemon_threads()
     for state in all_states():
-        for queue in list(state.queues):
+        for queue in state.queues:
             queue.direct = False
     seconds = _PROMPT_SECONDS if exit.is_prompt() else math.inf
     busy, is_building = all_states(), True
@@ -57,7 +57,7 @@ def _end() -> None:
 
 
 def _report_failures() -> None:
-    last = [queue.dependency for state in all_states() for queue in list(state.queues)]
+    last = [queue.dependency for state in all_states() for queue in state.queues]
     for failure in {dependency.failure: None for dependency in last if dependency}:
         if failure:
             print(

@@ -83,7 +83,7 @@ class DeferredRelease:
         """Put a marker on each busy queue, after which all that is retired can go."""
         if retired := self._retired.copy():
             before, self._fenced_bytes = self._fenced_bytes, self._retired_bytes
-            markers = [marker for queue in list(self._queues) if (marker := queue.marker())]
+            markers = [marker for queue in self._queues if (marker := queue.marker())]
             self._fenced[object()] = _Fence(markers, retired, before)
             for key in retired:
                 self._retired.pop(key, None)
@@ -113,7 +113,7 @@ class DeferredRelease:
         if len(self._fenced) < 2 or is_native or self._queues.may_never_end():
             return False
         # Other code may be holding a lent queue with a user event of its own.
-        seconds = RECLAIM_SECONDS if any(queue.is_lent for queue in list(self._queues)) else None
+        seconds = RECLAIM_SECONDS if any(queue.is_lent for queue in self._queues) else None
         try:
             wait(self._api, marker, seconds, 0.0, may_block=not self._queues.user_events)
         except TimeoutError:

@@ -153,9 +153,13 @@ class QueueStates(dict[QueueState, None]):
         """While there is any, such as an open mapping, no command is direct."""
         self.places: dict[CData, object] = {}
 
+    def __iter__(self) -> Iterator[QueueState]:
+        # A copy, since other threads change it. Without the GIL, `list(self)` would not be atomic.
+        return iter([*self.keys()])
+
     def ahead_of_user_events(self) -> CData:
         """The event of a command that is still running, on a queue that a user event holds."""
-        for queue in list(self):
+        for queue in self:
             if queue.is_held and (event := queue.first_running()):
                 queue.flush()
                 return event
@@ -170,11 +174,11 @@ class QueueStates(dict[QueueState, None]):
     def restrict(self, reason: object) -> None:
         """Send every command the whole way, until `reason` leaves `restrictions`."""
         self.restrictions[reason] = None
-        for queue in list(self):
+        for queue in self:
             queue.direct = False
 
     def is_idle(self) -> bool:
-        for queue in list(self):  # noqa: SIM110  A loop is three times as fast.
+        for queue in self:  # noqa: SIM110  A loop is three times as fast.
             if not queue.is_idle:
                 return False
         return True
@@ -182,7 +186,7 @@ class QueueStates(dict[QueueState, None]):
     def drain(self, seconds: float) -> bool:
         """Wait for each queue that no user event holds. Returns whether all of those ended."""
         try:
-            for queue in list(self):
+            for queue in self:
                 is_stuck = queue.is_held and self.may_never_end()
                 for event in queue.free_commands() if is_stuck else filter(None, [queue.marker()]):
                     wait(queue.api, event, seconds, queue.poll_seconds, may_block=False)

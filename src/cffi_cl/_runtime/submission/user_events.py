@@ -80,7 +80,7 @@ class UserEventState(Dependency):
     def _fail(self, status: int, failure: Failure | None) -> None:
         """Lock the queues, since their commands decide what the driver is told."""
         with contextlib.ExitStack() as stack:
-            for queue in list(self._state.queues):
+            for queue in self._state.queues:
                 # Its holder may be blocked in the driver until this ends.
                 if queue.lock.acquire(timeout=_LOCK_SECONDS):
                     stack.callback(queue.lock.release)
@@ -105,7 +105,7 @@ class UserEventState(Dependency):
 
     def _deliver(self, status: int, tells_driver: bool) -> None:
         state, handle = self._state, self._handle
-        is_brittle = status and any(t.is_brittle and t.dependency for t in list(state.queues))
+        is_brittle = status and any(t.is_brittle and t.dependency for t in state.queues)
         if self.failure:  # First, so that a waiter who sees the driver's status finds ours.
             self.resolve()
         if tells_driver:
