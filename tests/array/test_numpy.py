@@ -133,6 +133,12 @@ def test_a_replayed_call_follows_its_data_and_still_checks_it(kind, monkeypatch)
         fused(x)
 
 
+def test_a_count_does_not_follow_what_lies_past_its_vector():
+    """Mesa 26.3 crashed on this; see the quirk `loads_past_loop`."""
+    host = np.append(np.arange(100, dtype="i4") % 9, np.int32(1 << 30))
+    assert_same(xp.bincount(xp.asarray(host)[:-1]), np.bincount(host[:-1]))
+
+
 def calls_in(text):
     return [call.strip() for line in text.strip().splitlines() for call in line.split(";")]
 

@@ -79,7 +79,7 @@ _TESTED = (
     r"Portable Computing Language\|(3\.1|7\.1)\b.*\|(pthread|cpu)",
     r"Intel\(R\) OpenCL\|2026\.22\.",
     r"Oclgrind\|Oclgrind 21\.10",
-    r"rusticl\|(25\.0\.7|26\.1\.6)\b.*\|llvmpipe",
+    r"rusticl\|(25\.0\.7|26\.1\.6|26\.3\.3)\b.*\|llvmpipe",
 )
 """Where the suite has passed, as patterns of `platform|driver version|device`."""
 
@@ -290,6 +290,11 @@ LOST_LOOP_CONDITION = _add(
     "lost_loop_condition", "In a loop whose next load depends on `flag && table[at] == 0`, all "
     "work-items of a vector take the first one's `flag`.",
     "A search converts bools to bytes first. Your own kernels are not protected.", INTEL_CPU)
+LOADS_PAST_LOOP = _add(
+    "loads_past_loop", "A loop that is the same for all work-items makes its loads once more after "
+    "its end, and crashes if they leave the process's memory.",
+    "Array kernels derive their group's id from the work-item's, so their loads differ by "
+    "work-item. Your own kernels are not protected.", RUSTICL.seen("26.3")._replace(only_cpus=True))
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",

@@ -64,6 +64,10 @@ class Programs(dict[str, Program]):
         branch = "if (get_work_dim() > 99) mem_fence(CLK_GLOBAL_MEM_FENCE);"
         loses_copies = quirks.LOST_STRUCT_COPIES in context._state.quirks
         self._defines["XP_NEW_BLOCK"] = branch if loses_copies else ";"
+        if quirks.LOADS_PAST_LOOP in context._state.quirks:
+            # It adds zero, but the compiler takes the sum to differ between work-items.
+            group = "(get_group_id(axis) + get_local_id(axis) / get_local_size(axis))"
+            self._defines["get_group_id(axis)"] = group
         if all(d.single_fp_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT for d in context.devices):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
