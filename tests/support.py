@@ -5,6 +5,7 @@ import contextlib
 import functools
 import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,8 @@ from cffi_cl._driver import quirks
 ROOT = Path(__file__).parent.parent
 KERNELS = Path(__file__).with_name("kernels.cl")
 CACHES = []
+DRIVERS_NOTICE = re.compile(r"(?m)^=== Rusticl warning: .* ===\n")
+"""Mesa 26.3 prints this in every process that loads it."""
 NVIDIAS = frozenset(
     name
     for name, quirk in quirks.TABLE.items()
@@ -213,6 +216,7 @@ def python(*arguments, timeout=60, cwd=None, check=True, **variables):
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=timeout, cwd=cwd, env=environment
     )
+    result.stderr = DRIVERS_NOTICE.sub("", result.stderr)
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
 

@@ -25,7 +25,10 @@ LAUNCH = "clEnqueueNDRangeKernel"
 @pytest.fixture
 def counted():
     forward = Forward()
-    return forward.counts, forward.queue()
+    queue = forward.queue()
+    xp.memory_pool(queue)  # On a driver that we have not tested, the first use checks arrays.
+    forward.counts.clear()
+    return forward.counts, queue
 
 
 def test_one_launch_and_no_build_for_a_new_number(counted):
