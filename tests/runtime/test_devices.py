@@ -56,7 +56,7 @@ def test_every_query_that_clinfo_prints_has_its_value(device):
         if name.startswith(("CL_DEVICE", "CL_DRIVER")) and hasattr(raw, name) and "<" not in text:
             if name == "CL_DEVICE_LUID_KHR" and not device.luid_valid_khr:
                 continue  # NVIDIA's driver then writes nothing.
-            if "CL_UNKNOWN_" in text:
+            if "CL_UNKNOWN_FP_ATOMIC_BIT" in text:
                 continue  # clinfo garbles the capabilities of float atomics.
             ours = device.info(getattr(raw, name))
             if device.kind == "cpu" and re.search("GLOBAL_MEM_SIZE|MEM_ALLOC|CLOCK_FREQ", name):

@@ -40,6 +40,7 @@ POCL_CPU = POCL._replace(only_cpus=True)
 INTEL_CPU = Driver("Intel CPU", "Intel(R) OpenCL", ("2026.2",), only_cpus=True)
 OCLGRIND = Driver("Oclgrind", "Oclgrind", ("21.10",))
 RUSTICL = Driver("rusticl", "rusticl", ("25.0", "26.1"))
+RUSTICL_CPU = RUSTICL._replace(only_cpus=True)
 
 BUILD_VARIABLES = ("POCL_", "CL_CONFIG_", "AMD_OCL_", "IGC_", "RUSTICL_", "CFFI_CL_QUIRKS")
 """Through these, the environment changes what is compiled."""
@@ -294,7 +295,7 @@ LOADS_PAST_LOOP = _add(
     "loads_past_loop", "A loop that is the same for all work-items makes its loads once more after "
     "its end, and crashes if they leave the process's memory.",
     "Array kernels derive their group's id from the work-item's, so their loads differ by "
-    "work-item. Your own kernels are not protected.", RUSTICL.seen("26.3")._replace(only_cpus=True))
+    "work-item. Your own kernels are not protected.", RUSTICL_CPU.seen("26.3"))
 _add(
     "vector_math", "Vector `sin`, `cos` and `tan` of float are wrong beside a lane of 2^23 or "
     "more. In 3.1, so are `pow` and `fmod` of `double8` with AVX-512.",
